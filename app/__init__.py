@@ -1,0 +1,1 @@
+"""Lacuna: recommendations, rating imputation and title generation."""

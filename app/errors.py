@@ -1,0 +1,47 @@
+"""Failures that a user can act on. Each message is shown as it stands."""
+
+
+class LacunaError(Exception):
+    """The base of every expected failure."""
+
+
+class Invalid(LacunaError):
+    """The input is wrong; the message names the field or line."""
+
+
+class TooLarge(Invalid):
+    """The input is past a stated limit."""
+
+
+class NotFound(LacunaError):
+    """No such item, user, job or version."""
+
+
+class Conflict(LacunaError):
+    """The request does not suit the present state."""
+
+
+class NotTrained(Conflict):
+    """The request needs a model that has not been trained."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(
+            f"No {model} is trained yet. Run `lacuna train {model}`, "
+            f'or POST /admin/retrain with {{"model": "{model}"}}.'
+        )
+
+
+class Expired(LacunaError):
+    """A cursor's ranking is gone."""
+
+
+class Busy(LacunaError):
+    """Too much work is waiting; try again shortly."""
+
+
+class Unavailable(LacunaError):
+    """Something that Lacuna depends on cannot be reached."""
+
+
+class Corrupt(LacunaError):
+    """A stored model is damaged, or is not a usable model."""

@@ -1,0 +1,1 @@
+"""Models as arrays: no SQL, HTTP or Celery."""

@@ -1,0 +1,231 @@
+"""Exact top-M by inner product, for HTTP, export and evaluation alike.
+
+The scan reads one byte per factor. A row is scored in full only where its rounding error could
+lift it into the list, so the answer is that of an exhaustive ranking.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from app.models.data import Floats, Numbers
+
+Mask = NDArray[np.bool_]
+INELIGIBLE = np.float32(-np.inf)
+
+
+class Taste(NamedTuple):
+    """One user: scores = factors @ vector + bias_weight * bias + link_weights @ links[history]."""
+
+    vector: Floats  # (K,), equal to weights @ factors[history]
+    weights: Floats  # (history,)
+    link_weights: Floats  # (history,)
+    bias_weight: float
+
+
+class Place(NamedTuple):
+    """A position in a ranking, which runs by falling score and then by rising tie-break."""
+
+    score: float
+    tie: int
+
+
+TOP = Place(np.inf, 0)
+
+
+class Ranked(NamedTuple):
+    numbers: Numbers
+    scores: Floats
+
+
+@dataclass(frozen=True)
+class Index:
+    """Rows to be ranked by `gain * (row @ query) + offset`."""
+
+    rows: Floats  # (n, K)
+    ties: NDArray[np.uint64]  # (n,), distinct
+    gains: Floats  # (n,)
+    codes: NDArray[np.int8]  # (n, K): a row is about step * code
+    steps: Floats  # (n,)
+    errors: Floats  # (n,): the length of row - step * code
+    norms: Floats  # (n,)
+
+    @classmethod
+    def of(cls, rows: NDArray[np.floating], ties: NDArray[np.uint64] | None = None) -> Self:
+        """Index `rows`. Without `ties`, equal scores go in row order."""
+        exact = np.ascontiguousarray(rows, np.float32)
+        ties = np.arange(len(rows), dtype=np.uint64) if ties is None else ties
+        return cls(exact, ties, np.ones(len(rows), np.float32), *_quantise(exact))
+
+    def by_cosine(self) -> Self:
+        """The same rows, scored as if each had unit length."""
+        return replace(self, gains=1 / np.maximum(self.norms, np.float32(1e-12)))
+
+    def top(self, query: Floats, offsets: Floats, m: int, after: Place = TOP) -> Ranked:
+        """The best `m` rows past `after`. A row whose offset is INELIGIBLE is never returned."""
+        rows = (self.rows, self.ties, self.gains, self.codes, self.steps, self.errors, self.norms)
+        return Ranked(*_top(*rows, query, offsets, m, after.score, np.uint64(after.tie)))
+
+
+def taste_offsets(
+    taste: Taste, history: Numbers, bias: Floats, links: csr_array, allowed: Mask, excluded: Numbers
+) -> Floats:
+    """The terms of a user's scores beside the inner product. History past the last row has no links."""
+    sparse = (links.indptr, links.indices, links.data)
+    offsets: Floats = _offsets(
+        taste.bias_weight, bias, history, taste.link_weights, *sparse, allowed, excluded
+    )
+    return offsets
+
+
+def _arrays(*dtypes: str) -> tuple[Any, ...]:
+    """Read-only argument types, so that mapped and fresh arrays share one compiled function."""
+    return tuple(
+        numba.types.Array(numba.from_dtype(np.dtype(name.rstrip("²"))), 1 + name.endswith("²"), "C", True)
+        for name in dtypes
+    )
+
+
+@numba.njit(_arrays("f4²"), cache=True, nogil=True, fastmath=True)
+def _quantise(rows: Floats) -> tuple[NDArray[np.int8], Floats, Floats, Floats]:
+    n, width = rows.shape
+    codes = np.empty((n, width), np.int8)
+    steps, errors, norms = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
+    for i in range(n):
+        largest, error, norm = 1e-30, 0.0, 0.0
+        for k in range(width):
+            largest = max(largest, abs(rows[i, k]))
+        steps[i] = largest / 127
+        for k in range(width):
+            codes[i, k] = np.rint(rows[i, k] / steps[i])
+            error += (np.float64(rows[i, k]) - np.float64(steps[i]) * codes[i, k]) ** 2
+            norm += np.float64(rows[i, k]) ** 2
+        errors[i], norms[i] = np.sqrt(error), np.sqrt(norm)
+    return codes, steps, errors, norms
+
+
+@numba.njit((numba.float32, *_arrays("f4", "i4", "f4", "i4", "i4", "f4", "?", "i4")), cache=True, nogil=True)
+def _offsets(
+    bias_weight: float,
+    bias: Floats,
+    history: Numbers,
+    link_weights: Floats,
+    starts: Numbers,
+    targets: Numbers,
+    links: Floats,
+    allowed: Mask,
+    excluded: Numbers,
+) -> Floats:
+    offsets = np.empty(len(bias), np.float32)
+    for i in range(len(bias)):
+        offsets[i] = bias_weight * bias[i] + (np.float32(0) if allowed[i] else INELIGIBLE)
+    for h, item in enumerate(history):
+        if item < len(starts) - 1:
+            for link in range(starts[item], starts[item + 1]):
+                offsets[targets[link]] += link_weights[h] * links[link]
+    for item in excluded:
+        if 0 <= item < len(bias):
+            offsets[item] = INELIGIBLE
+    return offsets
+
+
+@numba.njit(fastmath=True, inline="always")
+def _rough_dot(codes: NDArray[np.int8], i: int, query: NDArray[np.int16]) -> np.int32:
+    total = np.int32(0)
+    for k in range(len(query)):  # kept to 32 bits, which the compiler turns into packed multiply-adds
+        total = np.int32(total + np.int32(codes[i, k]) * np.int32(query[k]))
+    return total
+
+
+@numba.njit(fastmath=True)
+def _dot(row: Floats, query: Floats) -> float:
+    total = 0.0
+    for k in range(len(query)):
+        total += np.float64(row[k]) * np.float64(query[k])
+    return total
+
+
+@numba.njit
+def _sink(numbers: Numbers, scores: Floats, ties: NDArray[np.uint64], number: int, score: np.float32) -> None:
+    """Replace the root of a heap that keeps its worst entry there. An empty slot has number -1."""
+    slot = 0
+    while (child := 2 * slot + 1) < len(scores):
+        other = child + 1
+        if other < len(scores) and _worse(scores[other], numbers[other], scores[child], numbers[child], ties):
+            child = other
+        if not _worse(scores[child], numbers[child], score, number, ties):
+            break
+        numbers[slot], scores[slot] = numbers[child], scores[child]
+        slot = child
+    numbers[slot], scores[slot] = number, score
+
+
+@numba.njit(inline="always")
+def _worse(
+    score: np.float32, number: int, rival_score: np.float32, rival: int, ties: NDArray[np.uint64]
+) -> bool:
+    return bool(score < rival_score or (score == rival_score and ties[number] > ties[rival]))
+
+
+@numba.njit(
+    (
+        *_arrays("f4²", "u8", "f4", "i1²", "f4", "f4", "f4", "f4", "f4"),
+        numba.int64,
+        numba.float32,
+        numba.uint64,
+    ),
+    cache=True,
+    nogil=True,
+)
+def _top(
+    rows: Floats,
+    ties: NDArray[np.uint64],
+    gains: Floats,
+    codes: NDArray[np.int8],
+    steps: Floats,
+    errors: Floats,
+    norms: Floats,
+    query: Floats,
+    offsets: Floats,
+    m: int,
+    after_score: np.float32,
+    after_tie: np.uint64,
+) -> tuple[Numbers, Floats]:
+    largest = 1e-30
+    for value in query:
+        largest = max(largest, abs(value))
+    step = np.float32(largest / 4096)  # 127 × 4096 × K stays within 32 bits up to K = 4,096
+    rough = np.empty(len(query), np.int16)
+    for k in range(len(query)):
+        rough[k] = np.rint(query[k] / step)
+    length = np.float32(np.sqrt(_dot(query, query)))
+    rounding = np.float32(step * np.sqrt(len(query)))  # twice the query's, which covers float error too
+
+    m = min(m, len(rows))
+    numbers, scores = np.full(m, -1, np.int32), np.full(m, INELIGIBLE)
+    for i in range(len(rows) if m else 0):
+        if offsets[i] == INELIGIBLE:
+            continue
+        estimate = np.float32(_rough_dot(codes, i, rough)) * steps[i] * step
+        doubt = errors[i] * length + norms[i] * rounding  # Cauchy-Schwarz
+        if gains[i] * (estimate + doubt) + offsets[i] < scores[0]:
+            continue
+        if gains[i] * (estimate - doubt) + offsets[i] > after_score:
+            continue
+        score = np.float32(gains[i] * np.float32(_dot(rows[i], query)) + offsets[i])
+        past = score < after_score or (score == after_score and ties[i] > after_tie)
+        if past and _worse(scores[0], numbers[0], score, i, ties):
+            _sink(numbers, scores, ties, i, score)
+
+    for end in range(m - 1, 0, -1):  # heapsort: the worst goes last
+        number, score = numbers[end], scores[end]
+        numbers[end], scores[end] = numbers[0], scores[0]
+        _sink(numbers[:end], scores[:end], ties, number, score)
+    found = m
+    while found and numbers[found - 1] < 0:
+        found -= 1
+    return numbers[:found], scores[:found]

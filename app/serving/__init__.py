@@ -1,0 +1,1 @@
+"""The loaded models plus the changes since; answers every query."""

@@ -1,0 +1,1 @@
+"""Jobs: load, train, check, publish."""

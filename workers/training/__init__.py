@@ -1,0 +1,1 @@
+"""Training: arrays and a config in, an artifact out."""
