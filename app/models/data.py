@@ -32,8 +32,8 @@ class Scale(NamedTuple):
         for low, high in USUAL_SCALES:
             if np.count_nonzero((ratings < low) | (ratings > high)) <= strays:
                 return cls(low, high)
-        low, high = float(ratings.min()), float(ratings.max())
-        return cls(low, high) if low < high else cls(min(low, 0), max(high, 0))
+        least, most = float(ratings.min()), float(ratings.max())
+        return cls(least, most) if least < most else cls(min(least, 0), max(most, 0))
 
 
 def strengths(kind_weights: Floats, ratings: Floats, weights: Floats, scale: Scale) -> Floats:

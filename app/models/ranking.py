@@ -63,12 +63,12 @@ class Index:
 
     def by_cosine(self) -> Self:
         """The same rows, scored as if each had unit length."""
-        return replace(self, gains=1 / np.maximum(self.norms, np.float32(1e-12)))
+        return replace(self, gains=np.reciprocal(self.norms.clip(1e-12)))
 
     def top(self, query: Floats, offsets: Floats, m: int, after: Place = TOP) -> Ranked:
         """The best `m` rows past `after`. A row whose offset is INELIGIBLE is never returned."""
         rows = (self.rows, self.ties, self.gains, self.codes, self.steps, self.errors, self.norms)
-        return Ranked(*_top(*rows, query, offsets, m, after.score, np.uint64(after.tie)))
+        return Ranked(*_top(*rows, query, offsets, m, np.float32(after.score), np.uint64(after.tie)))
 
 
 def taste_offsets(
@@ -149,12 +149,12 @@ def _dot(row: Floats, query: Floats) -> float:
     return total
 
 
-@numba.njit
+@numba.njit(nogil=True)
 def _sink(numbers: Numbers, scores: Floats, ties: NDArray[np.uint64], number: int, score: np.float32) -> None:
     """Replace the root of a heap that keeps its worst entry there. An empty slot has number -1."""
     slot = 0
-    while (child := 2 * slot + 1) < len(scores):
-        other = child + 1
+    while 2 * slot + 1 < len(scores):
+        child, other = 2 * slot + 1, 2 * slot + 2
         if other < len(scores) and _worse(scores[other], numbers[other], scores[child], numbers[child], ties):
             child = other
         if not _worse(scores[child], numbers[child], score, number, ties):

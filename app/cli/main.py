@@ -1,0 +1,23 @@
+"""The entry point: every command, and one clear message for every expected failure."""
+
+import sys
+from importlib import import_module
+
+from pydantic import ValidationError
+
+from app.cli.base import cli
+from app.errors import LacunaError
+
+for commands in ("data",):
+    import_module(f"app.cli.{commands}")
+
+
+def main() -> None:
+    try:
+        cli(prog_name="lacuna")
+    except (LacunaError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0]) if first["loc"] else error.title
+        sys.exit(f"Error: {f'LACUNA_{name.upper()}' if error.title == 'Settings' else name}: {first['msg']}")

@@ -1,0 +1,99 @@
+"""Connections to SQLite or PostgreSQL, with the same two kinds of transaction on both."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url
+
+from app.errors import Conflict, Unavailable
+from app.settings import Settings
+from app.store.tables import SCHEMA
+
+WAIT_SECONDS = 60
+_WRITE_LOCK = int.from_bytes(b"lacuna")
+
+# Writers take turns, so revisions commit in order and a follower of the log can skip none.
+_BEGIN_WRITE = {"sqlite": "BEGIN IMMEDIATE", "postgresql": f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"}
+_BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+
+
+class Database:
+    """Opening one creates the schema if there is none. Only SQLite is also upgraded unasked."""
+
+    def __init__(self, settings: Settings, *, upgrade: bool = False) -> None:
+        self.settings = settings
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.engine = _postgresql(settings.database_url) if settings.database_url else _sqlite(settings)
+        with FileLock(settings.home / "open.lock"):  # SQLite's switch to WAL does not wait for other openers
+            found = self._schema()
+        if found == SCHEMA:
+            return
+        if found and found > SCHEMA:
+            raise Conflict(f"The database has schema {found}, and needs a newer Lacuna.")
+        if found and settings.database_url and not upgrade:
+            raise Conflict(f"The database has schema {found}, not {SCHEMA}. Run `lacuna migrate`.")
+        from migrations import migrate  # Alembic is slow to import, and seldom needed
+
+        with self.write() as connection:
+            migrate(connection)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction that sees the database at one instant."""
+        with self._transaction(_BEGIN_READ) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """The only writing transaction, until it ends. Keep it short."""
+        with self._transaction(_BEGIN_WRITE) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: dict[str, str]) -> Iterator[Connection]:
+        dialect = self.engine.dialect
+        try:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(begin[dialect.name])
+                yield connection
+        except (exc.OperationalError, exc.TimeoutError, dialect.loaded_dbapi.OperationalError) as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise Unavailable(f"The database is unavailable: {cause}") from error
+
+    def _schema(self) -> str | None:
+        with self.read() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+def _postgresql(url: str) -> Engine:
+    return create_engine(
+        make_url(url).set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={"connect_timeout": 3, "tcp_user_timeout": 10_000},
+    )
+
+
+def _sqlite(settings: Settings) -> Engine:
+    engine = create_engine(
+        URL.create("sqlite", database=str(settings.home / "lacuna.db")),
+        max_overflow=-1,
+        hide_parameters=True,
+        connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},  # we say BEGIN ourselves
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+            f"PRAGMA journal_size_limit = {64 * 2**20};"
+        )
+
+    return engine
