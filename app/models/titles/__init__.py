@@ -1,0 +1,1 @@
+"""Titles from the recurrent decoder."""
