@@ -1,0 +1,154 @@
+"""Each field's value from its cells, and what can be wrong with it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from app import limits
+from app.files.dates import parse_times
+from app.files.json_records import as_text
+from app.files.numbers import parse_numbers
+
+TYPES: dict[str, pl.DataType] = {
+    "user_id": pl.String(),
+    "item_id": pl.String(),
+    "kind": pl.String(),
+    "rating": pl.Float64(),
+    "weight": pl.Float64(),
+    "timestamp": pl.Int64(),
+    "title": pl.String(),
+    "description": pl.String(),
+    "tags": pl.List(pl.String),
+    "hidden": pl.Boolean(),
+    "attributes": pl.String(),
+}
+
+_ABSENT = ["NULL", "null", "\\N", "NA", "N/A", "n/a", "None", "NaT"]  # in columns that hold no text
+_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "0"], False
+)
+
+Parsed = tuple[pl.Series, dict[str, pl.Series]]
+"""The values, and for each cause of rejection the rows that it applies to."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What the whole file has settled."""
+
+    decimal: str
+    dates: str
+    epoch: bool
+
+
+def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
+    match field:
+        case "user_id" | "item_id":
+            return cells, {"is empty": cells.is_null()} | _text_faults(cells, limits.ID_LENGTH)
+        case "kind":
+            kinds = cells.str.strip_chars().str.to_lowercase().replace("", None)
+            return kinds, _text_faults(kinds, limits.KIND_LENGTH)
+        case "title":
+            return cells, _text_faults(cells, limits.TITLE_LENGTH)
+        case "description":
+            return cells, _text_faults(cells, limits.DESCRIPTION_LENGTH)
+        case "tags":
+            return _tags(cells)
+        case "attributes":
+            return _each(cells, _attributes, pl.String())
+        case "hidden":
+            flags = cells.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+            return flags, {"is not true or false": _unread(cells, flags)}
+        case "timestamp":
+            times = parse_times(cells, spelling.dates, spelling.epoch)
+            return times, {"is not a date or an epoch time": _unread(cells, times)}
+    numbers = parse_numbers(cells, spelling.decimal)
+    faults = {
+        "is not a number": _unread(cells, numbers) | numbers.is_nan(),
+        f"is beyond ±{limits.MAGNITUDE:g}": numbers.abs() > limits.MAGNITUDE,
+    }
+    return numbers, faults | ({"is negative": numbers < 0} if field == "weight" else {})
+
+
+def _unread(cells: pl.Series, values: pl.Series) -> pl.Series:
+    unread = values.is_null() & cells.is_not_null()
+    return unread & ~cells.is_in(_ABSENT) if unread.any() else unread
+
+
+def _text_faults(text: pl.Series, length: int) -> dict[str, pl.Series]:
+    return {
+        f"is longer than {length:,} characters": text.str.len_chars() > length,
+        "holds a NUL character": text.str.contains("\0", literal=True),
+    }
+
+
+def _tags(cells: pl.Series) -> Parsed:
+    """Separated by |, or a JSON array."""
+    listed = cells.str.contains(r'(?s)^\[\s*(?:["0-9].*)?\]$').fill_null(False)
+    tags = cells.str.split("|").list.eval(pl.element().str.strip_chars())
+    if listed.any():
+        arrays, _ = _each(cells.set(~listed, None), _tag_array, pl.String())
+        tags = pl.select(pl.coalesce(arrays.str.json_decode(pl.List(pl.String)), tags)).to_series()
+    tags = tags.list.filter(pl.element() != "").list.unique(maintain_order=True)
+    longest = tags.list.eval(pl.element().str.len_chars()).list.max()
+    return tags, {
+        f"has more than {limits.TAGS:,} tags": tags.list.len() > limits.TAGS,
+        f"has a tag longer than {limits.ID_LENGTH} characters": longest > limits.ID_LENGTH,
+        "holds a NUL character": tags.list.join("").str.contains("\0", literal=True),
+    }
+
+
+def _tag_array(cell: str) -> str:
+    return _dump([as_text(tag) for tag in _load(cell)])
+
+
+def _attributes(cell: str) -> str:
+    value = _load(cell)
+    if not isinstance(value, dict):
+        raise ValueError("is not a JSON object")
+    _check_nested(value, limits.ATTRIBUTES_DEPTH)
+    text = _dump(value)
+    if len(text.encode()) > limits.ATTRIBUTES_BYTES:
+        raise ValueError(f"is larger than {limits.ATTRIBUTES_BYTES:,} bytes")
+    return text
+
+
+def _check_nested(value: Any, depth: int) -> None:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("holds a NUL character")
+    if isinstance(value, dict | list):
+        if depth == 0:
+            raise ValueError(f"is nested more than {limits.ATTRIBUTES_DEPTH} deep")
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_nested(part, depth - 1)
+
+
+def _load(cell: str) -> Any:
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        raise ValueError("is not valid JSON") from None
+
+
+def _dump(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode().decode()
+    except ValueError:
+        raise ValueError("holds NaN, Infinity or half of a surrogate pair") from None
+
+
+def _each(cells: pl.Series, convert: Callable[[str], Any], dtype: pl.DataType) -> Parsed:
+    """Convert cell by cell. A ValueError's message is the cause of rejection."""
+    values: list[Any] = [None] * len(cells)
+    causes: list[str | None] = [None] * len(cells)
+    for at, cell in enumerate(cells):
+        if cell is not None:
+            try:
+                values[at] = convert(cell)
+            except ValueError as error:
+                causes[at] = str(error)
+    found = pl.Series(causes, dtype=pl.String)
+    return pl.Series(values, dtype=dtype), {cause: found == cause for cause in set(causes) if cause}

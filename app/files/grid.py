@@ -1,0 +1,153 @@
+"""Any file as a grid of text cells under column names. The format is told from the content."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+import polars as pl
+
+from app.errors import Invalid
+from app.files import delimited, json_records
+from app.files.layout import Recognise, Row, find_header, usual_width
+from app.files.options import ReadOptions
+from app.files.parquet import read_parquet
+from app.files.source import Source
+from app.files.spool import Spool
+
+_SAMPLE_ROWS = 100
+_REFUSED = {
+    b"\xd0\xcf\x11\xe0": "an xls or a locked workbook. Save it as a plain xlsx or as CSV",
+    b"%PDF-": "a PDF. Export the data as CSV",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it, or use gzip",
+    b"\xfd7zXZ": "packed with xz. Unpack it, or use gzip",
+    b"BZh9": "packed with bzip2. Unpack it, or use gzip",
+}
+
+
+@dataclass
+class Grid:
+    """Each batch has `line`, `fault` (of the whole row) and cells "0", "1", …, null if empty."""
+
+    format: str
+    unit: str  # what `line` counts
+    names: list[str]  # "" where a column has none
+    batches: Iterable[pl.DataFrame]
+    separator: str | None = None  # of delimited text
+    header: int | None = None  # the line that was taken for one
+    above: list[Row] = field(default_factory=list)  # a title, export details
+    keyed: bool = False  # JSON and Parquet: names and rows are certain, and text is exact
+
+    @property
+    def cells(self) -> list[str]:
+        return [str(at) for at in range(len(self.names))]
+
+    @property
+    def notes(self) -> list[str]:
+        if self.keyed:
+            return []
+        if self.header is None:
+            return ["The first row is taken as data. If it is a header, set --header."]
+        skipped = f"Skipped {len(self.above)} row(s) above the header, which is {self.unit} {self.header}."
+        return [skipped] if self.above else []
+
+    def label(self, at: int) -> str:
+        return self.names[at] or str(at + 1)
+
+
+def read_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Grid:
+    for signature, advice in _REFUSED.items():
+        if source.head.startswith(signature):
+            raise Invalid(f"The file is {advice}.")
+    if not source.head.strip():
+        raise Invalid("The file is empty.")
+    if source.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
+        return _binary_grid(source, options, recognise)
+    with source.text() as text:
+        start = text.read(2**16).removeprefix("\ufeff")
+    if json_records.ARRAY.match(start) or re.match(r'\s*\{\s*["}]', start):
+        return _json_grid(source, array=bool(json_records.ARRAY.match(start)))
+    if comment := re.match(r"(\s*(?://|```).*\n)+\s*[\[{]", start):
+        raise Invalid(f"Line 1 is not JSON, which has no comments or fences: {comment[0].splitlines()[0]!r}.")
+    with source.text() as text:
+        separator = options.separator or delimited.find_separator(text, recognise)
+
+    def rows() -> Iterator[pl.DataFrame]:
+        with source.text() as text:
+            yield from delimited.read_rows(text, separator)
+
+    grid = Grid(f"{source.encoding} text separated by {separator!r}", "line", [], [], separator)
+    return _lay_out(grid, rows(), options, recognise)
+
+
+def _binary_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Grid:
+    file = io.BytesIO(source.binary().read()) if source.packed else source.binary()  # both formats seek
+    if source.head.startswith(b"PAR1"):
+        schema, frames = read_parquet(file)
+        return Grid("Parquet", "row", schema.names(), frames, keyed=True)
+    from app.files.workbook import read_sheet  # openpyxl is slow to load
+
+    sheet, rows = read_sheet(file, options.sheet, recognise)
+    return _lay_out(Grid(f"xlsx, sheet {sheet!r}", "row", [], []), rows, options, recognise)
+
+
+def _json_grid(source: Source, array: bool) -> Grid:
+    grid = Grid(*(("JSON", "record") if array else ("JSON Lines", "line")), [], [], keyed=True)
+    with source.text() as text:  # read to the end, since the last record may bring a new key
+        records = json_records.read_array(text) if array else json_records.read_lines(text)
+        frames = Spool(json_records.cell_frames(records, grid.names))
+    if not grid.names:
+        faults = (
+            f"{grid.unit.title()} {frame['line'][0]} {frame['fault'][0] or 'is empty'}." for frame in frames
+        )
+        raise Invalid(next(faults, "The file has no rows."))
+    grid.batches = (
+        frame.with_columns(pl.lit(None, pl.String).alias(cell) for cell in grid.cells if cell not in frame)
+        for frame in frames
+    )
+    return grid
+
+
+def _lay_out(grid: Grid, frames: Iterator[pl.DataFrame], options: ReadOptions, recognise: Recognise) -> Grid:
+    """Find the header among the first rows, and spread the rows below it into columns."""
+    first = next(frames, None)
+    has_text = pl.col("cells").list.join("") != ""
+    if (
+        first is None
+        or (sample := first.head(10 * _SAMPLE_ROWS).filter(has_text).head(_SAMPLE_ROWS)).is_empty()
+    ):
+        raise Invalid("The file is empty.")
+    rows = sample["cells"].to_list()
+    header = find_header(rows, recognise, options.header)
+    ragged = grid.separator is None  # a sheet's rows end at their last value
+    width = max(map(len, rows)) if ragged else usual_width(rows)
+    if header is None:
+        grid.names = [""] * width
+    else:
+        grid.names = rows[header] + [""] * (width - len(rows[header])) * ragged
+        grid.header, grid.above = sample["line"][header], rows[:header]
+        first = first.filter(pl.col("line") > grid.header)
+    named = max((at + 1 for at, name in enumerate(grid.names) if name), default=width)
+    grid.batches = (
+        _spread(frame, len(grid.names), 0 if ragged else named) for frame in chain([first], frames)
+    )
+    return grid
+
+
+def _spread(rows: pl.DataFrame, width: int, least: int) -> pl.DataFrame:
+    cells, count = pl.col("cells"), pl.col("cells").list.len()
+    columns = [cells.list.get(at, null_on_oob=True).replace("", None).alias(str(at)) for at in range(width)]
+    fault = pl.lit(None, pl.String)
+    if rows.select((count != width).any()).item():
+        rows = rows.filter((count == width) | (cells.list.join("") != ""))
+        surplus = cells.list.slice(width).list.join(" ").str.strip_chars()
+        fault = (
+            pl.when(count < least)
+            .then(pl.format(f"has {{}} of the {least} columns", count))
+            .when(surplus != "")
+            .then(
+                pl.format(f"has more than {width} columns; is a value's quoting lost before '{{}}'?", surplus)
+            )
+        )
+    return rows.select("line", *columns, fault=fault)

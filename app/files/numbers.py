@@ -1,0 +1,51 @@
+"""Numbers as people write them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from app.files.conventions import Question
+from app.files.grid import Grid
+
+
+def _spelling(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{thousands}\s'’][0-9]{{3}})+"
+    return rf"^[-+−]?(?:{grouped}|[0-9]*)(?:[{decimal}][0-9]*)?(?:[eE][-+]?[0-9]+)?$"
+
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_DECIMAL = Question(
+    "decimal",
+    "whether its mark sets off decimals or thousands",
+    unclear=r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$",
+    proofs={
+        "point": r"^[-+−0-9,\s'’]*\.[0-9]+(?:[eE][-+]?[0-9]+)?$|^[-+−0-9]+(?:,[0-9]{3}){2,}$",
+        "comma": r"^[-+−0-9.\s'’]*,[0-9]+(?:[eE][-+]?[0-9]+)?$|^[-+−0-9]+(?:\.[0-9]{3}){2,}$",
+    },
+)
+# Only in files separated by semicolons is 1.234 often a thousand and more.
+_DECIMAL_WITHOUT_SEMICOLONS = replace(_DECIMAL, unclear=_DECIMAL.unclear.replace("[.,]", ","))
+
+
+def decimal_mark(grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:
+    """`point` or `comma`."""
+    question = _DECIMAL if grid.separator == ";" else _DECIMAL_WITHOUT_SEMICOLONS
+    return question.settle(grid, batches, columns)
+
+
+def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:
+    """Floats; null where a cell is no number. `mark` decides the cells that read in two ways."""
+    plain = cells.cast(pl.Float64, strict=False)
+    if mark == "point" and plain.null_count() == cells.null_count():
+        return plain
+    cells = cells.str.strip_chars()
+    readings = {
+        name: pl.when(cells.str.contains(_spelling(decimal, thousands))).then(
+            cells.str.replace_all(rf"[{thousands}\s'’]", "")
+            .str.replace_many([decimal, "−"], [".", "-"])
+            .cast(pl.Float64, strict=False)
+        )
+        for name, (decimal, thousands) in _MARKS.items()
+    }
+    return pl.select(pl.coalesce(readings.pop(mark), *readings.values(), plain)).to_series()

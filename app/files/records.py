@@ -1,0 +1,178 @@
+"""Items, feedback and user-item pairs from a file: every row checked before any is handed over."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from app.errors import Invalid
+from app.files import fields
+from app.files.columns import FEEDBACK, ITEMS, PAIRS, Shape
+from app.files.dates import DATE_ORDER, counts_from_epoch
+from app.files.formulas import unescape
+from app.files.grid import Grid, read_grid
+from app.files.layout import is_total
+from app.files.numbers import decimal_mark
+from app.files.options import ReadOptions
+from app.files.report import Column, Problem, Report
+from app.files.source import open_source
+from app.files.spool import Spool
+
+Entity = Literal["items", "feedback", "pairs"]
+
+_SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": PAIRS}
+_PROBLEMS_SHOWN = 10
+_VALUE_SHOWN = 60  # characters
+
+
+@dataclass
+class Records:
+    """A checked file, in its own order.
+
+    `batches` have every field of the entity, typed as in `fields.TYPES`; null means omitted.
+    `rejects` have the line, column and cause of each rejection, then the row's cells.
+    """
+
+    report: Report
+    batches: Spool
+    rejects: Spool
+
+
+def read_records(
+    path: Path,
+    entity: Entity,
+    options: ReadOptions | None = None,
+    *,
+    skip_bad: bool = False,
+    progress: Callable[[float], object] = lambda fraction: None,
+) -> Records:
+    """Raises Invalid if a row is bad; with `skip_bad`, only if none is good."""
+    options, shape = options or ReadOptions(), _SHAPES[entity]
+    with open_source(path, options.encoding) as source:
+        grid = read_grid(source, options, shape.recognise)
+        places = _places(grid, shape, options)
+        field_at = {at: field for field, at in places.items()}
+        columns = [Column(name=grid.label(at), field=field_at.get(at)) for at in range(len(grid.names))]
+        report = Report(format=grid.format, unit=grid.unit, columns=columns, notes=grid.notes)
+        if grid.header and not shape.recognise(grid.names) and options.header is None:
+            report.notes.append(
+                f"Took {grid.unit} {grid.header} for a header. If it is data, set --no-header."
+            )
+        cells = Spool()
+        for batch in _body(grid, report):
+            cells.append(batch)
+            progress(source.fraction / 2)
+
+    spelling = _spelling(grid, cells, places, options)
+    records = Records(report, Spool(), Spool())
+    for batch in cells:
+        _sort_out(batch, grid, shape, places, spelling, records)
+        progress(0.5 + report.read / cells.rows / 2)
+    if report.rejected and not (skip_bad and records.batches.rows):
+        raise _refusal(report, can_skip=entity != "pairs")
+    if not report.read:
+        raise Invalid(f"The file has no rows below its header, on {grid.unit} {grid.header or 1}.")
+    return records
+
+
+def _places(grid: Grid, shape: Shape, options: ReadOptions) -> dict[str, int]:
+    """The position of each field that the file has."""
+    if options.columns:
+        places = shape.by_position(options.columns, len(grid.names))
+    else:
+        places = shape.by_header(grid.names)
+    missing = " or ".join(field for field in shape.required if field not in places)
+    if not missing:
+        return places
+    if options.columns:
+        raise Invalid(f"--columns does not name {missing}.")
+    fix = f"Name the columns by position, as in --columns {','.join(shape.required)},_ (where _ skips one)."
+    if any(grid.names):
+        raise Invalid(f"No column is known as {missing} among {_shown(grid.names)}. {fix}")
+    first = next(iter(grid.batches)).row(0, named=True)
+    row = _shown(first[cell] or "" for cell in grid.cells)
+    raise Invalid(f"{grid.unit.title()} {first['line']} is not a header that names {missing}: {row}. {fix}")
+
+
+def _shown(cells: Iterable[str]) -> str:
+    return ", ".join(repr(cell[:_VALUE_SHOWN]) for cell in list(cells)[:30])
+
+
+def _body(grid: Grid, report: Report) -> Iterator[pl.DataFrame]:
+    """The rows of data: no empty ones, no header again where files were joined, and no totals."""
+    if grid.keyed:
+        yield from grid.batches
+        return
+    empty = pl.all_horizontal(pl.col(grid.cells).is_null()) & pl.col("fault").is_null()
+    again = pl.all_horizontal(pl.col(str(at)).eq_missing(name or None) for at, name in enumerate(grid.names))
+    last = None
+    for batch in grid.batches:
+        if not (batch := batch.filter(~empty & ~(again & (sum(map(bool, grid.names)) > 1)))).is_empty():
+            if last is not None:
+                yield last
+            last = batch
+    if last is not None and is_total(last.select(grid.cells).row(-1)):
+        report.notes.append(f"Skipped the totals on {grid.unit} {last['line'][-1]}.")
+        last = last.head(-1)
+    if last is not None and not last.is_empty():
+        yield last
+
+
+def _spelling(grid: Grid, cells: Spool, places: dict[str, int], options: ReadOptions) -> fields.Spelling:
+    numbers = [places[field] for field in ("rating", "weight") if field in places]
+    times = [places["timestamp"]] if "timestamp" in places else []
+    return fields.Spelling(
+        decimal=options.decimal or decimal_mark(grid, cells, numbers),
+        dates=options.dates or DATE_ORDER.settle(grid, cells, times),
+        epoch=counts_from_epoch(batch[str(at)] for at in times for batch in cells),
+    )
+
+
+def _sort_out(
+    batch: pl.DataFrame,
+    grid: Grid,
+    shape: Shape,
+    places: dict[str, int],
+    spelling: fields.Spelling,
+    records: Records,
+) -> None:
+    """Add a batch's good rows to `records` as values, and its bad rows as they came."""
+    values = {field: pl.lit(None, fields.TYPES[field]) for field in shape.spellings}
+    columns, causes = [], [pl.col("fault")]
+    for field, at in places.items():
+        cells = unescape(batch[str(at)]) if grid.separator else batch[str(at)]
+        parsed, faults = fields.parse(field, cells, spelling)
+        values[field] = pl.lit(parsed)
+        shown = pl.format("'{}' ", pl.col(str(at)).str.head(_VALUE_SHOWN).str.replace_all(r"\p{Cc}", "�"))
+        for cause, rows in faults.items():
+            if rows.any():
+                columns.append(pl.when(rows & pl.col("fault").is_null()).then(pl.lit(grid.label(at))))
+                causes.append(pl.when(rows).then(shown.fill_null("") + cause))
+    if "kind" in values:
+        values["kind"] = values["kind"].fill_null("like")
+    batch = batch.with_columns(
+        **values, column=pl.coalesce(*columns, pl.lit(None, pl.String)), cause=pl.coalesce(causes)
+    )
+    bad = batch.filter(pl.col("cause").is_not_null())
+    records.batches.append(batch.filter(pl.col("cause").is_null()).select(*values))
+    report = records.report
+    report.read += batch.height
+    report.rejected += bad.height
+    first = bad.select("line", "column", "cause").head(_PROBLEMS_SHOWN - len(report.problems))
+    report.problems += [Problem(**problem) for problem in first.to_dicts()]
+    if not bad.is_empty():
+        # Under the fields' own names, the mended rows import without options.
+        kept = [pl.col(str(at)).alias(field) for field, at in places.items()]
+        others = [cell for at, cell in enumerate(grid.cells) if at not in places.values()]
+        ignored = pl.col(others).name.map(lambda cell: f"column_{int(cell) + 1}")
+        records.rejects.append(bad.select("line", "column", "cause", *kept, ignored))
+
+
+def _refusal(report: Report, can_skip: bool) -> Invalid:
+    lines = [f"{report.rejected:,} of {report.read:,} rows cannot be read, so none was used."]
+    lines += [f"  {problem.describe(report.unit)}" for problem in report.problems]
+    if can_skip and report.rejected < report.read:
+        lines.append("Mend them, or set --skip-bad to import the rest.")
+    return Invalid("\n".join(lines))

@@ -1,0 +1,110 @@
+"""A file's bytes: unpacked, held to the size limit, and decoded."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO, cast
+
+import chardet
+
+from app import limits
+from app.errors import Invalid, TooLarge
+
+LINE_LENGTH = 2**24  # characters
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+_BLOCK = 2**17
+_FAIR_SAMPLE = 2**26  # unpacked bytes after which an archive's ratio foretells its size
+
+
+def check_size(size: float) -> None:
+    if size > limits.FILE_BYTES:
+        raise TooLarge(
+            f"The file is larger than {limits.FILE_BYTES / 2**30:g} GiB, unpacked. Split it into several."
+        )
+
+
+class Source:
+    """An open file, which may be read many times."""
+
+    def __init__(self, file: BinaryIO, encoding: str | None) -> None:
+        self._file = file
+        self._size = file.seek(0, io.SEEK_END)
+        check_size(self._size)
+        file.seek(0)
+        self.packed = file.read(2) == b"\x1f\x8b"
+        self.head = self.binary().read(_BLOCK)
+        # ASCII reads the same in every encoding, so the sample is the first block of anything else.
+        sample = b""
+        for block in self._blocks():
+            if not sample and not block.isascii():
+                sample = block
+        self._sample, self._encoding = sample or self.head, encoding
+
+    @property
+    def encoding(self) -> str:
+        self._encoding = (
+            self._encoding or chardet.detect(self._sample, include_encodings=_ENCODINGS)["encoding"]
+        )
+        if self._encoding is None:
+            raise Invalid("The file is not text, Parquet or an xlsx workbook.")
+        return self._encoding
+
+    @property
+    def fraction(self) -> float:
+        """How far the reading has come."""
+        return self._file.tell() / self._size
+
+    def binary(self) -> BinaryIO:
+        self._file.seek(0)
+        return cast(BinaryIO, gzip.GzipFile(fileobj=self._file)) if self.packed else self._file
+
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        """The text with its line ends as they are. Undecodable bytes are left for `decoded` to find."""
+        stream = io.TextIOWrapper(self.binary(), self.encoding, "surrogateescape", newline="")
+        try:
+            yield stream
+        except UnicodeError:
+            raise Invalid(f"The file is not {self.encoding} text throughout. Set --encoding.") from None
+        finally:
+            if not stream.closed:
+                stream.detach()
+
+    def _blocks(self) -> Iterator[bytes]:
+        stream, unpacked = self.binary(), 0
+        while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+            unpacked += len(block)
+            check_size(unpacked)
+            if unpacked > _FAIR_SAMPLE:
+                check_size(0.9 * unpacked / self.fraction)
+            yield block
+
+
+def decoded(text: str, line: int) -> str:
+    """`text`, which starts on `line`, provided that all its bytes were decoded."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        line += text.count("\n", 0, error.start)
+        raise Invalid(
+            f"Line {line} is not in the encoding of the rest. Mend it, or set --encoding."
+        ) from None
+    return text
+
+
+@contextmanager
+def open_source(path: Path, encoding: str | None) -> Iterator[Source]:
+    if not path.is_file():
+        raise Invalid(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    try:
+        with path.open("rb") as file:
+            yield Source(file, encoding)
+    except PermissionError as error:
+        raise Invalid(f"{error.filename} cannot be opened: {error.strerror}.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise Invalid(f"The gzip file is damaged or cut short: {error}.") from None
