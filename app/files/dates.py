@@ -1,6 +1,7 @@
 """Dates, times and epoch numbers, as microseconds since 1970 in UTC."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import polars as pl
 
@@ -45,9 +46,11 @@ def counts_from_epoch(columns: Iterable[pl.Series]) -> bool:
 
 def parse_times(cells: pl.Series, order: str, epoch: bool) -> pl.Series:
     """Null where a cell is no time. A time with no zone is in UTC."""
-    readers = [_epoch if epoch else _calendar_number]
-    readers += [lambda left, form=form: _strptime(left, form) for form in _ISO]  # type: ignore[misc]
-    readers += [lambda left: _spelled(left, order)]
+    readers: list[Callable[[pl.Series], pl.Series]] = [
+        _epoch if epoch else _calendar_number,
+        *(partial(_strptime, form=form) for form in _ISO),
+        partial(_spelled, order=order),
+    ]
     times = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
     for read in readers:
         left = (times.is_null() & cells.is_not_null()).arg_true()

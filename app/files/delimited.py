@@ -76,6 +76,7 @@ def _quotes_are_idle(lines: pl.Series, separator: str) -> bool:
 
 def _unquote(lines: list[str], more: TextIO, separator: str, first: int) -> tuple[pl.DataFrame, int]:
     """The rows of `lines`, and the next line's number. The last row may run on into `more`."""
+    end = 0  # of the lines that the reader has taken
 
     def reader(at: int) -> Iterator[list[str]]:
         return csv.reader(feed(at), delimiter=separator, skipinitialspace=True, strict=True)
@@ -93,7 +94,7 @@ def _unquote(lines: list[str], more: TextIO, separator: str, first: int) -> tupl
         return bool(line)
 
     csv.field_size_limit(LINE_LENGTH)
-    start = end = 0
+    start = 0
     stop, records, rows = len(lines), reader(0), []
     while start < len(lines) and (start < stop or len(lines) > stop):
         try:

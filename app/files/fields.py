@@ -1,10 +1,12 @@
 """Each field's value from its cells, and what can be wrong with it."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 import polars as pl
 
 from app import limits
@@ -45,6 +47,8 @@ class Spelling:
 
 
 def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
+    if field not in ("title", "description"):  # JSON and Parquet can clear these with "", as HTTP can
+        cells = cells.replace("", None)
     match field:
         case "user_id" | "item_id":
             return cells, {"is empty": cells.is_null()} | _text_faults(cells, limits.ID_LENGTH)
@@ -119,6 +123,8 @@ def _attributes(cell: str) -> str:
 def _check_nested(value: Any, depth: int) -> None:
     if isinstance(value, str) and "\0" in value:
         raise ValueError("holds a NUL character")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("holds NaN or Infinity")
     if isinstance(value, dict | list):
         if depth == 0:
             raise ValueError(f"is nested more than {limits.ATTRIBUTES_DEPTH} deep")
@@ -135,9 +141,9 @@ def _load(cell: str) -> Any:
 
 def _dump(value: Any) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode().decode()
-    except ValueError:
-        raise ValueError("holds NaN, Infinity or half of a surrogate pair") from None
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError as error:
+        raise ValueError(f"cannot be stored: {error}") from None
 
 
 def _each(cells: pl.Series, convert: Callable[[str], Any], dtype: pl.DataType) -> Parsed:

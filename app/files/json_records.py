@@ -71,7 +71,7 @@ def cell_frames(records: Iterator[Record], names: list[str]) -> Iterator[pl.Data
 def as_text(value: Any) -> str | None:
     """A decoded value as a cell. A whole number has no point, since it may be an id."""
     if value is None or isinstance(value, str):
-        return value or None
+        return value
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return str(int(value))
     return repr(value) if type(value) is int else json.dumps(value, ensure_ascii=False, default=str)

@@ -40,7 +40,7 @@ def _text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
         values = (value.hex() if isinstance(value, bytes) else value for value in column.to_list())
         return pl.Series(map(as_text, values), dtype=pl.String)
-    text = column.cast(pl.String).replace("", None)
+    text = column.cast(pl.String)
     # pandas turns a column of integer ids into floats as soon as one is missing.
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 

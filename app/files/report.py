@@ -28,3 +28,19 @@ class Report(BaseModel):
     problems: list[Problem] = Field([], description="The first of the rejected rows.")
     rejects_file: str | None = None
     changed: int | None = Field(None, description="Rows added or altered; null if nothing was to be stored.")
+
+    def describe(self) -> str:
+        used = [column for column in self.columns if column.field]
+        width = max(len(column.name) for column in used)
+        lines = [f"Read {self.read:,} rows of {self.format}."]
+        lines += [f"  {column.name:{width}} -> {column.field}" for column in used]
+        if ignored := [column.name for column in self.columns if not column.field]:
+            lines.append(f"  ignored: {', '.join(ignored)}")
+        lines += self.notes
+        if self.rejected:
+            where = f", and wrote them to {self.rejects_file}" if self.rejects_file else ""
+            lines.append(f"Rejected {self.rejected:,} rows{where}:")
+            lines += [f"  {problem.describe(self.unit)}" for problem in self.problems]
+        if self.changed is not None:
+            lines.append(f"Added or changed {self.changed:,} rows.")
+        return "\n".join(lines)

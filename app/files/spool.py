@@ -1,11 +1,16 @@
 """Frames set aside on disk, so that memory does not grow with the file."""
 
 import io
+import math
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
+
+_RANGE_BYTES = 2**24
+_SAMPLES_PER_RANGE = 100
 
 
 class Spool:
@@ -13,6 +18,7 @@ class Spool:
 
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self.rows = 0
+        self._bytes = 0.0
         self._spans: list[tuple[int, int]] = []
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -20,14 +26,36 @@ class Spool:
             self.append(frame)
 
     def append(self, frame: pl.DataFrame) -> None:
-        data = frame.write_ipc_stream(None, compression="lz4").getbuffer()
+        data = frame.write_ipc_stream(None).getbuffer()
         self._spans.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
         self.rows += frame.height
+        self._bytes += frame.estimated_size()
 
     def __len__(self) -> int:
         return len(self._spans)
 
+    def __getitem__(self, at: int) -> pl.DataFrame:
+        start, size = self._spans[at]
+        self._file.seek(start)
+        return pl.read_ipc_stream(self._file.read(size))
+
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for start, size in self._spans:
-            self._file.seek(start)
-            yield pl.read_ipc_stream(self._file.read(size))
+        return map(self.__getitem__, range(len(self)))
+
+    def ranges(self, key: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The rows in rising ranges of a text key, each small enough to sort and in the order given."""
+        count = math.ceil(self._bytes / _RANGE_BYTES)
+        joined = pl.concat_str(key, separator="\0")
+        stride = max(1, self.rows // (_SAMPLES_PER_RANGE * count))
+        sample = [cell for frame in self for cell in frame.gather_every(stride).select(joined).to_series()]
+        bounds = pl.Series(sorted(sample)[:: math.ceil(len(sample) / count)])
+        pieces, members = Spool(), defaultdict(list)
+        for frame in self:
+            ranges = bounds.slice(1).search_sorted(frame.select(joined).to_series())
+            for (number,), piece in (
+                frame.with_columns(_range=ranges).partition_by("_range", as_dict=True).items()
+            ):
+                members[number].append(len(pieces))
+                pieces.append(piece.drop("_range"))
+        for number in sorted(members):
+            yield pl.concat([pieces[at] for at in members[number]], rechunk=True)

@@ -47,7 +47,7 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     mark = options.decimal or decimal_mark(grid, [data], numeric)
     notes = grid.notes + [note for at in range(cells.width) for note in _stray_text(grid, data, at)]
     plain = data.with_columns(_plainly(data[str(at)], mark) for at in numeric).select(grid.cells)
-    names = _names(grid, options)
+    names = _names(grid)
     commas = [names[at] for at in numeric if mark == "comma"]
     renaming = dict(zip(grid.cells, names, strict=True))
     return Table(plain.rename(renaming), notes, grid, cells.rename(renaming), commas, suffix_of(path))
@@ -135,7 +135,7 @@ def _typed(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.Int64 if cells.str.contains("^-?[0-9]+$").all() else pl.Float64, strict=False)
 
 
-def _names(grid: Grid, options: ReadOptions) -> list[str]:
+def _names(grid: Grid) -> list[str]:
     names: list[str] = []
     for at, name in enumerate(grid.names):
         name = name or f"column_{at + 1}"

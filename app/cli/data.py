@@ -1,0 +1,63 @@
+"""`lacuna import` and `lacuna export` for items and feedback."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli import reading
+from app.cli.base import exporting, importing, open_database, progress_bar
+from app.files.options import ImportOptions
+
+if TYPE_CHECKING:
+    from app.transfer import Entity
+
+_FIELDS = ImportOptions.model_fields
+
+
+def _add_commands(entity: "Entity", fields: str) -> None:
+    @importing.command(entity, help=f"Add or update {entity}: {fields}.")
+    def import_(
+        file: Annotated[Path, typer.Argument(help="Delimited text, JSON, JSON Lines, Parquet or xlsx.")],
+        columns: reading.Columns = None,
+        header: reading.Header = None,
+        separator: reading.Separator = None,
+        encoding: reading.Encoding = None,
+        sheet: reading.Sheet = None,
+        dates: reading.Dates = None,
+        decimal: reading.Decimal = None,
+        skip_bad: Annotated[bool, typer.Option("--skip-bad", help=_FIELDS["skip_bad"].description)] = False,
+        dry_run: Annotated[bool, typer.Option("--dry-run", help=_FIELDS["dry_run"].description)] = False,
+        rejects: Annotated[
+            Path | None, typer.Option(help="Where --skip-bad puts them.", show_default="FILE.rejects.csv")
+        ] = None,
+    ) -> None:
+        from app.transfer import import_file
+
+        options = ImportOptions(
+            columns=columns,
+            header=header,
+            separator=separator,
+            encoding=encoding,
+            sheet=sheet,
+            dates=dates,
+            decimal=decimal,
+            skip_bad=skip_bad,
+            dry_run=dry_run,
+        )
+        rejects = rejects or Path(f"{file}.rejects.csv")
+        with progress_bar() as progress:
+            report = import_file(open_database(), entity, file, options, progress, rejects=rejects)
+        typer.echo(report.describe() + ("\nThis was a dry run: nothing was stored." if dry_run else ""))
+
+    @exporting.command(entity, help=f"Write all {entity}, in a form that imports again without loss.")
+    def export(
+        file: Annotated[Path, typer.Argument(help="A .csv, .tsv, .jsonl, .json or .parquet file.")],
+    ) -> None:
+        from app.transfer import export_file
+
+        typer.echo(f"Wrote {export_file(open_database(), entity, file):,} rows to {file}.")
+
+
+_add_commands("items", "item_id, and any of title, description, tags, hidden and attributes")
+_add_commands("feedback", "user_id, item_id, and any of rating, kind, weight and timestamp")

@@ -1,0 +1,90 @@
+"""From a file into the store and back, for the command line and the import job alike."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+from sqlalchemy import Table, select
+
+from app.files.options import ImportOptions
+from app.files.records import read_records
+from app.files.report import Report
+from app.files.spool import Spool
+from app.files.writing import write
+from app.store import tables, upserts
+from app.store.database import Database
+
+Entity = Literal["items", "feedback"]
+Progress = Callable[[str, float], object]
+
+_STORED = {
+    "items": (tables.items, upserts.ITEM_SCHEMA, upserts.upsert_items),
+    "feedback": (tables.feedback, upserts.FEEDBACK_SCHEMA, upserts.upsert_feedback),
+}
+_BATCH_ROWS, _BATCH_BYTES = 50_000, 2**23  # of one transaction, which other writers wait for
+_EXPORT_ROWS = {"items": 2_000, "feedback": 50_000}
+_READING = 0.4  # its share of an import's time
+
+
+def import_file(
+    db: Database,
+    entity: Entity,
+    path: Path,
+    options: ImportOptions | None = None,
+    progress: Progress = lambda stage, fraction: None,
+    *,
+    rejects: Path | None = None,
+) -> Report:
+    """Check the whole file, then store it in short transactions. Rows that are skipped go to `rejects`."""
+    options = options or ImportOptions()
+    records = read_records(
+        path,
+        entity,
+        options,
+        skip_bad=options.skip_bad,
+        progress=lambda done: progress("reading", _READING * done),
+    )
+    report = records.report
+    if options.dry_run:
+        return report
+    if rejects and report.rejected:
+        write(rejects, records.rejects)
+        report.rejects_file = str(rejects)
+    table, _, upsert = _STORED[entity]
+    report.changed = done = 0
+    for batch in _batches(records.batches, table):
+        progress("storing", _READING + (1 - _READING) * done / records.batches.rows)
+        report.changed += upsert(db, batch)
+        done += len(batch)
+    return report
+
+
+def export_file(db: Database, entity: Entity, path: Path) -> int:
+    """Write every row, as of one instant, in key order. Returns their number."""
+    return write(path, _stored_frames(db, entity), embedded_json=["attributes"])
+
+
+def _batches(spool: Spool, table: Table) -> Iterator[pl.DataFrame]:
+    """In key order, so that a transaction writes few pages. No key comes twice: a rerun changes nothing."""
+    for part in spool.ranges([column.name for column in table.primary_key]):
+        part = upserts.one_row_per_key(part, table)
+        count = math.ceil(max(len(part) / _BATCH_ROWS, part.estimated_size() / _BATCH_BYTES))
+        yield from part.iter_slices(math.ceil(len(part) / count))
+
+
+def _stored_frames(db: Database, entity: Entity) -> Iterator[pl.DataFrame]:
+    table, schema, _ = _STORED[entity]
+    stored = {name: pl.String() if name == "tags" else dtype for name, dtype in schema.items()}
+
+    def typed(frame: pl.DataFrame) -> pl.DataFrame:
+        if entity == "items":
+            return frame.with_columns(pl.col("tags").str.json_decode(schema["tags"]))
+        return frame.with_columns(pl.col("timestamp").cast(pl.Datetime("us", "UTC")))
+
+    yield typed(pl.DataFrame(schema=stored))
+    with db.read() as connection:
+        query = select(table).order_by(*table.primary_key).execution_options(yield_per=_EXPORT_ROWS[entity])
+        for rows in connection.execute(query).partitions():
+            yield typed(pl.DataFrame(list(map(tuple, rows)), stored, orient="row"))
