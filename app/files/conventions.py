@@ -18,21 +18,26 @@ class Question:
     unclear: str
     proofs: dict[str, str]
 
-    def settle(self, grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:
+    def settle(
+        self, grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int], hint: str | None = None
+    ) -> str:
+        """The proven answer; with no proof the first, if every unclear value holds `hint`."""
         proven: set[str] = set()
-        doubt = None
-        telling = "|".join([self.unclear, *self.proofs.values()])
-        for batch in batches:
+        doubts: dict[bool, str] = {}  # the first with the hint, and the first without
+        for batch in batches if columns else ():
             for at in columns:
-                cells = batch.select("line", cell=str(at)).filter(pl.col("cell").str.contains(telling))
-                unclear = cells["cell"].str.contains(self.unclear)
-                clear = cells["cell"].filter(~unclear)
+                cells = batch[str(at)].unique(maintain_order=True)
+                unclear = cells.str.contains(self.unclear)
+                clear = cells.filter(~unclear)
                 proven |= {answer for answer, proof in self.proofs.items() if clear.str.contains(proof).any()}
-                if doubt is None and unclear.any():
-                    line, cell = cells.filter(unclear).row(0)
-                    doubt = f"{grid.unit.title()} {line}, column {grid.label(at)}: {cell!r}"
-        if doubt and len(proven) != 1:
+                for cell in cells.filter(unclear):
+                    if (hinted := hint is not None and hint in cell) not in doubts:
+                        line = batch["line"].filter(batch[str(at)] == cell)[0]
+                        doubts[hinted] = f"{grid.unit.title()} {line}, column {grid.label(at)}: {cell!r}"
+        if len(proven) == 1:
+            return proven.pop()
+        if doubt := next(iter(doubts.values()), None) if proven else doubts.get(False):
             rest = "the other values disagree" if proven else "no other value settles it"
             choices = " or ".join(f"--{self.option} {answer}" for answer in self.proofs)
             raise Invalid(f"{doubt} does not show {self.subject}, and {rest}. Set {choices}.")
-        return next(answer for answer in self.proofs if answer in proven or not proven)
+        return next(iter(self.proofs))

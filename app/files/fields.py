@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ _ABSENT = ["NULL", "null", "\\N", "NA", "N/A", "n/a", "None", "NaT"]  # in colum
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0"], False
 )
+_QUOTED = r"""(?:"([^"\\]*)"|'([^'\\]*)')"""
 
 Parsed = tuple[pl.Series, dict[str, pl.Series]]
 """The values, and for each cause of rejection the rows that it applies to."""
@@ -53,7 +55,7 @@ def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
         case "user_id" | "item_id":
             return cells, {"is empty": cells.is_null()} | _text_faults(cells, limits.ID_LENGTH)
         case "kind":
-            kinds = cells.str.strip_chars().str.to_lowercase().replace("", None)
+            kinds = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().replace("", None)
             return kinds, _text_faults(kinds, limits.KIND_LENGTH)
         case "title":
             return cells, _text_faults(cells, limits.TITLE_LENGTH)
@@ -62,7 +64,7 @@ def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
         case "tags":
             return _tags(cells)
         case "attributes":
-            return _each(cells, _attributes, pl.String())
+            return _each(cells, _attributes)
         case "hidden":
             flags = cells.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
             return flags, {"is not true or false": _unread(cells, flags)}
@@ -90,23 +92,32 @@ def _text_faults(text: pl.Series, length: int) -> dict[str, pl.Series]:
 
 
 def _tags(cells: pl.Series) -> Parsed:
-    """Separated by |, or a JSON array."""
-    listed = cells.str.contains(r'(?s)^\[\s*(?:["0-9].*)?\]$').fill_null(False)
+    """Separated by |, or a list as JSON or Python writes it."""
+    listed = cells.str.contains(r"""(?s)^\[\s*(?:["'{].*|[0-9][0-9, ]*)?\]$""").fill_null(False)
     tags = cells.str.split("|").list.eval(pl.element().str.strip_chars())
+    faults: dict[str, pl.Series] = {}
     if listed.any():
-        arrays, _ = _each(cells.set(~listed, None), _tag_array, pl.String())
-        tags = pl.select(pl.coalesce(arrays.str.json_decode(pl.List(pl.String)), tags)).to_series()
+        arrays, faults = _each(cells.set(~listed, None), _tag_list)
+        tags = arrays.str.json_decode(pl.List(pl.String)).zip_with(listed, tags)
     tags = tags.list.filter(pl.element() != "").list.unique(maintain_order=True)
     longest = tags.list.eval(pl.element().str.len_chars()).list.max()
-    return tags, {
+    return tags, faults | {
         f"has more than {limits.TAGS:,} tags": tags.list.len() > limits.TAGS,
         f"has a tag longer than {limits.ID_LENGTH} characters": longest > limits.ID_LENGTH,
         "holds a NUL character": tags.list.join("").str.contains("\0", literal=True),
     }
 
 
-def _tag_array(cell: str) -> str:
-    return _dump([as_text(tag) for tag in _load(cell)])
+def _tag_list(cell: str) -> str:
+    try:
+        tags = _load(cell)
+    except ValueError:
+        if not re.fullmatch(rf"\[(?:{_QUOTED}[,\s]*)*\]", cell):
+            raise
+        tags = [double or single for double, single in re.findall(_QUOTED, cell)]
+    if any(isinstance(tag, dict | list) for tag in tags):
+        raise ValueError("is not a list of texts")
+    return _dump([as_text(tag) for tag in tags])
 
 
 def _attributes(cell: str) -> str:
@@ -146,9 +157,9 @@ def _dump(value: Any) -> str:
         raise ValueError(f"cannot be stored: {error}") from None
 
 
-def _each(cells: pl.Series, convert: Callable[[str], Any], dtype: pl.DataType) -> Parsed:
+def _each(cells: pl.Series, convert: Callable[[str], str]) -> Parsed:
     """Convert cell by cell. A ValueError's message is the cause of rejection."""
-    values: list[Any] = [None] * len(cells)
+    values: list[str | None] = [None] * len(cells)
     causes: list[str | None] = [None] * len(cells)
     for at, cell in enumerate(cells):
         if cell is not None:
@@ -157,4 +168,4 @@ def _each(cells: pl.Series, convert: Callable[[str], Any], dtype: pl.DataType) -
             except ValueError as error:
                 causes[at] = str(error)
     found = pl.Series(causes, dtype=pl.String)
-    return pl.Series(values, dtype=dtype), {cause: found == cause for cause in set(causes) if cause}
+    return pl.Series(values, dtype=pl.String), {cause: found == cause for cause in set(causes) if cause}

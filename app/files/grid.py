@@ -8,12 +8,12 @@ from itertools import chain
 
 import polars as pl
 
-from app.errors import Invalid
+from app.errors import Invalid, TooLarge
 from app.files import delimited, json_records
-from app.files.layout import Recognise, Row, find_header, usual_width
+from app.files.layout import Recognise, Row, find_header, is_title, usual_width
 from app.files.options import ReadOptions
 from app.files.parquet import read_parquet
-from app.files.source import Source
+from app.files.source import COLUMNS, Source
 from app.files.spool import Spool
 
 _SAMPLE_ROWS = 100
@@ -38,6 +38,7 @@ class Grid:
     header: int | None = None  # the line that was taken for one
     above: list[Row] = field(default_factory=list)  # a title, export details
     keyed: bool = False  # JSON and Parquet: names and rows are certain, and text is exact
+    types: dict[str, pl.DataType] = field(default_factory=dict)  # by name, where the format has them
 
     @property
     def cells(self) -> list[str]:
@@ -47,10 +48,8 @@ class Grid:
     def notes(self) -> list[str]:
         if self.keyed:
             return []
-        if self.header is None:
-            return ["The first row is taken as data. If it is a header, set --header."]
-        skipped = f"Skipped {len(self.above)} row(s) above the header, which is {self.unit} {self.header}."
-        return [skipped] if self.above else []
+        notes = [f"Skipped {len(self.above)} row(s) above the table."] if self.above else []
+        return notes + ([] if self.header else ["Found no header. If the first row is one, set --header."])
 
     def label(self, at: int) -> str:
         return self.names[at] or str(at + 1)
@@ -65,7 +64,7 @@ def read_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Gri
     if source.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
         return _binary_grid(source, options, recognise)
     with source.text() as text:
-        start = text.read(2**16).removeprefix("\ufeff")
+        start = text.read(2**16)
     if json_records.ARRAY.match(start) or re.match(r'\s*\{\s*["}]', start):
         return _json_grid(source, array=bool(json_records.ARRAY.match(start)))
     if comment := re.match(r"(\s*(?://|```).*\n)+\s*[\[{]", start):
@@ -85,7 +84,7 @@ def _binary_grid(source: Source, options: ReadOptions, recognise: Recognise) -> 
     file = io.BytesIO(source.binary().read()) if source.packed else source.binary()  # both formats seek
     if source.head.startswith(b"PAR1"):
         schema, frames = read_parquet(file)
-        return Grid("Parquet", "row", schema.names(), frames, keyed=True)
+        return Grid("Parquet", "row", schema.names(), frames, keyed=True, types=schema)
     from app.files.workbook import read_sheet  # openpyxl is slow to load
 
     sheet, rows = read_sheet(file, options.sheet, recognise)
@@ -96,7 +95,7 @@ def _json_grid(source: Source, array: bool) -> Grid:
     grid = Grid(*(("JSON", "record") if array else ("JSON Lines", "line")), [], [], keyed=True)
     with source.text() as text:  # read to the end, since the last record may bring a new key
         records = json_records.read_array(text) if array else json_records.read_lines(text)
-        frames = Spool(json_records.cell_frames(records, grid.names))
+        frames = Spool(json_records.cell_frames(records, grid.names, grid.types))
     if not grid.names:
         faults = (
             f"{grid.unit.title()} {frame['line'][0]} {frame['fault'][0] or 'is empty'}." for frame in frames
@@ -122,8 +121,12 @@ def _lay_out(grid: Grid, frames: Iterator[pl.DataFrame], options: ReadOptions, r
     header = find_header(rows, recognise, options.header)
     ragged = grid.separator is None  # a sheet's rows end at their last value
     width = max(map(len, rows)) if ragged else usual_width(rows)
+    if max(width, len(rows[header or 0])) > COLUMNS:
+        raise TooLarge(f"The file has more than {COLUMNS:,} columns.")
     if header is None:
         grid.names = [""] * width
+        if is_title(rows[0], apart=len(rows) > 1 and sample["line"][1] > sample["line"][0] + 1 and width > 1):
+            grid.above, first = rows[:1], first.filter(pl.col("line") >= sample["line"].head(2)[-1])
     else:
         grid.names = rows[header] + [""] * (width - len(rows[header])) * ragged
         grid.header, grid.above = sample["line"][header], rows[:header]
@@ -141,13 +144,11 @@ def _spread(rows: pl.DataFrame, width: int, least: int) -> pl.DataFrame:
     fault = pl.lit(None, pl.String)
     if rows.select((count != width).any()).item():
         rows = rows.filter((count == width) | (cells.list.join("") != ""))
-        surplus = cells.list.slice(width).list.join(" ").str.strip_chars()
+        surplus = cells.list.slice(width).list.join(" ").str.strip_chars().str.head(200)
         fault = (
             pl.when(count < least)
             .then(pl.format(f"has {{}} of the {least} columns", count))
             .when(surplus != "")
-            .then(
-                pl.format(f"has more than {width} columns; is a value's quoting lost before '{{}}'?", surplus)
-            )
+            .then(pl.format(f"has more than {width} columns, with '{{}}' left over", surplus))
         )
     return rows.select("line", *columns, fault=fault)

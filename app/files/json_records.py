@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import polars as pl
 
 from app.errors import Invalid, TooLarge
-from app.files.source import LINE_LENGTH, decoded
+from app.files.source import COLUMNS, LINE_LENGTH, decoded
 
 # An array of records, bare or wrapped as in a request's body.
 ARRAY = re.compile(r'\s*(\{\s*"(items|feedback|pairs|data|rows|records|results)"\s*:\s*)?\[(?=\s*[]{])')
@@ -19,7 +19,6 @@ Record = tuple[int, dict[str, Any] | str]
 
 _BATCH = 20_000
 _BLOCK = 2**20
-_KEYS = 1_000
 _GAP = re.compile(r"[\s,]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -55,14 +54,25 @@ def read_array(text: TextIO) -> Iterator[Record]:
         raise Invalid(f"The JSON array ends after record {number - 1}, but the file goes on.")
 
 
-def cell_frames(records: Iterator[Record], names: list[str]) -> Iterator[pl.DataFrame]:
-    """Frames of `line`, `fault` and a column of text per key. `names` gains each key as it first appears."""
+def cell_frames(
+    records: Iterator[Record], names: list[str], types: dict[str, pl.DataType]
+) -> Iterator[pl.DataFrame]:
+    """Frames of `line`, `fault` and a column of text per key.
+
+    `names` gains each key as it first appears, and `types` each key that holds text or nested values.
+    """
     while batch := list(islice(records, _BATCH)):
         objects = [{} if isinstance(record, str) else record for _, record in batch]
         names[:] = dict.fromkeys([*names, *(key for record in objects for key in record)])
-        if len(names) > _KEYS:
-            raise TooLarge(f"The records have more than {_KEYS:,} different keys.")
+        if len(names) > COLUMNS:
+            raise TooLarge(f"The records have more than {COLUMNS:,} different keys.")
         cells = {str(at): [as_text(record.get(name)) for record in objects] for at, name in enumerate(names)}
+        for name in names:
+            held = {type(record.get(name)) for record in objects}
+            if held & {list, dict}:
+                types[name] = pl.Struct({})
+            elif str in held:
+                types.setdefault(name, pl.String())
         faults = [record if isinstance(record, str) else None for _, record in batch]
         frame = pl.DataFrame({"fault": faults, **cells}, dict.fromkeys(["fault", *cells], pl.String))
         yield frame.with_columns(line=pl.Series([line for line, _ in batch]))

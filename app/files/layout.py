@@ -57,6 +57,11 @@ def known_header(rows: Sequence[Row], recognise: Recognise) -> tuple[int, int]:
     return (0, 0) if best is None else (fields(best), best)
 
 
+def is_title(row: Row, apart: bool) -> bool:
+    """Over a table with no header: Excel's line that names the separator, or one text above an empty row."""
+    return row[0].startswith("sep=") or (apart and not any(row[1:]) and not _NUMBER.fullmatch(row[0]))
+
+
 def is_total(row: Sequence[str | None]) -> bool:
     label, *sums = [cell for cell in row if cell] or [""]
     return bool(_TOTAL.fullmatch(label) and sums) and all(map(_NUMBER.fullmatch, sums))
@@ -85,14 +90,12 @@ def _stands_out(first: Row, below: Sequence[Row]) -> bool:
     ]
     if over_numbers:
         return 2 * sum(not _NUMBER.fullmatch(name) for name in over_numbers) > len(over_numbers)
-    if numbers or any(name in cells for name, cells in columns):
-        return False
     has_digit = re.compile(r"\d").search
-    return any(
-        (_mostly(has_digit, cells) and not any(map(has_digit, first)))
-        or 0 < 5 * len(set(cells)) <= len(cells)
-        for _, cells in columns
-    )
+    over_codes = [name for name, cells in columns if _mostly(has_digit, cells)]
+    if numbers or any(map(has_digit, over_codes)) or any(name in cells for name, cells in columns):
+        return False
+    over_categories = [name for name, cells in columns if 0 < 5 * len(set(cells)) <= len(cells)]
+    return bool(over_codes) or 2 * len(over_categories) > len(first)
 
 
 def _mostly(test: Callable[[str], object], cells: Row) -> bool:

@@ -1,7 +1,6 @@
 """Numbers as people write them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -24,14 +23,12 @@ _DECIMAL = Question(
         "comma": r"^[-+−0-9.\s'’]*,[0-9]+(?:[eE][-+]?[0-9]+)?$|^[-+−0-9]+(?:\.[0-9]{3}){2,}$",
     },
 )
-# Only in files separated by semicolons is 1.234 often a thousand and more.
-_DECIMAL_WITHOUT_SEMICOLONS = replace(_DECIMAL, unclear=_DECIMAL.unclear.replace("[.,]", ","))
 
 
 def decimal_mark(grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:
     """`point` or `comma`."""
-    question = _DECIMAL if grid.separator == ";" else _DECIMAL_WITHOUT_SEMICOLONS
-    return question.settle(grid, batches, columns)
+    # Only in files separated by semicolons is 1.234, with nothing else to go by, often a thousand and more.
+    return _DECIMAL.settle(grid, batches, columns, hint=None if grid.separator == ";" else ".")
 
 
 def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:

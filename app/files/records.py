@@ -23,6 +23,8 @@ from app.files.spool import Spool
 Entity = Literal["items", "feedback", "pairs"]
 
 _SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": PAIRS}
+_MANGLED_ID = r"^[0-9]+\.0+$|^[0-9](?:[.,][0-9]+)?E\+[0-9]{2}$|^#(?:N/A|[A-Z/0]+[!?])$"
+_SAMPLE_ROWS = 10_000
 _PROBLEMS_SHOWN = 10
 _VALUE_SHOWN = 60  # characters
 
@@ -66,6 +68,7 @@ def read_records(
             progress(source.fraction / 2)
 
     spelling = _spelling(grid, cells, places, options)
+    report.notes += _remarks(grid, cells, places, spelling)
     records = Records(report, Spool(), Spool())
     for batch in cells:
         _sort_out(batch, grid, shape, places, spelling, records)
@@ -106,7 +109,10 @@ def _body(grid: Grid, report: Report) -> Iterator[pl.DataFrame]:
         yield from grid.batches
         return
     empty = pl.all_horizontal(pl.col(grid.cells).is_null()) & pl.col("fault").is_null()
-    again = pl.all_horizontal(pl.col(str(at)).eq_missing(name or None) for at, name in enumerate(grid.names))
+    names = enumerate(grid.names)
+    again = pl.all_horizontal(
+        pl.col(str(at)).str.strip_prefix("\ufeff").eq_missing(name or None) for at, name in names
+    )
     last = None
     for batch in grid.batches:
         if not (batch := batch.filter(~empty & ~(again & (sum(map(bool, grid.names)) > 1)))).is_empty():
@@ -130,6 +136,23 @@ def _spelling(grid: Grid, cells: Spool, places: dict[str, int], options: ReadOpt
     )
 
 
+def _remarks(grid: Grid, cells: Spool, places: dict[str, int], spelling: fields.Spelling) -> Iterator[str]:
+    """What was read in a way that the user may not expect, judging by the first rows."""
+    sample = next(iter(cells), pl.DataFrame(schema=dict.fromkeys(grid.cells, pl.String))).head(_SAMPLE_ROWS)
+    for field, at in places.items():
+        column, values = f"Column {grid.label(at)}", sample[str(at)].drop_nulls()
+        if field.endswith("_id") and len(mangled := values.filter(values.str.contains(_MANGLED_ID))):
+            yield f"{column} has ids such as {mangled[0]!r}, kept as they are. Did a spreadsheet alter them?"
+        elif field == "tags" and len(lists := values.filter(values.str.contains(r"^[^|\[]*[,;][^|]*$"))):
+            yield f"{column}: {_shown(lists[:1])} is kept as one tag. Only | separates tags."
+        elif field == "kind":
+            yield f"{column} has kinds such as {_shown(values.unique(maintain_order=True).head(10))}."
+        elif field == "timestamp" and not spelling.epoch and values.cast(pl.Float64, strict=False).count():
+            yield f"{column} is read as calendar dates, not as seconds since 1970."
+    if spelling.decimal == "comma":
+        yield "Numbers are read with a decimal comma."
+
+
 def _sort_out(
     batch: pl.DataFrame,
     grid: Grid,
@@ -139,11 +162,14 @@ def _sort_out(
     records: Records,
 ) -> None:
     """Add a batch's good rows to `records` as values, and its bad rows as they came."""
+    if grid.separator:
+        batch = batch.with_columns(unescape(batch[cell]) for cell in grid.cells)
     values = {field: pl.lit(None, fields.TYPES[field]) for field in shape.spellings}
     columns, causes = [], [pl.col("fault")]
     for field, at in places.items():
-        cells = unescape(batch[str(at)]) if grid.separator else batch[str(at)]
-        parsed, faults = fields.parse(field, cells, spelling)
+        parsed, faults = fields.parse(field, batch[str(at)], spelling)
+        if field not in ("tags", "attributes") and grid.types.get(grid.names[at], pl.String).is_nested():
+            faults = {"is a list or an object, not text": batch[str(at)].str.contains(r"^[\[{]")} | faults
         values[field] = pl.lit(parsed)
         shown = pl.format("'{}' ", pl.col(str(at)).str.head(_VALUE_SHOWN).str.replace_all(r"\p{Cc}", "�"))
         for cause, rows in faults.items():

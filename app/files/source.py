@@ -14,6 +14,7 @@ from app import limits
 from app.errors import Invalid, TooLarge
 
 LINE_LENGTH = 2**24  # characters
+COLUMNS = 2_000
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
@@ -43,16 +44,11 @@ class Source:
         for block in self._blocks():
             if not sample and not block.isascii():
                 sample = block
-        self._sample, self._encoding = sample or self.head, encoding
-
-    @property
-    def encoding(self) -> str:
-        self._encoding = (
-            self._encoding or chardet.detect(self._sample, include_encodings=_ENCODINGS)["encoding"]
+        self.encoding = (
+            encoding
+            or chardet.detect(sample or self.head, include_encodings=_ENCODINGS)["encoding"]
+            or "utf-8"
         )
-        if self._encoding is None:
-            raise Invalid("The file is not text, Parquet or an xlsx workbook.")
-        return self._encoding
 
     @property
     def fraction(self) -> float:
@@ -68,6 +64,8 @@ class Source:
         """The text with its line ends as they are. Undecodable bytes are left for `decoded` to find."""
         stream = io.TextIOWrapper(self.binary(), self.encoding, "surrogateescape", newline="")
         try:
+            if stream.read(1) != "\ufeff":
+                stream.seek(0)
             yield stream
         except UnicodeError:
             raise Invalid(f"The file is not {self.encoding} text throughout. Set --encoding.") from None
@@ -92,7 +90,7 @@ def decoded(text: str, line: int) -> str:
     except UnicodeEncodeError as error:
         line += text.count("\n", 0, error.start)
         raise Invalid(
-            f"Line {line} is not in the encoding of the rest. Mend it, or set --encoding."
+            f"Line {line} has bytes that are not text in the file's encoding. Mend it, or set --encoding."
         ) from None
     return text
 

@@ -26,7 +26,7 @@ class Spool:
             self.append(frame)
 
     def append(self, frame: pl.DataFrame) -> None:
-        data = frame.write_ipc_stream(None).getbuffer()
+        data = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getbuffer()  # the smallest
         self._spans.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
         self.rows += frame.height
         self._bytes += frame.estimated_size()

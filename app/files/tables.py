@@ -1,6 +1,6 @@
 """Tables to impute: read with their blanks marked, and written back with nothing else changed."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from app.files.layout import BLANKS, is_total
 from app.files.numbers import decimal_mark, parse_numbers
 from app.files.options import ReadOptions
 from app.files.source import open_source
-from app.files.writing import FORMATS, SEPARATORS, replacing, suffix_of, write, write_delimited
+from app.files.writing import FORMATS, SEPARATORS, format_of, replacing, suffix_of, write, write_delimited
+
+_MOSTLY = 0.9  # a column with more numbers than this is numeric, whatever else it holds
 
 
 @dataclass(frozen=True)
@@ -38,47 +40,65 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     if rows.is_empty():
         raise Invalid("The table has no rows.")
     for line, fault in rows.select("line", "fault").drop_nulls().head(1).rows():
-        raise Invalid(f"{grid.unit.title()} {line} {fault}")
+        raise Invalid(f"{grid.unit.title()} {line} {fault}.")
 
     cells = rows.select(grid.cells)
-    data = rows.head(rows.height if grid.keyed else _data_height(cells))
+    data = rows if grid.keyed else rows.head(_data_height(cells))
     data = data.with_columns(pl.col(grid.cells).replace(BLANKS, None))
-    numeric = [at for at, cell in enumerate(grid.cells) if not _non_numbers(data[cell]).any()]
+    notes, numeric = grid.notes, []
+    for at, cell in enumerate(grid.cells):
+        stray = _non_numbers(data[cell])
+        if data[cell].count() - stray.sum() > _MOSTLY * data[cell].count():
+            numeric.append(at)
+            for line, text in data.filter(stray).select("line", cell).head(1).rows():
+                notes.append(
+                    f"Column {grid.label(at)} has {stray.sum()} cell(s) that are not numbers, such as "
+                    f"{text!r} on {grid.unit} {line}. They are left as they are, and not learned from."
+                )
     mark = options.decimal or decimal_mark(grid, [data], numeric)
-    notes = grid.notes + [note for at in range(cells.width) for note in _stray_text(grid, data, at)]
-    plain = data.with_columns(_plainly(data[str(at)], mark) for at in numeric).select(grid.cells)
-    names = _names(grid)
-    commas = [names[at] for at in numeric if mark == "comma"]
-    renaming = dict(zip(grid.cells, names, strict=True))
-    return Table(plain.rename(renaming), notes, grid, cells.rename(renaming), commas, suffix_of(path))
+    data = data.with_columns(_plainly(data[str(at)], mark) for at in numeric)
+
+    names = dict(zip(grid.cells, _distinct_names(grid), strict=True))
+    margins = [
+        cell for cell, name in zip(grid.cells, grid.names, strict=True) if not (name or data[cell].count())
+    ]
+    frame = data.select(
+        pl.col(cell).alias(name) for cell, name in names.items() if cell not in margins or not grid.header
+    )
+    commas = [names[str(at)] for at in numeric if mark == "comma"]
+    return Table(frame, notes, grid, cells.rename(names), commas, suffix_of(path))
 
 
 def check_output(path: Path, table: Table) -> None:
     """Fail now, and not after the imputation, if the table could not be written to `path`."""
-    if _separator(path, table) is None and suffix_of(path) not in FORMATS:
-        raise Invalid(f"The name {path.name!r} must end in one of {', '.join(FORMATS)}.")
+    if _separator(path, table) is None:
+        format_of(path)
     if not path.parent.is_dir():
         raise Invalid(f"The folder {path.parent} does not exist.")
 
 
 def write_table(path: Path, table: Table, filled: pl.DataFrame) -> None:
     """Write `table` with its blanks taken from `filled`, a frame like `table.frame`."""
-    check_output(path, table)
     grid, separator = table._grid, _separator(path, table)
-    fills = filled.select(pl.when(column.is_null()).then(pl.col(column.name)) for column in table.frame)
-    fills = fills.cast(pl.String)
+    known = table._cells.head(len(filled)).select(pl.col(filled.columns).replace(BLANKS, None))
+    fills = filled.select(
+        pl.when(cells.is_null()).then(pl.col(cells.name).cast(pl.String)) for cells in known
+    )
     if separator is None:
-        write(path, [pl.DataFrame([_typed(known.fill_null(fills[known.name])) for known in table.frame])])
+        # Each cell comes from the first of these that has it. Only typed input keeps its own spellings.
+        layers = (known, fills, table._cells) if grid.keyed else (table.frame, known, fills)
+        merged = pl.select(pl.coalesce(layer[name] for layer in layers) for name in filled.columns)
+        write(path, [pl.DataFrame([_typed(column, grid.types.get(column.name)) for column in merged])])
         return
     fills = fills.with_columns(pl.col(table._decimal_commas).str.replace(".", ",", literal=True))
-    cells = pl.DataFrame(
-        fills[known.name].extend_constant(None, len(known) - fills.height).fill_null(known)
-        for known in table._cells
+    padding = len(table._cells) - len(fills)
+    cells = table._cells.with_columns(
+        fill.extend_constant(None, padding).fill_null(table._cells[fill.name]) for fill in fills
     )
-    heading = [*grid.above, grid.names] if grid.header or grid.keyed else []
-    parts = [pl.DataFrame([row], orient="row") for row in heading if not re.match("sep=", row[0])] + [cells]
+    heading = [row for row in grid.above if not row[0].startswith("sep=")]
+    heading += [grid.names] if grid.header or grid.keyed else []
     with replacing(path) as file:
-        for part in parts:
+        for part in [*(pl.DataFrame([row], orient="row") for row in heading), cells]:
             # What was text in another format must stay text; delimited cells go back as they came.
             safe = part if grid.separator else part.select(escape(pl.all()).name.keep())
             write_delimited(file, safe, separator)
@@ -108,34 +128,37 @@ def _non_numbers(cells: pl.Series) -> pl.Series:
     return cells.is_not_null() & ~parse_numbers(cells, "point").is_finite().fill_null(False)
 
 
-def _stray_text(grid: Grid, data: pl.DataFrame, at: int) -> list[str]:
-    cells = data[str(at)]
-    stray = _non_numbers(cells).arg_true()
-    if not 0 < 10 * len(stray) < cells.count():
-        return []
-    place = f"{grid.unit} {data['line'][stray[0]]}"
-    return [
-        f"Column {grid.label(at)} is taken as text, since {cells[stray[0]]!r} on {place} is not a number."
-    ]
-
-
 def _plainly(cells: pl.Series, mark: str) -> pl.Series:
     """Numbers with a decimal point and no thousands marks. Those already so spelled are left alone."""
-    numbers = parse_numbers(cells, mark)
-    spelled = numbers.cast(pl.String).str.strip_suffix(".0")
-    return cells.zip_with(cells.cast(pl.Float64, strict=False).eq_missing(numbers), spelled)
+    numbers = parse_numbers(cells, mark).set(_non_numbers(cells), None)
+    spelled = numbers.cast(pl.String).str.strip_suffix(".0").alias(cells.name)
+    return cells.zip_with((cells.cast(pl.Float64, strict=False) == numbers).fill_null(False), spelled)
 
 
-def _typed(cells: pl.Series) -> pl.Series:
-    """A column as numbers or booleans, if it loses nothing by that: 007 stays text."""
-    if cells.is_in(["true", "false"]).all() and cells.count():
-        return cells == "true"
-    if cells.str.contains(r"^\+|^-?0[0-9]|^-?[0-9]{16}").any() or _non_numbers(cells).any():
+def _typed(cells: pl.Series, own: pl.DataType | None) -> pl.Series:
+    """A column in the type that it came in, or else in the narrowest that loses nothing: 007 stays text."""
+    if isinstance(own, pl.Datetime):
+        return (
+            cells.str.to_datetime(time_unit=own.time_unit, time_zone=own.time_zone)
+            if cells.count()
+            else cells
+        )
+    if own == pl.Date:
+        return cells.str.to_date("%Y-%m-%d")
+    if own is not None and own != pl.Boolean and not own.is_nested():
+        with suppress(pl.exceptions.InvalidOperationError):  # integers that were filled with fractions
+            return cells.cast(own)
+    if cells.str.contains(r"^\+|^-?0[0-9]|^-?[0-9]{19}").any():
         return cells
-    return cells.cast(pl.Int64 if cells.str.contains("^-?[0-9]+$").all() else pl.Float64, strict=False)
+    if cells.count() and cells.is_in(["true", "false"]).all():
+        return cells == "true"
+    for dtype in (pl.Int64, pl.Float64):
+        if (numbers := cells.cast(dtype, strict=False)).count() == cells.count():
+            return numbers
+    return cells
 
 
-def _names(grid: Grid) -> list[str]:
+def _distinct_names(grid: Grid) -> list[str]:
     names: list[str] = []
     for at, name in enumerate(grid.names):
         name = name or f"column_{at + 1}"

@@ -49,7 +49,10 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some programs record a size that would cut the table short
     try:
         for line, row in enumerate(sheet.iter_rows(), 1):
-            if any(cells := [_text(cell) for cell in row]):
+            cells = [_text(cell) for cell in row]
+            while cells and not cells[-1]:  # formatted, but empty
+                cells.pop()
+            if cells:
                 yield line, cells
     except _DAMAGE as error:
         raise Invalid(f"The workbook is damaged: {error}.") from None

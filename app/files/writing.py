@@ -26,15 +26,21 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def format_of(path: Path) -> str:
+    if (suffix := suffix_of(path)) not in FORMATS:
+        raise Invalid(f"The name {path.name!r} must end in one of {', '.join(FORMATS)}.")
+    if suffix == ".parquet" and path.suffix.lower() == ".gz":
+        raise Invalid("Parquet is already compressed: leave out the .gz.")
+    return suffix
+
+
 def write(path: Path, frames: Iterable[pl.DataFrame], *, embedded_json: Iterable[str] = ()) -> int:
     """Write frames of one schema, and count their rows. To get a header with no rows, give an empty frame.
 
     `embedded_json` names columns of JSON text, which JSON formats hold as values and not as strings.
     The path is checked before the first frame is asked for.
     """
-    suffix, rows = suffix_of(path), 0
-    if suffix not in FORMATS:
-        raise Invalid(f"The name {path.name!r} must end in one of {', '.join(FORMATS)}.")
+    suffix, rows = format_of(path), 0
 
     def counted() -> Iterator[pl.DataFrame]:
         nonlocal rows
@@ -130,7 +136,4 @@ def _write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
     # Polars pulls frames from its own threads, where the caller's cursors and errors do not belong.
     first = next(frames, pl.DataFrame())
     spool = Spool(chain([first], frames))
-    sink = file if not isinstance(file, gzip.GzipFile) else None
-    if sink is None:
-        raise Invalid("Parquet is already compressed: leave out the .gz.")
-    register_io_source(lambda *_: iter(spool), schema=first.schema).sink_parquet(sink)
+    register_io_source(lambda *_: iter(spool), schema=first.schema).sink_parquet(file)

@@ -80,7 +80,9 @@ def one_row_per_key(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
         rises = (pl.col(name) > previous[name]) | ((pl.col(name) == previous[name]) & rises)
     if frame.select(rises.all()).item():
         return frame
-    frame = frame.sort(key, maintain_order=True)
+    # Ids repeat, so sorting their ranks takes half the time of sorting their text.
+    ranks = [pl.col(name).cast(pl.Enum(frame[name].unique().sort())).to_physical() for name in key]
+    frame = frame.sort(ranks, maintain_order=True)
     if frame.select(rises.all()).item():
         return frame
     if table is feedback:
@@ -101,16 +103,19 @@ def _prepare(db: Database, table: Table, frame: pl.DataFrame) -> Write:
     if postgresql and len(frame) > _STATEMENT_ROWS:
         return partial(_copy, table, frame, frame.write_csv(include_header=False, quote_style="non_numeric"))
 
+    marks = dict.fromkeys(frame.columns, "%s" if postgresql else "?")
+    if len(frame) > _STATEMENT_ROWS and "kind" in frame and (frame["kind"] == "like").all():
+        marks["kind"] = "'like'"  # binding it to every row would take a fifth of the time
+        frame = frame.drop("kind")
     values: list[Any] = [None] * (frame.width * len(frame))
     for at, column in enumerate(frame):
         values[at :: frame.width] = column.to_list()
     step = frame.width * _STATEMENT_ROWS
     groups = [tuple(values[at : at + step]) for at in range(0, len(values), step)]
-    row = f"({', '.join(['%s' if postgresql else '?'] * frame.width)})"
 
     def insert(connection: Connection, groups: list[tuple[Any, ...]]) -> int:
-        rows = ", ".join([row] * (len(groups[0]) // frame.width))
-        return connection.exec_driver_sql(_upsert(table, frame.columns, f"VALUES {rows}"), groups).rowcount
+        rows = ", ".join([f"({', '.join(marks.values())})"] * (len(groups[0]) // frame.width))
+        return connection.exec_driver_sql(_upsert(table, list(marks), f"VALUES {rows}"), groups).rowcount
 
     return lambda connection: sum(insert(connection, alike) for alike in (groups[:-1], groups[-1:]) if alike)
 

@@ -1,0 +1,375 @@
+"""Files as people save them give the clean file's rows, or a message that names the cause."""
+
+import codecs
+import gzip
+import json
+import zipfile
+from datetime import UTC, datetime
+
+import openpyxl
+import polars as pl
+import pytest
+
+from app import limits
+from app.errors import Invalid, TooLarge
+from app.files.options import ReadOptions
+from app.files.records import read_records
+
+IDS = ["007", "7", "1e5", "NA", "null", "Ab", "aB", "größe-42", "a b", "box/12"]
+CLEAN = "user_id,item_id,rating\n007,Café,4.5\n7,12,0\nAb,12,3\n"
+ROWS = [("007", "Café", 4.5), ("7", "12", 0.0), ("Ab", "12", 3.0)]
+OBJECTS = [dict(zip(("user_id", "item_id", "rating"), row, strict=True)) for row in ROWS]
+RATED = ("user_id", "item_id", "rating")
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Read text, bytes or a path. The file's name says nothing of its format."""
+
+    def load(content, entity="feedback", skip_bad=False, **options):
+        path = tmp_path / "upload"
+        if not isinstance(content, str | bytes):
+            content = content.read_bytes()
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_records(path, entity, ReadOptions(**options), skip_bad=skip_bad)
+
+    return load
+
+
+def rows(records, *columns):
+    return pl.concat(records.batches).select(columns).rows()
+
+
+def column(records, name):
+    return pl.concat(records.batches)[name].to_list()
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, table in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in table:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "double colons": CLEAN.replace(",", "::"),
+    "aligned with spaces": CLEAN.replace(",", "   ").replace("\n", " \n"),
+    "spaces around values": CLEAN.replace(",", " , "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("4.5", '"4,5"'),
+    "all quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN[:-1],
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "title": "Ratings, March 2024\nExported by,Ann\n\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "totals": CLEAN + "Total,,7.5\n",
+    "joined files": CLEAN.replace("Ab,", "user_id,item_id,rating\nAb,"),
+    "other headers": CLEAN.replace("user_id,item_id,rating", "Customer ID,SKU,Stars (1-5)"),
+    "movielens headers": CLEAN.replace("user_id,item_id", "userId,movieId"),
+    "utf-8 with a mark": codecs.BOM_UTF8 + CLEAN.encode(),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 big-endian": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+    "windows": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode("cp1252"), mtime=0),
+    "json lines": "\n".join(map(json.dumps, OBJECTS)),
+    "json array": json.dumps(OBJECTS, indent=2),
+    "request body": json.dumps({"feedback": OBJECTS}),
+    "json numbers as ids": json.dumps(OBJECTS).replace('"12"', "12.0").replace('"7"', "7"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_forms_of_one_file_give_the_same_rows(load, form):
+    assert rows(load(SAME[form]), *RATED) == ROWS
+
+
+@pytest.mark.parametrize("form", ["csv", "ndjson", "json", "parquet", "xlsx"])
+def test_ids_stay_distinct_text(load, tmp_path, form):
+    frame, path = pl.DataFrame({"user_id": IDS, "item_id": IDS[::-1]}), tmp_path / "ids"
+    if form == "xlsx":
+        workbook(path, data=[frame.columns, *frame.rows()])
+    else:
+        getattr(frame, f"write_{form}")(path)
+    assert rows(load(path, "pairs"), "user_id", "item_id") == frame.rows()
+    assert column(load(path, "items"), "item_id") == IDS[::-1]
+
+
+def test_typed_parquet(load, tmp_path):
+    when = datetime(2024, 3, 15, 10, 30, tzinfo=UTC)
+    frame = pl.DataFrame({"user": [1], "item": [12.0], "time": [when], "tags": [["a|b", "c"]]})
+    frame.with_columns(pl.col("time").dt.convert_time_zone("Asia/Tokyo")).write_parquet(tmp_path / "f")
+    assert rows(load(tmp_path / "f"), "user_id", "item_id", "timestamp") == [
+        ("1", "12", when.timestamp() * 1e6)
+    ]
+    assert column(load(tmp_path / "f", "items"), "tags") == [["a|b", "c"]]
+
+
+def test_workbook_with_notes_a_margin_and_typed_cells(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("data")
+    for row in ([], [None, "User", "Item", "Date"], [None, 7, 12.0, datetime(1970, 1, 2)]):
+        sheet.append(row)
+    sheet["B3"].number_format = "000"
+    book.save(tmp_path / "book")
+    assert rows(load(tmp_path / "book"), "user_id", "item_id", "timestamp") == [("007", "12", 86_400 * 10**6)]
+    with pytest.raises(Invalid, match=r"no sheet 'other'.*data"):
+        load(tmp_path / "book", sheet="other")
+
+
+def test_spreadsheet_error_is_not_a_missing_rating(load, tmp_path):
+    with pytest.raises(Invalid, match="row 2, column rating: '#DIV/0!' is not a number"):
+        load(workbook(tmp_path / "book", data=[RATED, ("u", "i", "#DIV/0!")]))
+
+
+def test_accent_far_into_a_windows_file(load):
+    text = (
+        "id,title\n" + "".join(f"{n},Plain title number {n}\n" for n in range(20_000)) + "x,Les Misérables\n"
+    )
+    assert column(load(text.encode("cp1252"), "items"), "title")[-1] == "Les Misérables"
+
+
+def test_encoding_can_be_named(load):
+    assert column(load("id,name\n1,Łódź\n".encode("cp1250"), "items", encoding="cp1250"), "title") == ["Łódź"]
+
+
+def test_quotes(load):
+    text = (
+        'id,title,plot\n1,12" vinyl,a\n2,"Great Performances" Cats,"b, c"\n3,"Unclosed,d\n'
+        '4,"Two\r\nlines","say ""hi"""\n5, " padded " ,e\n6,bare ,"f,"\n'
+    )
+    assert rows(load(text, "items"), "title", "description") == [
+        ('12" vinyl', "a"),
+        ('"Great Performances" Cats', "b, c"),
+        ('"Unclosed', "d"),
+        ("Two\r\nlines", 'say "hi"'),
+        (" padded ", "e"),
+        ("bare", "f,"),
+    ]
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_records_that_cross_blocks(load, form):
+    plot = "word, word\n" * 700
+    items = pl.DataFrame({"id": [f"i{n}" for n in range(700)] + [None], "plot": plot})
+    records = load(getattr(items, f"write_{form}")(), "items", skip_bad=True)
+    assert rows(records, "item_id", "description") == items.head(700).rows()
+    assert records.report.problems[0].line == (2 + 700 * 701 if form == "csv" else 701)
+
+
+def test_key_that_first_appears_late(load):
+    text = '{"user": 1, "item": 2}\n' * 20_000 + '{"item": 3, "rating": 5, "user": 1}\n'
+    assert rows(load(text), *RATED)[-2:] == [("1", "2", None), ("1", "3", 5)]
+
+
+@pytest.mark.parametrize("header", ["", "user_id\tx\titem_id\trating\n", "Kunde\tOrt\tArtikel\tNote\n"])
+def test_columns_by_position_drop_any_header(load, header):
+    records = load(header + "1\ta\t10\t5\n2\tb\t11\t3\n", columns="user_id,_,item_id,rating")
+    assert rows(records, *RATED) == [("1", "10", 5), ("2", "11", 3)]
+    assert [column.field for column in records.report.columns] == ["user_id", None, "item_id", "rating"]
+
+
+@pytest.mark.parametrize("first", ["u1,i1", "alice,i1", "NA,7", "ann,dune"])
+def test_first_row_of_data_is_kept(load, first):
+    rest = "bob,emma\ncy,ulysses\n" if first == "ann,dune" else "u2,i2\nu3,i3\n"
+    assert load(f"{first}\n{rest}", columns="user_id,item_id").report.read == 3
+
+
+def test_rare_first_value_is_not_a_header(load):
+    assert load("u0,i0,buy\n" + "u1,i1,view\n" * 30, columns="user_id,item_id,kind").report.read == 31
+
+
+def test_header_can_be_declared(load):
+    assert load("wer,was\nbob,emma\n", columns="user_id,item_id", header=True).report.read == 1
+    assert load("user,item\nbob,emma\n", columns="user_id,item_id", header=False).report.read == 2
+
+
+def test_movielens_layout_and_a_film_called_like_a_header(load):
+    text = '1::Book::Drama|War\n2::"Heat", The Movie (1995)::Action\n3::Item::Comedy\n'
+    assert rows(load(text, "items", columns="item_id,title,tags"), "title", "tags") == [
+        ("Book", ["Drama", "War"]),
+        ('"Heat", The Movie (1995)', ["Action"]),
+        ("Item", ["Comedy"]),
+    ]
+
+
+def test_account_of_the_columns(load):
+    account = load("Name,Year,SKU,Genres\nDune,1965,12.0,a\n", "items").report.describe()
+    for part in ("Name   -> title", "SKU    -> item_id", "Genres -> tags", "ignored: Year", "such as '12.0'"):
+        assert part in account
+
+
+def timestamps(load, cells, **options):
+    text = "user\titem\ttime\n" + "".join(f"u\ti\t{cell}\n" for cell in cells)
+    return [micros and micros / 1e6 for micros in column(load(text, **options), "timestamp")]
+
+
+def utc(*parts):
+    return datetime(*parts, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("1710513000", "1710513000000", "1710513000000000", "1710513000000000000", "1710513000.0"),
+        *(
+            "2024-03-15T14:30:00",
+            "2024-03-15 14:30:00Z",
+            "2024-03-15T16:30:00.000+02:00",
+            "2024-03-15 09:30-05",
+        ),
+        *(
+            "2024-03-15 14:30:00 UTC",
+            "2024/03/15 14:30",
+            "15.03.2024 14:30",
+            "3/15/24 2:30 PM",
+            "20240315143000",
+        ),
+        *(
+            "15-Mar-2024 14:30:00",
+            "March 15th, 2024 at 2:30pm",
+            "Fri, 15 Mar 2024 20:00:00 +0530",
+            "45366.6041667",
+        ),
+    ],
+)
+def test_spellings_of_a_time(load, cell):
+    assert timestamps(load, [cell, "", "NULL"]) == [utc(2024, 3, 15, 14, 30), None, None]
+
+
+def test_a_counter_is_not_taken_for_spreadsheet_days(load):
+    assert timestamps(load, ["5", "45366"]) == [5, 45366]
+
+
+def test_day_and_month_are_settled_by_the_whole_column(load):
+    unclear = ["01/02/2024"] * 150_000  # more than one block
+    assert timestamps(load, [*unclear, "13/02/2024"])[0] == utc(2024, 2, 1)
+    assert timestamps(load, ["01/02/2024", "02/13/2024"])[0] == utc(2024, 1, 2)
+    assert timestamps(load, ["01/02/2024"], dates="day-first") == [utc(2024, 2, 1)]
+    assert timestamps(load, ["02/02/2024 12:05 am"]) == [utc(2024, 2, 2, 0, 5)]
+    for cells in (["03/03/2024", "01/02/2024"], ["13/01/2024", "01/02/2024", "01/13/2024"]):
+        with pytest.raises(Invalid, match=r"Line 3, column time: '01/02/2024'.*--dates day-first"):
+            timestamps(load, cells, skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "expected"),
+    [
+        (";", ["1.234", "2,5"], [1234, 2.5]),
+        ("\t", ["1.234", "15.000,5"], [1234, 15000.5]),
+        (";", ["1.234", "0.125"], [1.234, 0.125]),
+        ("\t", ["1.234", "7"], [1.234, 7]),
+        ("\t", ["1,234", "1,234,567"], [1234, 1234567]),
+        (";", ["1\xa0234,5", "1,5E+2"], [1234.5, 150]),
+        (";", ["1.234", "7"], None),
+        ("\t", ["1,234", "7"], None),
+    ],
+)
+def test_decimal_marks(load, separator, cells, expected):
+    text = "\n".join(separator.join(("user", "item", cell)) for cell in ["plays", *cells])
+    if expected is None:
+        with pytest.raises(Invalid, match=r"Line 2, column plays.*--decimal point or --decimal comma"):
+            load(text)
+        assert {column(load(text, decimal=mark), "weight")[0] for mark in ("point", "comma")} == {1.234, 1234}
+    else:
+        assert column(load(text), "weight") == expected
+
+
+def test_item_fields(load):
+    text = 'id;tags;hidden;attributes\na;x | y||x;Yes;{"price": 9.5}\nb;["p|q", 3];0;\nc;[draft];;\n'
+    text += """d;["Children's", 'War'];;"""
+    assert rows(load(text, "items"), "tags", "hidden", "attributes") == [
+        (["x", "y"], True, '{"price":9.5}'),
+        (["p|q", "3"], False, None),
+        (["[draft]"], None, None),
+        (["Children's", "War"], None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("\n,,\n", "empty"),
+        ("[]", "no rows"),
+        ("user_id,item_id\n", "no rows"),
+        ("1,2,5\n3,4,5\n", "Line 1 is not a header.*--columns"),
+        ("who,item_id\nann,2\nbo,3\n", "user_id.*--columns"),
+        ("user,item,Item\n1,2,3\n", "Two columns"),
+        (CLEAN + "u,i,NaN\n", "line 5, column rating: 'NaN' is not a number"),
+        (CLEAN + "u,i,-Infinity\n", "line 5, column rating: '-Infinity' is beyond"),
+        (CLEAN + "u,i,4,5\n", "line 5: has more than 3 columns"),
+        (CLEAN + "u,i\n", "line 5: has 2 of the 3 columns"),
+        (CLEAN + ",i,1\n", "line 5, column user_id: is empty"),
+        (CLEAN + "u,i\0,1\n", "line 5, column item_id: .* NUL"),
+        (CLEAN + f"{'u' * 257},i,1\n", "line 5, column user_id: .* longer than 256"),
+        ("user,item,date\nu,i,2024-02-30\n", "line 2, column date: '2024-02-30' is not a date"),
+        ("user,item,date\nu,i,1e300\n", "line 2, column date"),
+        ('{"user": "u", "item": "i"}\n{"user": \n', "line 2: is not JSON"),
+        ('{"user": "u", "item": "i"}\n{"user": "\\ud800", "item": "i"}\n', "line 2: .*surrogate"),
+        ('{"user": "u", "item": "i"}\n{"user": ["u"], "item": "i"}\n', "line 2, column user: .*not text"),
+        ('[{"user": "u", "item": "i", "rating": NaN}]', "record 1, column rating"),
+        ('[{"user": "u", "item": "i"},\n{"user": "v", "it', "Record 2, on line 2, is not JSON"),
+        ('[{"user": "u", "item": "i"}]\n[{"user": "v", "item": "i"}]', "goes on"),
+        ((CLEAN + "u,é,1\n" * 30_000).encode() + b"u,\xe9,1\n", "Line 30005 .*--encoding"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (b"PAR1\x15 and nothing more", "Parquet"),
+        (b"PK\x03\x04 and nothing more", "xlsx"),
+        (bytes(range(255, 0, -1)) * 9, "Line 1"),
+    ],
+    ids=lambda value: ascii(value)[-30:],
+)
+def test_bad_feedback_names_the_cause(load, content, message):
+    with pytest.raises(Invalid, match=message):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("hidden", "maybe"),
+        ("title", "x" * (limits.TITLE_LENGTH + 1)),
+        ("tags", [str(n) for n in range(limits.TAGS + 1)]),
+        ("tags", ["a\0"]),
+        ("tags", [{"name": "a"}]),
+        ("attributes", [1]),
+        ("attributes", {"a": float("nan")}),
+        ("attributes", {"a": "\0"}),
+        ("attributes", {"a": json.loads("[" * 20 + "]" * 20)}),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_bad_items_name_the_field(load, field, value):
+    with pytest.raises(Invalid, match=f"line 1, column {field}"):
+        load(json.dumps({"item_id": "a", field: value}), "items")
+
+
+def test_skipping_every_row_is_a_failure(load):
+    with pytest.raises(Invalid, match="line 2, column rating"):
+        load("user,item,rating\nu,i,good\n", skip_bad=True)
+
+
+def test_size_limit_holds_packed_or_not(load, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 50_000)
+    text = CLEAN + "u,i,1\n" * 10_000
+    with zipfile.ZipFile(tmp_path / "zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", text)
+    pl.DataFrame({"user": ["a long id" * 9] * 1000, "item": "i"}).write_parquet(tmp_path / "parquet")
+    for content in (text, gzip.compress(text.encode()), tmp_path / "zip", tmp_path / "parquet"):
+        with pytest.raises(TooLarge):
+            load(content)
+
+
+def test_gzip_bomb_is_refused_long_before_its_end(load):
+    member = gzip.compress(b"u,i\n" * 2**22)
+    with pytest.raises(TooLarge):
+        load(member * 8 + b"?" * 400 * len(member))  # reading this far would be Invalid

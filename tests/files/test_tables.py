@@ -1,0 +1,96 @@
+import json
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+
+from app.errors import Invalid
+from app.files.tables import check_output, read_table, write_table
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    def table_of(text, name="in.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return read_table(tmp_path / name)
+
+    return table_of
+
+
+def refill(table, path, value="2.5"):
+    write_table(path, table, table.frame.fill_null(value))
+    return path.read_bytes().decode()
+
+
+def test_blanks_without_a_header(table_of, tmp_path):
+    table = table_of("2 38.50 ? 00000\n1 NA 66 02208 \n1 37 40 00000\n", "horses.data")
+    assert table.frame.rows()[:2] == [("2", "38.50", None, "00000"), ("1", None, "66", "02208")]
+    assert refill(table, tmp_path / "out.data") == "2 38.50 2.5 00000\n1 2.5 66 02208\n1 37 40 00000\n"
+    assert refill(table, tmp_path / "out.csv").startswith("2,38.50,2.5,00000\n")
+
+
+@pytest.mark.parametrize("header", ["c0,c1,c2", "0,1,2", "2019,2020,2021", "a,a,", ",b,c"])
+def test_header_is_found_and_comes_back(table_of, tmp_path, header):
+    table = table_of(f"{header}\n5,,1\n,,\n7,0.10,3\n")
+    assert table.frame.shape == (3, 3)
+    assert refill(table, tmp_path / "out.csv") == f"{header}\n5,2.5,1\n2.5,2.5,2.5\n7,0.10,3\n"
+
+
+def test_header_over_text_alone(table_of):
+    body = "red,small\nblue,large\n" * 10
+    assert table_of("colour,size\n" + body).frame.columns == ["colour", "size"]
+    assert table_of(body).frame.height == 20
+
+
+def test_spreadsheet_export_keeps_everything_but_its_blanks(table_of, tmp_path):
+    text = 'Sales\nname;price;note;\nAnn;1.200,50;=A1;\nBo;?;"a;b";\nCy;3;-;\nTotal;1.203,5;;\n;;;\n'
+    table = table_of(text)
+    assert table.frame.rows() == [("Ann", "1200.5", "=A1"), ("Bo", None, "a;b"), ("Cy", "3", "-")]
+    assert refill(table, tmp_path / "out.csv") == text.replace("?", "2,5")
+
+
+def test_stray_text_leaves_a_column_numeric_and_is_kept(table_of, tmp_path):
+    text = "a,b\n" + "1,2\n" * 20 + "#DIV/0!,\n"
+    table = table_of(text)
+    assert table.frame["a"][-1] is None
+    assert "'#DIV/0!' on line 22" in table.notes[0]
+    assert refill(table, tmp_path / "out.csv").endswith("\n#DIV/0!,2.5\n")
+
+
+def test_cells_that_were_not_filled_come_back(table_of, tmp_path):
+    table = table_of(text := "a,b\n1,NA\n2,?\n")
+    write_table(tmp_path / "out.csv", table, table.frame)
+    assert (tmp_path / "out.csv").read_text() == text
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    frame = pl.DataFrame(
+        {
+            "id": ["1", "2"],
+            "size": pl.Series([0.1, None], dtype=pl.Float32),
+            "count": pl.Series([None, 3], dtype=pl.Int16),
+            "sold": [True, False],
+            "day": date(2024, 3, 15),
+            "at": datetime(2024, 3, 15, 1, 2, 3, 4, UTC),
+        }
+    )
+    frame.write_parquet(tmp_path / "in")
+    table = read_table(tmp_path / "in")
+    write_table(tmp_path / "out.parquet", table, table.frame.fill_null("2"))
+    out = pl.read_parquet(tmp_path / "out.parquet")
+    assert out.schema == frame.schema
+    assert out.equals(frame.fill_null(2))
+
+
+def test_other_formats(table_of, tmp_path):
+    table = table_of('{"id": "12", "x": 1, "note": "=A1"}\n{"id": "13", "x": null, "note": "b"}\n')
+    assert json.loads(refill(table, tmp_path / "out.json"))[1] == {"id": "13", "x": 2.5, "note": "b"}
+    assert refill(table, tmp_path / "out.csv") == "id,x,note\n12,1,'=A1\n13,2.5,b\n"
+    assert refill(table_of("id,x\n007,\n8,1\n"), tmp_path / "out.jsonl").startswith('{"id":"007","x":2.5}')
+    with pytest.raises(Invalid, match="must end in"):
+        check_output(tmp_path / "out.xlsx", table)
+
+
+def test_ragged_row_is_refused(table_of):
+    with pytest.raises(Invalid, match="Line 3 has more than 2 columns"):
+        table_of("a,b\n1,2\n1,2,3\n4,5\n")

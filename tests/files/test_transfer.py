@@ -1,0 +1,168 @@
+"""Files into the store and out again, on both databases."""
+
+from pathlib import Path
+
+import numpy as np
+import orjson
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import settings as examples
+from hypothesis import strategies as st
+from sqlalchemy import delete, select
+from typer.testing import CliRunner
+
+from app import transfer
+from app.cli.main import cli
+from app.errors import Invalid
+from app.files import spool
+from app.files.options import ImportOptions
+from app.store import changes, tables
+from app.store.upserts import FEEDBACK_SCHEMA, ITEM_SCHEMA, upsert_feedback, upsert_items
+from app.transfer import export_file, import_file
+
+AWKWARD = st.text("'\"=+-@|,;[]{}\\.# \t\r\n\xa0\x1f\ufeff0é1eNA", min_size=1, max_size=6)
+TEXT = AWKWARD | st.sampled_from(["007", "NA", "null", "\\.", "\\N", "Total", "item_id", "12.0", "-5", "%s"])
+NUMBER = st.none() | st.floats(0, 1e12) | st.sampled_from([1.234, 4.5])
+TIME = st.none() | st.integers(-(10**15), 10**17)
+ATTRIBUTES = st.dictionaries(TEXT, TEXT | NUMBER, max_size=2).map(lambda value: orjson.dumps(value).decode())
+TAGS = st.lists(TEXT, min_size=1, max_size=3, unique=True)
+ITEM = st.tuples(TEXT, *(st.none() | field for field in (TEXT, TEXT, TAGS, st.booleans(), ATTRIBUTES)))
+FEEDBACK = st.tuples(TEXT, TEXT, st.sampled_from(["like", "view"]), NUMBER, NUMBER, TIME)
+
+
+def stored(db, table):
+    with db.read() as connection:
+        return [tuple(row) for row in connection.execute(select(table).order_by(*table.primary_key))]
+
+
+def position(db):
+    with db.read() as connection:
+        return changes.read_head(connection)
+
+
+def clear(db):
+    with db.write() as connection:
+        connection.execute(delete(tables.items))
+        connection.execute(delete(tables.feedback))
+
+
+def one_by_one(rows):
+    """The plain rule: a row that is not older than the stored one replaces the fields that it gives."""
+    store = {}
+    for *key, rating, weight, time in rows:
+        old = store.get(tuple(key), (None, None, None))
+        if time is None or old[2] is None or time >= old[2]:
+            store[tuple(key)] = [
+                o if n is None else n for n, o in zip((rating, weight, time), old, strict=True)
+            ]
+    return [(*key, *store[key]) for key in sorted(store)]
+
+
+def random_feedback(seed, count, users):
+    rng = np.random.default_rng(seed)
+    columns = [
+        rng.integers(users, size=count),
+        rng.integers(20, size=count),
+        rng.choice(["like", "view"], count),
+    ]
+    columns += [pl.Series(rng.integers(-2, 5, count)).replace([-2, -1], None) for _ in range(3)]
+    return pl.DataFrame(dict(zip(FEEDBACK_SCHEMA, columns, strict=True))).cast(FEEDBACK_SCHEMA)
+
+
+@examples(max_examples=12)
+@given(items=st.lists(ITEM, min_size=1, max_size=12), feedback=st.lists(FEEDBACK, min_size=1, max_size=12))
+def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
+    clear(db)
+    upsert_items(db, pl.DataFrame(items, ITEM_SCHEMA, orient="row"))
+    upsert_feedback(db, pl.DataFrame(feedback, FEEDBACK_SCHEMA, orient="row"))
+    before = stored(db, tables.items), stored(db, tables.feedback)
+    for suffix in ("csv", "jsonl", "parquet"):
+        paths = {entity: tmp_path / f"{entity}.{suffix}" for entity in ("items", "feedback")}
+        for entity, path in paths.items():
+            export_file(db, entity, path)
+        clear(db)
+        for entity, path in paths.items():
+            import_file(db, entity, path)
+        assert (stored(db, tables.items), stored(db, tables.feedback)) == before, suffix
+
+
+@pytest.mark.parametrize("count", [1, 40, 700])  # one statement, several, and COPY
+def test_upsert_follows_the_plain_rule(db, count):
+    first = random_feedback(0, count, users=8)
+    second = random_feedback(1, count, users=12).unique(["user_id", "item_id", "kind"], maintain_order=True)
+    assert upsert_feedback(db, first) == len(before := one_by_one(first.rows()))
+    changed = upsert_feedback(db, second)
+    assert stored(db, tables.feedback) == (after := one_by_one(first.rows() + second.rows()))
+    assert changed == len(set(after) - set(before))
+    assert {row[0] for row in stored(db, tables.items)} == {row[1] for row in after}
+
+
+@pytest.mark.parametrize("count", [2, 300])
+def test_item_upsert_keeps_what_is_omitted(db, count):
+    ids = ["\\.", *map(str, range(count - 1))]
+
+    def upsert(*rows):
+        frame = pl.DataFrame([(id_, *row) for id_ in ids for row in rows], ITEM_SCHEMA, orient="row")
+        return upsert_items(db, frame)
+
+    assert upsert(("old", "plot", ["a"], True, None), ("new", None, None, None, None)) == count
+    assert upsert((None, "", [], False, None)) == count
+    assert upsert(("new", None, None, False, None)) == 0
+    assert stored(db, tables.items) == [(id_, "new", "", "[]", False, None) for id_ in sorted(ids)]
+
+
+def test_large_file_in_many_batches_and_again(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "_RANGE_BYTES", 20_000)
+    monkeypatch.setattr(transfer, "_BATCH_ROWS", 200)
+    frame = random_feedback(2, 3_000, users=40)
+    frame.write_csv(path := tmp_path / "feedback.csv")
+    expected = one_by_one(frame.with_columns(pl.col("timestamp") * 10**6).rows())
+    fractions = []
+    report = import_file(db, "feedback", path, progress=lambda stage, fraction: fractions.append(fraction))
+    assert (report.read, report.changed) == (3_000, len(expected))
+    assert stored(db, tables.feedback) == expected
+    assert len(fractions) > 8
+    assert fractions == sorted(fractions)
+
+    before = position(db)
+    assert import_file(db, "feedback", path).changed == 0
+    assert position(db) == before
+
+
+def test_bad_rows_store_nothing_unless_skipped(db, tmp_path):
+    path, rejects = tmp_path / "in.csv", tmp_path / "rejects.csv"
+    path.write_text("Customer,SKU,Stars,Shop\na,1,5,x\n'=b,2,five,y\n")
+    with pytest.raises(Invalid, match="line 3, column Stars: 'five' is not a number"):
+        import_file(db, "feedback", path)
+    dry = import_file(db, "feedback", path, ImportOptions(skip_bad=True, dry_run=True), rejects=rejects)
+    assert (dry.rejected, dry.changed, rejects.exists(), stored(db, tables.feedback)) == (1, None, False, [])
+
+    assert import_file(db, "feedback", path, ImportOptions(skip_bad=True), rejects=rejects).changed == 1
+    rejects.write_text(rejects.read_text().replace(",five,", ",4,"))
+    assert import_file(db, "feedback", rejects).changed == 1
+    assert [(row[0], row[3]) for row in stored(db, tables.feedback)] == [("=b", 4), ("a", 5)]
+
+
+def test_command_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LACUNA_HOME", "home")
+
+    def run(command):
+        return CliRunner().invoke(cli, command, catch_exceptions=False).output
+
+    assert "Wrote 0 rows" in run("export feedback out.csv")
+    assert Path("out.csv").read_text() == "user_id,item_id,kind,rating,weight,timestamp\n"
+    Path("u.data").write_text("1\t10\t0\t01/02/2024\n2\t10\tx\t\n")
+    output = run(
+        "import feedback u.data --columns user_id,item_id,rating,timestamp --dates day-first --skip-bad"
+    )
+    for part in (
+        "3 -> rating",
+        "u.data.rejects.csv",
+        "line 2, column 3: 'x' is not a number",
+        "changed 1 row",
+    ):
+        assert part in output
+    run("export feedback out.csv")
+    assert Path("out.csv").read_text().endswith("\n1,10,like,0.0,,2024-02-01T00:00:00Z\n")
