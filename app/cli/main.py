@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from app.cli.base import cli
 from app.errors import LacunaError
 
-for commands in ("data",):
+for commands in ("processes", "data", "training", "answers"):
     import_module(f"app.cli.{commands}")
 
 

@@ -38,10 +38,13 @@ class Artifact:
         safetensors.numpy.save_file(arrays, path, metadata)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        """Map the file read-only. The library's loader would give each process its own copy."""
+    def load(cls, path: Path, *, writable: bool = False) -> Self:
+        """Map the file; the library's loader would give each process its own copy.
+
+        A write changes a private copy of one page, never the file.
+        """
         with path.open("rb") as file:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY if writable else mmap.ACCESS_READ)
         start = 8 + int.from_bytes(data[:8], "little")
         header = json.loads(data[8:start])
         metadata = header.pop("__metadata__")

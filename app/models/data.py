@@ -1,5 +1,6 @@
 """What the models learn from, and what a feedback row means to them."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from app.models.vocabulary import Vocabulary
+from app.models.artifact import Artifact
+from app.models.vocabulary import Strings, Vocabulary
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[np.int32]
@@ -80,6 +82,18 @@ class Interactions:
     strengths: csr_array  # users × items, float32: a like above 0, a dislike below, a stored 0 is only seen
     timestamps: NDArray[np.float64] | None = None  # epoch seconds beside strengths.data; NaN where absent
 
+    def pack(self) -> Artifact:
+        texts = zip(self.catalogue.titles, self.catalogue.descriptions, self.catalogue.tags, strict=True)
+        packed = _pack(self.users, self.items, self.strengths)
+        packed.arrays |= {} if self.timestamps is None else {"timestamps": self.timestamps}
+        return packed.nest("texts", Strings.of(map(json.dumps, texts)).artifact)
+
+    @classmethod
+    def unpack(cls, packed: Artifact) -> Self:
+        users, items, matrix = _unpack(packed)
+        catalogue = Catalogue(*map(list, zip(*map(json.loads, Strings(packed.part("texts"))), strict=True)))
+        return cls(users, items, catalogue, matrix, packed.arrays.get("timestamps"))
+
 
 @dataclass(frozen=True)
 class Ratings:
@@ -89,3 +103,23 @@ class Ratings:
     items: Vocabulary
     values: csr_array  # users × items, float32: a stored 0 is a rating
     scale: Scale
+
+    def pack(self) -> Artifact:
+        packed = _pack(self.users, self.items, self.values)
+        packed.manifest["scale"] = self.scale
+        return packed
+
+    @classmethod
+    def unpack(cls, packed: Artifact) -> Self:
+        return cls(*_unpack(packed), Scale(*packed.manifest["scale"]))
+
+
+def _pack(users: Vocabulary, items: Vocabulary, matrix: csr_array) -> Artifact:
+    packed = Artifact(arrays={"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr})
+    return packed.nest("users", users.artifact).nest("items", items.artifact)
+
+
+def _unpack(packed: Artifact) -> tuple[Vocabulary, Vocabulary, csr_array]:
+    users, items = Vocabulary(packed.part("users")), Vocabulary(packed.part("items"))
+    parts = tuple(packed.arrays[name] for name in ("data", "indices", "indptr"))
+    return users, items, csr_array(parts, (len(users), len(items)), copy=True)  # SciPy sorts in place

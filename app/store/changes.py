@@ -121,6 +121,15 @@ def reaches(connection: Connection, position: Position) -> bool:
     return bool(connection.scalar(_ANCHOR, {"since": position.revision}) == position.at)
 
 
+def lists_all(connection: Connection, revision: int, within: int) -> bool:
+    """Whether the entries after `revision` name every change, and are no more than `within`."""
+    counts = select(func.count(), func.count(func.coalesce(changes.c.user_id, changes.c.item_id))).where(
+        _LATER
+    )
+    entries, named = connection.execute(counts, {"since": revision}).one()
+    return bool(entries == named <= within)
+
+
 def since(connection: Connection, revision: int) -> Delta:
     entries = connection.execute(_ENTRIES, {"since": revision}).all()
     touched = {item_id for user_id, item_id, *_ in entries if item_id and not user_id}

@@ -1,5 +1,7 @@
 """How training talks to whoever runs it."""
 
+from collections.abc import Callable
+
 from app.models.artifact import Artifact
 
 
@@ -15,3 +17,13 @@ class Monitor:
     def load(self, name: str) -> Artifact | None:
         """The checkpoint that an earlier attempt saved under this name, if any."""
         return None
+
+
+class Watched(Monitor):
+    """Passes the stage and fraction on, to a progress bar say."""
+
+    def __init__(self, progress: Callable[[str, float], object]) -> None:
+        self._progress = progress
+
+    def report(self, stage: str, fraction: float, **losses: float) -> None:
+        self._progress(stage, fraction)

@@ -1,0 +1,52 @@
+"""What routes are given."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import fastapi
+from fastapi import Depends, Request
+
+from app.errors import Invalid
+from app.serving.fields import Name
+from app.serving.live import Live
+from app.store.database import Database
+
+
+async def _live(request: Request) -> Live:
+    live: Live = request.app.state.live
+    return live
+
+
+async def _database(request: Request) -> Database:
+    return (await _live(request)).db
+
+
+async def _upload(request: Request) -> AsyncIterator[Path]:
+    """The body, streamed to a file that lasts as long as the request."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise Invalid("Send the file itself as the body, not a form: curl --data-binary @FILE.")
+    with tempfile.TemporaryDirectory(prefix="lacuna-upload-") as folder:
+        path = Path(folder, "upload")
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in request.stream():
+                await file.write(chunk)
+        if not path.stat().st_size:
+            raise Invalid("body: send the file's bytes.")
+        yield path
+
+
+LiveDep = Annotated[Live, Depends(_live)]
+Db = Annotated[Database, Depends(_database)]
+Upload = Annotated[Path, Depends(_upload)]
+PathId = Annotated[Name, fastapi.Path(description="Percent-encoded, a slash as %2F.")]
+Number = Annotated[int, fastapi.Path(ge=1, lt=2**31)]
+
+FILE_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}

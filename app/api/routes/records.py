@@ -1,0 +1,125 @@
+"""Writing, reading and erasing items, users and feedback."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from app.api import schemas
+from app.api.deps import Db, LiveDep, PathId
+from app.api.schemas import FeedbackOut, ItemOut, Written
+from app.errors import Invalid, NotFound
+from app.serving.fields import Kind, Length, Request
+from app.store import records, upserts
+
+router = APIRouter(tags=["Data"])
+
+
+class Paging(Request):
+    """In order of key. The cursor is the last key, so it never expires."""
+
+    limit: Length = 100
+    cursor: str | None = Field(None, max_length=4_000)
+
+    def after(self, parts: int) -> list[str]:
+        try:
+            key = urlsafe_b64decode(self.cursor).decode().split("\0") if self.cursor else [""] * parts
+        except ValueError:
+            key = []
+        if len(key) != parts:
+            raise Invalid("cursor: this is not a next_cursor of this list.")
+        return key
+
+    def next_cursor(self, rows: records.Rows, parts: int) -> str | None:
+        """`rows` has one more than the page if there is another page."""
+        if len(rows) <= self.limit:
+            return None
+        return urlsafe_b64encode("\0".join(rows[self.limit - 1][:parts]).encode()).decode()
+
+
+PagingDep = Annotated[Paging, Query()]
+
+
+@router.post("/items")
+def upsert_items(live: LiveDep, body: schemas.ItemsIn) -> Written:
+    """Add or update items, all or nothing."""
+    with live.writing() as db:
+        return Written(received=len(body.items), changed=upserts.upsert_items(db, body.frame()))
+
+
+@router.post("/feedback")
+def upsert_feedback(live: LiveDep, body: schemas.FeedbackBatch) -> Written:
+    """Add or update feedback, all or nothing. For one user, item and kind, the later row wins."""
+    with live.writing() as db:
+        return Written(received=len(body.feedback), changed=upserts.upsert_feedback(db, body.frame()))
+
+
+@router.get("/items")
+def list_items(db: Db, page: PagingDep) -> schemas.ItemPage:
+    with db.read() as connection:
+        rows = records.list_items(connection, page.after(1), page.limit + 1)
+    return schemas.ItemPage(
+        items=[*map(ItemOut.of, rows[: page.limit])], next_cursor=page.next_cursor(rows, 1)
+    )
+
+
+@router.get("/items/{item_id:id}")
+def get_item(db: Db, item_id: PathId) -> ItemOut:
+    with db.read() as connection:
+        for row in records.get_items(connection, [item_id]):
+            return ItemOut.of(row)
+    raise NotFound(f"There is no item {item_id!r}.")
+
+
+@router.patch("/items/{item_id:id}")
+def patch_item(live: LiveDep, item_id: PathId, patch: schemas.ItemPatch) -> ItemOut:
+    with live.writing() as db:
+        get_item(db, item_id)
+        upserts.upsert_items(db, schemas.item_frame([patch.row(item_id)]))
+        return get_item(db, item_id)
+
+
+@router.delete("/items/{item_id:id}", status_code=204)
+def delete_item(live: LiveDep, item_id: PathId) -> None:
+    """Erase an item and all feedback on it. To keep the feedback, hide the item instead."""
+    with live.writing() as db:
+        records.delete_item(db, item_id)
+
+
+@router.get("/users")
+def list_users(db: Db, page: PagingDep) -> schemas.UserPage:
+    with db.read() as connection:
+        rows = records.list_users(connection, page.after(1), page.limit + 1)
+    users = [schemas.UserSummary(**row._mapping) for row in rows[: page.limit]]
+    return schemas.UserPage(users=users, next_cursor=page.next_cursor(rows, 1))
+
+
+@router.get("/users/{user_id:id}")
+def get_user(db: Db, user_id: PathId) -> schemas.User:
+    with db.read() as connection:
+        if rows := records.user_feedback(connection, user_id):
+            return schemas.User(user_id=user_id, feedback=[*map(schemas.TitledFeedback.of, rows)])
+    raise NotFound(f"There is no user {user_id!r}.")
+
+
+@router.delete("/users/{user_id:id}", status_code=204)
+def delete_user(live: LiveDep, user_id: PathId) -> None:
+    """Erase all of a user's feedback."""
+    with live.writing() as db:
+        records.delete_user(db, user_id)
+
+
+@router.get("/feedback")
+def list_feedback(db: Db, page: PagingDep) -> schemas.FeedbackPage:
+    with db.read() as connection:
+        rows = records.list_feedback(connection, page.after(3), page.limit + 1)
+    feedback = [*map(FeedbackOut.of, rows[: page.limit])]
+    return schemas.FeedbackPage(feedback=feedback, next_cursor=page.next_cursor(rows, 3))
+
+
+@router.delete("/users/{user_id:id}/feedback/{item_id:id}", status_code=204)
+def delete_feedback(live: LiveDep, user_id: PathId, item_id: PathId, kind: Kind | None = None) -> None:
+    """Erase one row or, with no `kind`, all that the user said of the item."""
+    with live.writing() as db:
+        records.delete_feedback(db, user_id, item_id, kind)

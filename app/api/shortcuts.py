@@ -1,0 +1,96 @@
+"""A way round FastAPI's routing and dependency injection for the three busiest routes.
+
+It uses the same request models and the same functions. Whatever is invalid or may be slow is passed
+on to the ordinary route, which documents it, explains its faults and runs it off the event loop.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+import orjson
+from pydantic import ValidationError
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app import limits
+from app.serving import lists, ratings
+from app.serving.live import Live
+from app.serving.pages import ListQuery
+
+SMALL_BODY = 2**17
+SMALL_LIST = 200
+
+_USER_LIST = re.compile(rf"/users/([^/]{{1,{limits.ID_LENGTH}}})/recommendations")
+_USER_LIST_ROUTE = SimpleNamespace(path_format="/users/{user_id}/recommendations")
+_REPEATABLE = {name for name, field in ListQuery.model_fields.items() if field.default == ()}
+_JSON = (b"content-type", b"application/json")
+
+
+class Shortcuts:
+    def __init__(self, app: ASGIApp, live: Live) -> None:
+        self._app, self._live = app, live
+        self._posts: dict[str, Callable[[bytes], Any]] = {
+            "/recommendations": self._recommend,
+            "/impute": self._impute,
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer, method, path = None, scope.get("method"), scope.get("path", "")
+        if method == "GET" and (match := _USER_LIST.fullmatch(path)):
+            scope["route"] = _USER_LIST_ROUTE
+            if (query := _list_query(scope["query_string"])) and "\0" not in (user_id := unquote(match[1])):
+                answer = lists.for_user(self._live, user_id, query)
+        elif method == "POST" and path in self._posts:
+            scope["route"] = SimpleNamespace(path_format=path)
+            body = await Request(scope, receive).body()
+            receive = _replaying(body)
+            try:
+                answer = self._posts[path](body) if len(body) <= SMALL_BODY else None
+            except ValidationError:
+                answer = None
+        if answer is None:
+            await self._app(scope, receive, send)
+            return
+        body = orjson.dumps(answer)
+        headers = [_JSON, (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    def _recommend(self, body: bytes) -> Any:
+        query = lists.RecommendQuery.model_validate_json(body)
+        quick = (
+            _is_quick(query)
+            and not query.text
+            and query.user_ids is None
+            and len(query.history) <= SMALL_LIST
+        )
+        return lists.recommend(self._live, query) if quick else None
+
+    def _impute(self, body: bytes) -> Any:
+        query = ratings.ImputeQuery.model_validate_json(body)
+        return None if query.ratings else ratings.answer(self._live.state, query)
+
+
+@lru_cache(1_024)
+def _list_query(query_string: bytes) -> ListQuery | None:
+    given = parse_qs(query_string.decode("latin-1"), keep_blank_values=True)
+    try:
+        query = ListQuery.model_validate({k: v if k in _REPEATABLE else v[-1] for k, v in given.items()})
+    except ValidationError:
+        return None
+    return query if _is_quick(query) else None
+
+
+def _is_quick(query: ListQuery) -> bool:
+    return not query.cursor and query.m <= SMALL_LIST  # a cursor may need the database
+
+
+def _replaying(body: bytes) -> Receive:
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return receive

@@ -1,0 +1,118 @@
+"""`lacuna train` and `lacuna models`."""
+
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from app.cli.base import cli, group, open_database, progress_bar
+from app.errors import LacunaError, Unavailable
+
+if TYPE_CHECKING:
+    from app.store.database import Database
+    from app.store.jobs import Job
+    from app.store.versions import Version
+
+Model = Literal["recommender", "imputer"]
+POLL_SECONDS, RESEND_SECONDS = 0.1, 2
+
+models = group("models", "List, compare, activate and roll back versions.")
+
+
+@cli.command()
+def train(
+    model: Annotated[Model, typer.Argument()],
+    preset: Annotated[
+        Literal["default", "paper"], typer.Option(help="`paper` is the model as published.")
+    ] = "default",
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+) -> None:
+    """Train a model on what is stored, and wait until it is published."""
+    typer.echo(_describe(train_and_wait(open_database(), model, preset, seed)))
+
+
+def train_and_wait(db: "Database", model: Model, preset: str = "default", seed: int = 0) -> "Version":
+    from app import dispatch
+    from app.store import jobs, versions
+
+    job = dispatch.submit(db, model, {"preset": preset} | ({"seed": seed} if seed else {}))
+    try:
+        job = _wait(db, job)
+    except KeyboardInterrupt:
+        job = jobs.cancel(db, job.id)
+    if not job.result:
+        raise LacunaError(job.error or "The training was cancelled.")
+    with db.read() as connection:
+        return versions.get(connection, job.result["version"])
+
+
+@models.command("list")
+def list_versions() -> None:
+    """Every stored version, newest first."""
+    from app.store import versions
+
+    with open_database().read() as connection:
+        typer.echo("\n".join(map(_describe, versions.listed(connection))) or "No model is trained yet.")
+
+
+@models.command()
+def compare(first: int, second: int) -> None:
+    """The validation metrics of two versions, each beside its own baseline."""
+    from app.store import versions
+
+    with open_database().read() as connection:
+        comparison = versions.compare(connection, first, second)
+    typer.echo(f"{'':14}{f'version {first}':30}version {second}")
+    for row in comparison.metrics:
+        typer.echo(
+            f"{row.metric:14}"
+            + "".join(f"{_figure(*both):30}" for both in zip(row.values, row.baselines, strict=True))
+        )
+
+
+@models.command()
+def activate(version: int) -> None:
+    """Serve this version."""
+    from app.store import versions
+
+    typer.echo(_describe(versions.activate(open_database(), version)))
+
+
+@models.command()
+def rollback(model: Annotated[Model, typer.Argument()] = "recommender") -> None:
+    """Serve the version that came before the active one."""
+    from app.store import versions
+
+    typer.echo(_describe(versions.roll_back(open_database(), model)))
+
+
+def _wait(db: "Database", job: "Job") -> "Job":
+    """There may be no server or scheduler to send the job again if its worker is lost, so this does."""
+    from app import dispatch
+    from app.chores import repeating
+    from app.store import jobs
+
+    with progress_bar() as progress, repeating(lambda: dispatch.send_ready(db), RESEND_SECONDS):
+        while not job.finished_at:
+            progress(job.stage or "waiting for a worker", job.progress)
+            time.sleep(POLL_SECONDS)
+            with suppress(Unavailable), db.read() as connection:
+                job = jobs.get(connection, job.id)
+    return job
+
+
+def _describe(version: "Version") -> str:
+    about = version.summary
+    state = "active" if version.active else "held back" if version.held_back else "stored"
+    lines = [
+        f"Version {version.id} ({state}): {version.model}, {version.preset} preset, {version.created_at:%Y-%m-%d %H:%M} UTC",
+        f"  {about.users:,} users, {about.items:,} items, {about.rows:,} pairs"
+        + ("; ratings from {:g} to {:g}".format(*about.scale) if about.scale else ""),
+        *(f"  {name:14}{_figure(value, about.baseline.get(name))}" for name, value in about.metrics.items()),
+    ]
+    return "\n".join([*lines, f"  {version.held_back}"] if version.held_back else lines)
+
+
+def _figure(value: float, baseline: float | None) -> str:
+    return f"{value:.4f}" + ("" if baseline is None else f" (baseline {baseline:.4f})")

@@ -1,0 +1,99 @@
+"""Telling workers of jobs that are ready. The rows are the truth, so a message may be lost or repeated."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import structlog
+from filelock import BaseFileLock, FileLock, Timeout
+
+from app.settings import Settings
+from app.store import blobs, jobs
+from app.store.database import Database
+
+TASK = "lacuna.run_job"
+QUEUE = "lacuna"
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+LOCAL_RUNNERS = min(CORES, 4)
+
+log = structlog.get_logger()
+
+
+def submit(db: Database, kind: jobs.Kind, params: dict[str, Any], upload: Path | None = None) -> jobs.Job:
+    blob = blobs.put(db, upload) if upload else None
+    with db.write() as connection:
+        job = jobs.submit(connection, kind, params)
+        if blob:
+            jobs.attach(connection, job.id, jobs.INPUT, blob)
+    send_ready(db)
+    return job
+
+
+def send_ready(db: Database) -> None:
+    """Deliver the jobs that are ready. Call this as often as you like."""
+    with db.read() as connection:
+        job_ids = jobs.ready(connection)
+    if job_ids and db.settings.redis_url:
+        _send_to_celery(db.settings.redis_url, job_ids)
+    elif job_ids:
+        _start_local_runners(db.settings, len(job_ids))
+
+
+@cache
+def celery_client(redis_url: str) -> Any:
+    from celery import Celery
+
+    client = Celery("lacuna", broker=redis_url, set_as_current=False)
+    client.conf.update(
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0},
+    )
+    return client
+
+
+def _send_to_celery(redis_url: str, job_ids: list[int]) -> None:
+    from kombu.exceptions import OperationalError
+    from redis import Redis, RedisError
+
+    try:
+        with Redis.from_url(redis_url, socket_connect_timeout=2, socket_timeout=5) as redis:
+            waiting = redis.llen(QUEUE)
+        # A worker that finishes a message sends whatever is ready, so a short queue loses nothing.
+        for job_id in job_ids[waiting:]:  # type: ignore[misc]
+            celery_client(redis_url).send_task(TASK, [job_id])
+    except (OperationalError, RedisError) as error:
+        log.warning("broker unavailable; jobs stay queued", error=str(error))
+
+
+def free_runner_locks(settings: Settings) -> list[BaseFileLock]:
+    """Hold all of the local runners' locks that are free."""
+    held = []
+    for number in range(LOCAL_RUNNERS):
+        lock = FileLock(settings.home / f"runner-{number}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            continue
+        held.append(lock)
+    return held
+
+
+def _start_local_runners(settings: Settings, wanted: int) -> None:
+    free = free_runner_locks(settings)
+    for lock in free:
+        lock.release()
+    with (settings.home / "jobs.log").open("ab") as output:
+        for lock in free[:wanted]:
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "workers.local", lock.lock_file],
+                env=os.environ | settings.environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # a job outlives the server or command that asked for it
+            )

@@ -1,0 +1,93 @@
+"""Shared, mapped data with one process's changes laid over it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.artifact import Artifact
+from app.models.data import Floats, Numbers
+from app.models.ranking import Index
+from app.models.vocabulary import Strings, Vocabulary
+
+
+class Texts:
+    """Strings by number, which may be replaced or added to."""
+
+    def __init__(self, packed: Strings) -> None:
+        self._packed = packed
+        self.packed_count = len(packed)
+        self._changed: dict[int, str] = {}
+
+    def __getitem__(self, number: int) -> str:
+        if number in self._changed:
+            return self._changed[number]
+        return self._packed[number] if number < self.packed_count else ""
+
+    def __setitem__(self, number: int, text: str) -> None:
+        self._changed[number] = text
+
+
+class Ids(Texts):
+    """A vocabulary that grows. A number is never given to another id."""
+
+    def __init__(self, packed: Vocabulary) -> None:
+        super().__init__(packed)
+        self._packed_number = packed.number
+        self._added: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return self.packed_count + len(self._added)
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self._packed, self._added)
+
+    def number(self, id_: str) -> int:
+        """The id's number, or -1 if it is unknown."""
+        number = self._packed_number(id_)
+        return number if number >= 0 else self._added.get(id_, -1)
+
+    def numbers(self, ids: Iterable[str]) -> Numbers:
+        return np.fromiter(map(self.number, ids), np.int32)
+
+    def add(self, id_: str) -> int:
+        number = self._added[id_] = len(self)
+        self[number] = id_
+        return number
+
+
+def with_room(columns: Artifact, rows: int) -> Artifact:
+    """Every array padded with zeros to `rows` rows and some to spare, so that new rows are written in place."""
+    capacity = rows + max(64, rows // 16)
+
+    def padded(array: NDArray[Any]) -> NDArray[Any]:
+        longer = np.zeros((capacity, *array.shape[1:]), array.dtype)
+        longer[: len(array)] = array
+        return longer
+
+    return Artifact(columns.manifest, {name: padded(array) for name, array in columns.arrays.items()})
+
+
+_OWN = [field.name for field in fields(Index) if field.name != "ties"]
+
+
+def pack_index(index: Index) -> Artifact:
+    return Artifact(arrays={name: getattr(index, name) for name in _OWN})
+
+
+def unpack_index(packed: Artifact, ties: NDArray[np.uint64]) -> Index:
+    return Index(ties=ties, **packed.arrays)
+
+
+def put_rows(index: Index, numbers: Numbers, rows: Index) -> None:
+    for name in _OWN:
+        getattr(index, name)[numbers] = getattr(rows, name)
+
+
+def unit(vectors: Floats) -> Floats:
+    """Zero vectors stay zero."""
+    scaled: Floats = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    return scaled

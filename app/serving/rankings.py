@@ -1,0 +1,109 @@
+"""The orders in which items can be listed. Filters and paging are the same for all, in `pages`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from app.errors import Invalid
+from app.models.data import Floats, Numbers
+from app.models.ranking import TOP, Index, Mask, Place, Ranked, Taste, taste_offsets
+from app.serving.overlays import unit
+from app.serving.state import State
+from app.serving.users import NO_HISTORY, History
+
+Source = Literal["personal", "popular", "similar", "search"]
+
+TEXT = np.iinfo(np.int32).max  # in a history, the number of a supplied text
+PERSONAL_SHARE = 0.15  # the most that taste adds to a search's cosine
+REASONS = 3
+
+_NO_LINKS = csr_array((1, 1), dtype=np.float32)
+_NONE = NO_HISTORY.strengths
+
+
+@dataclass(slots=True)
+class Ranking:
+    """scores = index's rows @ taste.vector + taste.bias_weight * bias + taste.link_weights @ links[history]"""
+
+    source: Source
+    index: Index
+    taste: Taste
+    bias: Floats
+    history: Numbers
+    links: csr_array
+
+    def top(self, allowed: Mask, excluded: Numbers, m: int, after: Place = TOP) -> Ranked:
+        offsets = taste_offsets(self.taste, self.history, self.bias, self.links, allowed, excluded)
+        return self.index.top(self.taste.vector, offsets, m, after)
+
+    def reasons(self, numbers: Numbers) -> list[list[tuple[int, float]]]:
+        """For each item, the history items that add most to its score, and how much."""
+        stored = np.flatnonzero(self.history != TEXT)
+        if not len(stored):
+            return [[] for _ in numbers]
+        history, rows = self.history[stored], self.index.rows
+        shares = (rows[numbers] @ rows[history].T) * self.taste.weights[stored]  # items × history
+        linked, linking = numbers < self.links.shape[1], history < self.links.shape[0]
+        links = self.links[history[linking]][:, numbers[linked]].toarray().T
+        shares[np.ix_(linked, linking)] += links * self.taste.link_weights[stored][linking]
+        best = np.argsort(-shares, axis=1)[:, :REASONS]
+        return [
+            [(int(history[j]), float(row[j])) for j in js if row[j] > 0]
+            for row, js in zip(shares, best, strict=True)
+        ]
+
+
+def popular(state: State, popularity: Floats | None = None) -> Ranking:
+    counts = state.items.popularity if popularity is None else popularity
+    return _plain("popular", state.items.by_offsets, _NONE, counts, 1.0)
+
+
+def personal(state: State, history: History, embedding: Floats | None = None) -> Ranking:
+    """The paper's u·v with the model's added terms. A text counts as one more liked item."""
+    model, items = state.models.recommender, state.items
+    if not model:
+        return popular(state)
+    numbers, strengths = history.items, history.strengths
+    vectors = items.by_factors.rows[numbers]
+    if embedding is not None:
+        vectors = np.concatenate([vectors, model.place(embedding[None])[0]])
+        numbers, strengths = np.append(numbers, np.int32(TEXT)), np.append(strengths, np.float32(1))
+    if not len(strengths) or strengths.max() <= 0:
+        return popular(state)
+    taste = model.taste(vectors, strengths)
+    if not np.count_nonzero(taste.vector):
+        return popular(state)
+    return Ranking("personal", items.by_factors, taste, items.bias, numbers, model.links)
+
+
+def similar(state: State, number: int, leaning: Ranking) -> Ranking:
+    """By the cosine of factors, which hold both what an item says and who likes it."""
+    index = state.items.by_factors
+    if not index.norms[number]:
+        return popular(state)
+    return _leaning("similar", index.by_cosine(), unit(index.rows[number]), leaning)
+
+
+def search(state: State, embedding: Floats, leaning: Ranking) -> Ranking:
+    return _leaning("search", state.items.by_meaning, embedding, leaning)
+
+
+def embed(state: State, text: str) -> Floats:
+    embedding: Floats = state.recommender.embed([text])[0].astype(np.float32)
+    if not embedding.any():
+        raise Invalid("The model knows none of the words in this text.")
+    return embedding
+
+
+def _leaning(source: Source, index: Index, query: Floats, user: Ranking) -> Ranking:
+    """Cosine to `query`, nudged towards what the user likes if they are known."""
+    if user.source != "personal":
+        return _plain(source, index, query, user.bias, 0.0)
+    liking = user.index.rows @ user.taste.vector
+    return _plain(source, index, query, liking, PERSONAL_SHARE / float(np.abs(liking).max()))
+
+
+def _plain(source: Source, index: Index, query: Floats, bias: Floats, bias_weight: float) -> Ranking:
+    return Ranking(source, index, Taste(query, _NONE, _NONE, bias_weight), bias, NO_HISTORY.items, _NO_LINKS)

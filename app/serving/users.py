@@ -1,0 +1,87 @@
+"""Every user's history as it is now. No model stores a user: their taste is computed from this."""
+
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.artifact import Artifact
+from app.models.data import Floats, Numbers, fingerprints
+from app.models.ranking import Index, Ranked
+from app.models.signals import Pairs
+from app.models.vocabulary import Vocabulary
+from app.serving.overlays import Ids, pack_index, put_rows, unpack_index, with_room
+
+
+class History(NamedTuple):
+    """In order of the items' tie-breaks, so that every process sums it alike."""
+
+    items: Numbers
+    strengths: Floats
+    ratings: Floats  # NaN where there is none
+
+    def updated(self, touched: Numbers, new: "History", ties: NDArray[np.uint64]) -> "History":
+        """This history with `new` in place of all that it held about the `touched` items."""
+        kept = ~np.isin(self.items, touched)
+        merged = [np.concatenate([mine[kept], theirs]) for mine, theirs in zip(self, new, strict=True)]
+        order = np.argsort(ties[merged[0]])
+        return History(*(column[order] for column in merged))
+
+    def checksum(self, ties: NDArray[np.uint64]) -> int:
+        return crc32(self.strengths.data, crc32(ties[self.items].data))
+
+    def likes(self) -> Numbers:
+        return self.items[self.strengths > 0]
+
+
+NO_HISTORY = History(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32))
+
+
+class Users:
+    def __init__(self, packed: Artifact) -> None:
+        self.packed = packed
+        self.ids = Ids(Vocabulary(packed.part("ids")))
+        self.starts = packed.arrays["starts"]
+        self.histories = History(*(packed.arrays[name] for name in History._fields))  # end to end
+        self.changed: dict[int, History] = {}
+        self._bind(packed.part("columns"))
+
+    def _bind(self, columns: Artifact) -> None:
+        self._columns = columns
+        self.by_taste = unpack_index(columns.part("tastes"), columns.arrays["ties"])
+
+    @classmethod
+    def of(cls, ids: list[str], pairs: Pairs, item_ties: NDArray[np.uint64], tastes: Floats) -> "Users":
+        tie_ranks = np.argsort(np.argsort(item_ties))
+        order = np.argsort(pairs.users.astype(np.int64) << 32 | tie_ranks[pairs.items])
+        packed = Artifact(arrays={name: getattr(pairs, name)[order] for name in History._fields})
+        packed.arrays["starts"] = np.searchsorted(pairs.users, np.arange(len(ids) + 1, dtype=np.int32))
+        columns = Artifact(arrays={"ties": fingerprints(ids)}).nest("tastes", pack_index(Index.of(tastes)))
+        packed.nest("ids", Vocabulary.of(ids).artifact).nest("columns", with_room(columns, len(ids)))
+        return cls(packed)
+
+    def history(self, number: int) -> History:
+        """Empty for -1, and for a user who has been deleted."""
+        if number in self.changed or number < 0:
+            return self.changed.get(number, NO_HISTORY)
+        start, end = self.starts[number : number + 2].tolist()
+        items, strengths, ratings = self.histories
+        return History(items[start:end], strengths[start:end], ratings[start:end])
+
+    def shortlist(self, number: int) -> Ranked | None:
+        """The user's best unseen items when the snapshot was made, if their history is still the same."""
+        arrays = self.packed.arrays
+        if number < 0 or number in self.changed or (row := arrays["shortlist_rows"][number]) < 0:
+            return None
+        return Ranked(arrays["shortlist_numbers"][row], arrays["shortlist_scores"][row])
+
+    def put(self, user_id: str, history: History, taste: Floats) -> None:
+        number = self.ids.number(user_id)
+        if number < 0:
+            number = self.ids.add(user_id)
+            if number == len(self.by_taste.ties):
+                self._bind(with_room(self._columns, 2 * number))
+            self.by_taste.ties[number] = fingerprints([user_id])[0]
+        self.changed[number] = history
+        put_rows(self.by_taste, np.array([number], np.int32), Index.of(taste[None]))

@@ -1,0 +1,46 @@
+"""The embedded mode's worker: a child process that runs jobs until none is ready."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+from filelock import FileLock, Timeout
+
+from app import dispatch, logs
+from app.settings import Settings
+from app.store import jobs
+from app.store.database import Database
+from workers.runner import run_job
+
+
+def drain(db: Database) -> None:
+    while True:
+        with db.read() as connection:
+            ready = [jobs.get(connection, job_id) for job_id in jobs.ready(connection)[:1]]
+        if not ready:
+            return
+        with _share_of_cores() if ready[0].kind == "fold" else nullcontext():
+            run_job(db, ready[0].id)
+
+
+@contextmanager
+def _share_of_cores() -> Iterator[None]:
+    """Folds run side by side, one in each runner."""
+    import numba
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    before = torch.get_num_threads(), numba.get_num_threads()
+    share = min(dispatch.CORES // dispatch.LOCAL_RUNNERS, *before)
+    with threadpool_limits(share):
+        torch.set_num_threads(share)
+        numba.set_num_threads(share)
+        yield
+    torch.set_num_threads(before[0])
+    numba.set_num_threads(before[1])
+
+
+if __name__ == "__main__":
+    logs.configure()
+    with suppress(Timeout), FileLock(sys.argv[1], timeout=1):
+        drain(Database(Settings()))

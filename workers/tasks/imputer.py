@@ -1,0 +1,86 @@
+"""The jobs that train the imputer. The ensemble's job runs twice: to queue its folds, then to join them."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from app.errors import Corrupt
+from app.models.artifact import Artifact
+from app.models.data import Ratings
+from app.models.imputer import Imputer
+from app.models.signals import rating_checksums
+from app.store import datasets, jobs, versions
+from workers.attempt import Attempt
+from workers.tasks.publishing import DATA, publish, summary, training_data
+from workers.training.imputation import Plan, join, plan, train_part
+
+RESULT = "result"
+
+
+def train(attempt: Attempt) -> None:
+    db, job = attempt.db, attempt.job
+
+    def read(connection: Connection) -> Artifact:
+        ratings = datasets.read_ratings(connection, datasets.configured_meaning(db.settings))
+        packed = ratings.pack()
+        packed.manifest["plan"] = plan(ratings, job.params["preset"], job.params.get("seed", 0)).model_dump(
+            mode="json"
+        )
+        return packed
+
+    packed = training_data(attempt, read)
+    ratings, planned = _unpack(packed)
+    with db.read() as connection:
+        folds = jobs.folds(connection, job.id)
+    if not folds:
+        attempt.report(f"0 of {planned.parts} folds done", 0)
+        with attempt.ending() as connection:
+            for index in range(planned.parts):
+                jobs.submit(connection, "fold", {"index": index}, parent_id=job.id)
+            jobs.release(connection, job.id)
+        return
+
+    artifact = join(ratings, planned, [_needed(attempt, RESULT, fold.id) for fold in folds], attempt)
+    artifact.arrays["rating_checksums"] = rating_checksums(ratings.values, ratings.items)
+    about = summary(ratings, ratings.values, artifact, scale=ratings.scale, config=packed.manifest["plan"])
+    rows_changed = packed.manifest["rows_changed"]
+    held_back = _clearly_worse(attempt, about)
+    publish(attempt, "imputer", artifact, about, rows_changed=rows_changed, probe=_probe, held_back=held_back)
+
+
+def train_fold(attempt: Attempt) -> None:
+    ratings, planned = _unpack(_needed(attempt, DATA, attempt.job.parent_id))
+    attempt.save(RESULT, train_part(ratings, planned, attempt.job.params["index"], attempt))
+    attempt.succeed()
+
+
+def _clearly_worse(attempt: Attempt, about: versions.Summary) -> str | None:
+    """Errors on different data do not compare, so each is taken as a share of its own bias baseline's."""
+    with attempt.db.read() as connection:
+        active = versions.active(connection, "imputer")
+    if not active or active.preset != attempt.job.params["preset"]:
+        return None
+    if not all(s.baseline.get("rmse") for s in (about, active.summary)):
+        return None
+    new, old = (s.metrics["rmse"] / s.baseline["rmse"] for s in (about, active.summary))
+    noise = 3 / math.sqrt(min(about.rows, active.summary.rows))
+    if new <= 1 + noise or new <= old + noise:
+        return None
+    return f"Its RMSE is {new:.0%} of the bias baseline's, where version {active.id} has {old:.0%}."
+
+
+def _unpack(packed: Artifact) -> tuple[Ratings, Plan]:
+    return Ratings.unpack(packed), Plan.model_validate(packed.manifest["plan"])
+
+
+def _needed(attempt: Attempt, name: str, job_id: int | None) -> Artifact:
+    if artifact := attempt.load(name, job_id):
+        return artifact
+    raise Corrupt(f"The {name} of job {job_id} is missing.")
+
+
+def _probe(artifact: Artifact) -> NDArray[np.float64]:
+    model, numbers = Imputer(artifact), np.arange(100, dtype=np.int32)
+    return np.array(model.predict(numbers % len(model.users), numbers % len(model.items)))

@@ -1,0 +1,69 @@
+"""The job that trains the recommender."""
+
+from contextlib import suppress
+
+import numpy as np
+from sqlalchemy import Connection
+
+from app.errors import Corrupt
+from app.models.artifact import Artifact
+from app.models.data import Floats, Interactions
+from app.models.recommender import Recommender
+from app.settings import Settings
+from app.store import datasets, versions
+from app.store.database import Database
+from workers.attempt import Attempt
+from workers.tasks.publishing import publish, summary, training_data
+from workers.training import recommender as training
+from workers.training.promotion import compare
+
+
+def train(attempt: Attempt) -> None:
+    settings, params = attempt.db.settings, attempt.job.params
+
+    def read(connection: Connection) -> Artifact:
+        data, meaning = datasets.read_interactions(connection, datasets.configured_meaning(settings))
+        packed = data.pack()
+        packed.manifest["meaning"] = meaning
+        return packed
+
+    packed = training_data(attempt, read)
+    data, (_, scale) = Interactions.unpack(packed), packed.manifest["meaning"]
+    config, active = configured(settings, params["preset"]), _active(attempt.db, params["preset"])
+    artifact = training.train(data, config, seed=params.get("seed", 0), monitor=attempt, previous=active)
+    artifact.manifest["meaning"] = packed.manifest["meaning"]
+    publish(
+        attempt,
+        "recommender",
+        artifact,
+        summary(data, data.strengths, artifact, scale=scale, config=config.model_dump(mode="json")),
+        rows_changed=packed.manifest["rows_changed"],
+        probe=_probe,
+        held_back=compare(artifact, active, data) if active else None,
+    )
+
+
+def configured(settings: Settings, preset: versions.Preset) -> training.RecommenderConfig:
+    encoder = (
+        {"encoder": None if settings.encoder == "none" else settings.encoder} if settings.encoder else {}
+    )
+    return training.RecommenderConfig.model_validate({"preset": preset, **encoder})
+
+
+def _active(db: Database, preset: versions.Preset) -> Artifact | None:
+    """The version to start from and to beat. Whoever asks for another preset has chosen it over that one."""
+    with db.read() as connection:
+        version = versions.active(connection, "recommender")
+    if version and version.preset == preset:
+        with suppress(Corrupt):
+            return versions.load(db, version)
+    return None
+
+
+def _probe(artifact: Artifact) -> Floats:
+    model = Recommender(artifact)
+    history = model.factors[:5]
+    scores: Floats = (
+        model.factors @ model.taste(history, np.ones(len(history), np.float32)).vector + model.bias
+    )
+    return scores
