@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from app.models.crae.words import END, WILDCARD, Lexicon, split
+from app.models.crae.words import END, WILDCARD, Lexicon, split, without_full_stop
 from app.models.data import Catalogue, Numbers, fingerprints
 
 MAX_TOKENS = 48  # of a title, and of what follows it
@@ -31,7 +31,7 @@ class Corpus:
 
     @classmethod
     def of(cls, catalogue: Catalogue, *, titles_only: bool) -> Self:
-        titles = list(map(_tokens, catalogue.titles))
+        titles = [without_full_stop(_tokens(title)) for title in catalogue.titles]
         others: list[list[str]] = [[]] * len(titles)
         if not titles_only:
             pairs = zip(catalogue.titles, catalogue.texts, strict=True)

@@ -17,9 +17,11 @@ from workers.training.schedule import fit
 from workers.training.word_vectors import fit_word_vectors
 
 STATE_SIZE = 128
-COLD = LearningConfig(wildcard_rate=0.15, coupling=1, factor_share=0.75)
+COLD = LearningConfig(
+    wildcard_rate=0.1, coupling=1, weight_decay=0.2, dropout=0.4, factor_share=0.75, factor_noise=1.5
+)
 WARM = COLD.model_copy(update={"learning_rate": 0.002})
-COLD_EPOCHS, WARM_EPOCHS = 12, 1
+COLD_EPOCHS, WARM_EPOCHS = 14, 1
 RIDGES = (1e-2, 1e-1, 1, 10)  # relative to the codes' mean eigenvalue
 
 

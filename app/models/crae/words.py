@@ -36,6 +36,18 @@ def split(text: str) -> list[str]:
     return [word or other for word, other in _TOKEN.findall(tidy)]
 
 
+def located(text: str) -> tuple[list[str], list[tuple[int, int]]]:
+    """The tokens of a text as it was typed, and where each lies in it. Bare white space is left out."""
+    matches = [match for match in _TOKEN.finditer(text) if match[0].strip()]
+    tokens = [unicodedata.normalize("NFC", regex.sub(r"\s+", " ", match[1] or match[2])) for match in matches]
+    return tokens, [match.span(1 if match[1] else 2) for match in matches]
+
+
+def without_full_stop(tokens: list[str]) -> list[str]:
+    """A title's tokens less the full stop that some end with, unless it ends an abbreviation."""
+    return tokens[:-1] if tokens[-1:] == ["."] and tokens[-3:-2] != ["."] else tokens
+
+
 def join(tokens: Iterable[str]) -> str:
     pieces, after_word = [], False
     for token in tokens:
@@ -95,13 +107,13 @@ def _usual_spellings(texts: Sequence[Sequence[str]]) -> dict[str, str]:
     Where most titles are in sentence case, a capital that is owed only to position or to Headline Style
     is a weak vote for lower case. That keeps "Bayesian" and "RNA" but not "Networks".
     """
-    headlines = list(map(_is_headline, texts))
-    sentence_case = sum(headlines) < 0.7 * len(texts)
+    headlines = list(map(is_headline, texts))
+    sentence_case = headlines.count(True) <= 2 * headlines.count(False)
     plain: Counter[str] = Counter()
     styled: Counter[str] = Counter()
     for tokens, headline in zip(texts, headlines, strict=True):
         styled.update(tokens[:1])
-        (styled if headline and sentence_case else plain).update(tokens[1:])
+        (styled if headline is not False and sentence_case else plain).update(tokens[1:])
     votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for token, count in plain.items():
         votes[token.lower()][token] += 100 * count
@@ -110,7 +122,7 @@ def _usual_spellings(texts: Sequence[Sequence[str]]) -> dict[str, str]:
     return {key: spellings.most_common(1)[0][0] for key, spellings in votes.items()}
 
 
-def _is_headline(tokens: Sequence[str]) -> bool:
-    """Whether most long words after the first are capitalised."""
+def is_headline(tokens: Sequence[str]) -> bool | None:
+    """Whether most long words after the first are capitalised; None if there are none."""
     long = [token[0].isupper() for token in tokens[1:] if len(token) > 3 and token[0].isalpha()]
-    return 2 * sum(long) >= len(long)
+    return 2 * sum(long) > len(long) if long else None

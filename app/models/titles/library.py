@@ -1,0 +1,97 @@
+"""The titles that the model was trained on, as word numbers, and what they show of each word."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.artifact import Artifact
+from app.models.crae.words import END, WILDCARD, Lexicon, is_word, join
+from app.models.data import Floats
+from app.models.titles.decoder import Words
+
+MAX_NEIGHBOURS = 128
+SHORT = 3  # letters of a word that may come twice in a title, as "of" and "the" do
+TRAITS = np.dtype(
+    [
+        ("stem", np.uint32),  # shared by "network" and "networks", so that a title has only one
+        ("substance", np.float32),  # grows with a word's length; zero for punctuation
+        ("is_word", np.bool_),
+        ("joins", np.bool_),  # a hyphen or the like, inside a compound
+        ("brackets", np.int8),  # opened, less those closed
+        ("max_uses", np.int8),
+    ],
+    align=True,
+)
+
+
+class Library:
+    def __init__(self, network: Artifact) -> None:
+        self.lexicon = Lexicon.from_artifact(network.part("lexicon"))
+        self.words, bounds = network.arrays["words"], network.arrays["bounds"]
+        self.starts = bounds[:-1]
+        # A title runs to the first END of its item's text.
+        ends = np.append(np.flatnonzero(self.words == END), len(self.words))
+        self.lengths = np.minimum(ends[np.searchsorted(ends, self.starts)], bounds[1:]) - self.starts
+        self.titled = np.flatnonzero(self.lengths)
+        self.neighbour_count = min(math.isqrt(len(self.titled)) + 4, len(self.titled), MAX_NEIGHBOURS)
+
+        size = len(self.lexicon)
+        titles, words = self.unpack(self.titled)
+        having = np.bincount(np.unique(titles * size + words) % size, minlength=size)
+        # Mean uses in a title that has the word; a rare word's mean is chance.
+        uses = np.where(
+            having > 0.01 * len(self.titled), np.bincount(words, minlength=size) / np.maximum(having, 1), 1
+        )
+        self.traits = np.array(list(map(_traits, self.lexicon.keys, uses.tolist())), TRAITS)
+        self.traits["max_uses"][WILDCARD] = 0
+
+    def unpack(self, items: Words) -> tuple[NDArray[np.intp], Words]:
+        """Which of `items` each word is from, and their titles one after another, each with its END."""
+        sizes = self.lengths[items] + 1
+        rows = np.repeat(np.arange(len(items)), sizes)
+        shifts = self.starts[items] - (np.cumsum(sizes) - sizes)
+        return rows, self.words[np.arange(len(rows)) + shifts[rows]]
+
+    def title(self, item: int) -> Words:
+        return self.words[self.starts[item] : self.starts[item] + self.lengths[item]]
+
+    def spell(self, words: Iterable[int]) -> str:
+        return capitalised(join(self.lexicon.spellings[word] for word in words if word != WILDCARD))
+
+    def nearest(self, closeness: Floats) -> NDArray[np.intp]:
+        """Each row's closest titled items in order, from (rows, items)."""
+        count, closeness = self.neighbour_count, closeness.take(self.titled, axis=1)
+        best = np.argpartition(closeness, -count, axis=1)[:, -count:]
+        order = np.argsort(-np.take_along_axis(closeness, best, axis=1), axis=1)
+        return self.titled[np.take_along_axis(best, order, axis=1)]
+
+
+def rank_weights(count: int) -> Floats:
+    """Each neighbour's say. It goes by rank, since closeness has no scale that holds across models."""
+    weights = 1 / (np.arange(count) + count / 12)
+    shares: Floats = (weights / weights.sum()).astype(np.float32)
+    return shares
+
+
+def capitalised(text: str) -> str:
+    """With a capital first letter, unless the first word has a case of its own, as "mRNA" has."""
+    return text[:1].title() + text[1:] if text.split(" ")[0].split("-")[0].islower() else text
+
+
+def _traits(key: str, mean_uses: float) -> tuple[int, float, bool, bool, int, int]:
+    word = is_word(key)
+    stem = crc32((key.removesuffix("s")[:6] if len(key) > SHORT else key).encode())
+    max_uses = min(1 + math.ceil(2 * (mean_uses - 1.03)), 9) if len(key) <= SHORT else 1
+    return stem, word * len(key) / 6, word, key in "-‐–/.", 0 if word else _brackets(key), max_uses
+
+
+def _brackets(token: str) -> int:
+    kinds = [unicodedata.category(character) for character in token]
+    depth = sum(kind in ("Ps", "Pi") for kind in kinds) - sum(kind in ("Pe", "Pf") for kind in kinds)
+    if token.count('"') % 2:
+        depth += 1 if token.endswith(' "') else -1
+    return max(-2, min(depth, 2))
