@@ -1,0 +1,1 @@
+"""Ae²I, a double autoencoder for the imputation of missing values (Gao, 2023)."""

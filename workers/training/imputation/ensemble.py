@@ -1,0 +1,78 @@
+"""Joining the parts: blend the members on their held-out predictions, and fold all into one product."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from app.models.artifact import Artifact
+from app.models.data import Floats, Ratings
+from workers.training.imputation import intervals
+from workers.training.imputation.lowrank import LowRank, counts, population, truncated_sum
+from workers.training.imputation.presets import Plan
+from workers.training.imputation.scores import Reals, blend_weights, coverage, errors, rmse
+from workers.training.imputation.splits import fold_numbers
+from workers.training.monitor import Monitor
+
+
+def join(ratings: Ratings, plan: Plan, parts: Sequence[Artifact], monitor: Monitor) -> Artifact:
+    """The artifact that `Imputer` serves. `parts` are in the order of their indices."""
+    values = ratings.values
+    folds = fold_numbers(values.nnz, plan.folds, plan.seed)
+    held = np.concatenate([np.flatnonzero(folds == index) for index in range(plan.parts)])
+    users, items = (numbers[held].astype(np.int32) for numbers in values.tocoo().coords)
+    truth = np.clip(values.data[held].astype(np.float64), *ratings.scale)
+
+    def on_scale(standard: Reals) -> Reals:
+        return np.clip(plan.mean + plan.deviation * standard.astype(np.float64), *ratings.scale)
+
+    def pooled(name: str) -> Floats:
+        return np.concatenate([part.arrays[name] for part in parts])
+
+    members = ["row", "column", "factors"] if plan.factors else ["row", "column"]
+    predictions = np.stack([pooled(f"{member}/held_out") for member in members])
+    weights = blend_weights(predictions, ((truth - plan.mean) / plan.deviation).astype(np.float32))
+    estimates = on_scale(weights @ predictions)
+
+    def terms() -> Iterator[LowRank]:
+        for index, part in enumerate(parts):
+            monitor.report("Joining", index / len(parts))
+            for member, weight in zip(members, weights, strict=True):
+                yield LowRank.restore(part.part(member)).times(weight / len(parts))
+
+    blend = truncated_sum(terms(), plan.rank, values)
+    average_user, user_root = population(blend.left)
+    blend = LowRank(np.vstack([blend.left, average_user]), np.vstack([blend.right, blend.right.mean(0)]))
+
+    error, unknown = truth - estimates, np.full_like(users, -1)
+    per_user, per_item = counts(values)
+    user_spread, by_user = intervals.spreads(error**2, users, per_user)
+    item_spread, by_item = intervals.spreads((error / by_user) ** 2, items, per_item)
+    levels, below, above = margins = intervals.margins(estimates, error / (by_user * by_item))
+    low = estimates - by_user * by_item * np.interp(estimates, levels, below)
+    high = estimates + by_user * by_item * np.interp(estimates, levels, above)
+    noise = max(rmse(estimates, truth), 0.01 * plan.deviation)
+    without_user = rmse(on_scale(blend.at(unknown, items)), truth) / noise
+    without_item = rmse(on_scale(blend.at(users, unknown)), truth) / noise
+
+    manifest = {
+        "plan": plan.model_dump(),
+        "scale": list(map(float, ratings.scale)),
+        "noise": noise / plan.deviation,
+        "metrics": errors(estimates, truth) | {"coverage": coverage(low, high, truth)},
+        "baseline": errors(on_scale(pooled("baseline")), truth),
+        "members": {
+            member: {"weight": float(weight), "rmse": rmse(on_scale(prediction), truth)}
+            for member, weight, prediction in zip(members, weights, predictions, strict=True)
+        },
+    }
+    arrays: dict[str, Reals] = {
+        "user_factors": blend.left,
+        "item_factors": blend.right,
+        "user_root": user_root,
+        "user_spread": intervals.with_unknown(user_spread, without_user),
+        "item_spread": intervals.with_unknown(item_spread, without_item),
+        "margins": margins,
+    }
+    return (
+        Artifact(manifest, arrays).nest("users", ratings.users.artifact).nest("items", ratings.items.artifact)
+    )

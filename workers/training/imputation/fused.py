@@ -1,0 +1,220 @@
+"""The same step as `DenseStep`, for the CPU.
+
+The two wide layers hold nearly all the weights. Their products are taken at observed cells only,
+and their gradients are never stored: each row's is summed in cache and spent on its Adam update at
+once. The narrow layers between them, the cross loss and the regulariser are left to autograd.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numba import njit
+from numpy.typing import NDArray
+from torch import Tensor
+
+from app.models.ae2i import losses
+from app.models.ae2i.network import Branch
+from app.models.data import Floats, Numbers
+from workers.training.imputation.presets import Stage
+from workers.training.imputation.steps import Batch
+
+BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.999), 1e-8
+ONE = np.float32(1)
+kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+
+
+class FusedStep:
+    def __init__(self, branches: Sequence[Branch], stage: Stage) -> None:
+        self.stage = stage
+        self.passes = [_Pass(branch) for branch in branches]
+        narrow = [
+            parameter
+            for branch in branches
+            for name, parameter in branch.named_parameters()
+            if name not in ("encoder", "decoder")
+        ]
+        self.optimiser = torch.optim.Adam(narrow, stage.rate, eps=EPSILON, fused=True)
+        self.steps = 0
+
+    def __call__(self, batches: Sequence[Batch]) -> float:
+        """Take a step on a batch of rows and one of columns. Returns the loss before it."""
+        self.steps += 1
+        self.optimiser.zero_grad()
+        # Adam's bias corrections, folded into the rate and ε.
+        correction = (1 - float(BETA2) ** self.steps) ** 0.5
+        rate = self.stage.rate * correction / (1 - float(BETA1) ** self.steps)
+        adam = np.float32(rate), np.float32(EPSILON * correction)
+
+        crossings = [
+            one.forward(batch, other.crossing)
+            for one, batch, other in zip(self.passes, batches, batches[::-1], strict=True)
+        ]
+        regulariser = losses.REGULARISERS[self.stage.regulariser]
+        penalty = sum(
+            (self.stage.decay * regulariser(*one.unit_squares()) for one in self.passes),
+            self.stage.cross * losses.cross(*crossings),
+        )
+        torch.autograd.backward(penalty)
+        errors = [one.backward(batch, adam) for one, batch in zip(self.passes, batches, strict=True)]
+        self.optimiser.step()
+        return penalty.item() + sum(errors)
+
+
+class _Wide:
+    """A wide layer's weights, Adam's two moments, and each unit's sum of squared weights."""
+
+    def __init__(self, weights: Tensor) -> None:
+        self.weights = weights.detach().numpy()
+        self.moments = np.zeros((len(weights), 2, weights.shape[1]), np.float32)
+        self.squares = weights.detach().square().sum(0).requires_grad_()
+
+    def operands(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """For `_update`. The regulariser's gradient is each weight times 2 ∂R/∂squares."""
+        decay = 2 * _take_gradient(self.squares)
+        return self.weights, self.moments, decay, self.squares.detach().numpy()
+
+
+class _Pass:
+    """One branch's share of a step. Autograd's graph is cut on both sides of the wide layers."""
+
+    def __init__(self, branch: Branch) -> None:
+        self.branch = branch
+        self.encoder, self.decoder = _Wide(branch.encoder), _Wide(branch.decoder)
+
+    def unit_squares(self) -> tuple[Tensor, Tensor]:
+        return self.branch.unit_squares(self.encoder.squares, self.decoder.squares)
+
+    def forward(self, batch: Batch, crossed: NDArray[np.int64]) -> Tensor:
+        """Run the branch up to its last hidden layer. Returns its output at the crossing cells."""
+        cells = batch.targets
+        encoded = np.zeros((cells.shape[0], self.encoder.weights.shape[1]), np.float32)
+        _encode(cells.indptr, cells.indices, batch.inputs, self.encoder.weights, encoded)
+        self.encoded = torch.from_numpy(encoded).requires_grad_()
+        self.state = self.branch.state(self.encoded)
+        self.cut = self.state.detach().requires_grad_()
+        self.crossed = crossed
+        self.crossed_rows = torch.from_numpy(self.decoder.weights[crossed]).requires_grad_()
+        bias = self.branch.output_bias[torch.from_numpy(crossed)]
+        return torch.addmm(bias, self.cut[: len(batch.crossing)], self.crossed_rows.T)
+
+    def backward(self, batch: Batch, adam: tuple[np.float32, np.float32]) -> float:
+        """Add the reconstruction loss's gradients and update both wide layers. Returns that loss."""
+        cells, bias = batch.targets, self.branch.output_bias
+        slots = np.full(cells.shape[1], -1, np.int32)
+        slots[self.crossed] = np.arange(len(self.crossed))
+        state_gradient, bias_gradient = _take_gradient(self.cut), _take_gradient(bias)
+        error = _decode_and_update(
+            (cells.indptr, cells.indices, cells.data, batch.weights),
+            (self.cut.detach().numpy(), state_gradient),
+            (bias.detach().numpy(), bias_gradient),
+            (slots, _take_gradient(self.crossed_rows)),
+            self.decoder.operands(),
+            adam,
+        )
+        bias.grad = torch.from_numpy(bias_gradient)
+        torch.autograd.backward(self.state, torch.from_numpy(state_gradient))
+        _update_encoder(
+            (cells.indptr, cells.indices, batch.inputs),
+            _take_gradient(self.encoded),
+            self.encoder.operands(),
+            adam,
+        )
+        return error
+
+
+def _take_gradient(leaf: Tensor) -> Floats:
+    gradient, leaf.grad = leaf.grad, None
+    assert gradient is not None
+    return gradient.contiguous().numpy()
+
+
+@kernel
+def _add(total: Floats, scale: np.float32, vector: Floats) -> None:
+    for unit in range(len(total)):
+        total[unit] += scale * vector[unit]
+
+
+@kernel
+def _encode(starts: Numbers, vectors: Numbers, inputs: Floats, weights: Floats, out: Floats) -> None:
+    for cell in range(len(weights)):
+        for entry in range(starts[cell], starts[cell + 1]):
+            if inputs[entry] != 0:
+                _add(out[vectors[entry]], inputs[entry], weights[cell])
+
+
+@kernel
+def _update(
+    layer: tuple[Floats, Floats, Floats, Floats],
+    cell: int,
+    gradient: Floats,
+    adam: tuple[np.float32, np.float32],
+) -> None:
+    """Adam on one row of a wide layer. Adds the new row to `squares`, and clears `gradient`."""
+    weights, moments, decay, squares = layer
+    rate, epsilon = adam
+    row, first, second = weights[cell], moments[cell, 0], moments[cell, 1]
+    for unit in range(len(row)):
+        g = gradient[unit] + decay[unit] * row[unit]
+        m = BETA1 * first[unit] + (ONE - BETA1) * g
+        v = BETA2 * second[unit] + (ONE - BETA2) * g * g
+        w = row[unit] - rate * m / (np.sqrt(v) + epsilon)
+        row[unit], first[unit], second[unit] = w, m, v
+        squares[unit] += w * w
+        gradient[unit] = 0
+
+
+@kernel
+def _update_encoder(
+    cells: tuple[Numbers, Numbers, Floats],
+    encoded_gradient: Floats,
+    layer: tuple[Floats, Floats, Floats, Floats],
+    adam: tuple[np.float32, np.float32],
+) -> None:
+    starts, vectors, inputs = cells
+    weights, _, _, squares = layer
+    squares[:] = 0
+    gradient = np.zeros_like(squares)
+    for cell in range(len(weights)):
+        for entry in range(starts[cell], starts[cell + 1]):
+            if inputs[entry] != 0:
+                _add(gradient, inputs[entry], encoded_gradient[vectors[entry]])
+        _update(layer, cell, gradient, adam)
+
+
+@kernel
+def _decode_and_update(
+    cells: tuple[Numbers, Numbers, Floats, Floats],
+    hidden: tuple[Floats, Floats],
+    biases: tuple[Floats, Floats],
+    crossed: tuple[Numbers, Floats],
+    layer: tuple[Floats, Floats, Floats, Floats],
+    adam: tuple[np.float32, np.float32],
+) -> float:
+    """The output layer's forward pass, loss, backward pass and update, in one sweep of its rows."""
+    starts, vectors, targets, importance = cells
+    state, state_gradient = hidden
+    bias, bias_gradient = biases
+    slots, cross_gradient = crossed
+    weights, _, _, squares = layer
+    squares[:] = 0
+    gradient = np.zeros_like(squares)
+    loss = 0.0
+    for cell in range(len(weights)):
+        row = weights[cell]
+        if slots[cell] >= 0:
+            _add(gradient, ONE, cross_gradient[slots[cell]])
+        for entry in range(starts[cell], starts[cell + 1]):
+            if importance[entry] == 0:
+                continue
+            units = state[vectors[entry]]
+            error = bias[cell] - targets[entry]
+            for unit in range(len(row)):
+                error += units[unit] * row[unit]
+            slope = np.float32(2) * importance[entry] * error
+            loss += importance[entry] * error * error
+            bias_gradient[cell] += slope
+            _add(gradient, slope, units)
+            _add(state_gradient[vectors[entry]], slope, row)
+        _update(layer, cell, gradient, adam)
+    return loss
