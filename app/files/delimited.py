@@ -22,15 +22,17 @@ def find_separator(text: TextIO, recognise: Recognise) -> str:
     """The separator that uncovers a known header, or else gives the most rows of one width."""
     sample = "".join(text.readline(LINE_LENGTH) for _ in range(_SAMPLE_LINES))
 
-    def merit(separator: str) -> tuple[int, float]:
+    def merit(separator: str) -> tuple[float, float]:
         frames = read_rows(io.StringIO(sample, newline=""), separator)
         rows = [row for frame in frames for row in frame["cells"].to_list() if any(row)]
         width = usual_width(rows)
         if not any(len(row) > 1 for row in rows) and separator != ",":
             return 0, -1
         even = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0
-        # Spaces are inside values far more often than between them.
-        return known_header(rows, recognise)[0], even - 0.5 * (separator == " ")
+        known, _ = known_header(rows, recognise)
+        if separator == " ":  # inside values and names far more often than between them
+            return known - 0.5 * bool(known), even - 0.5
+        return known, even
 
     return max((*SEPARATORS, " "), key=merit)
 

@@ -67,6 +67,8 @@ def read_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Gri
         start = text.read(2**16)
     if json_records.ARRAY.match(start) or re.match(r'\s*\{\s*["}]', start):
         return _json_grid(source, array=bool(json_records.ARRAY.match(start)))
+    if re.match(r"\s*\[\s*\[", start):
+        raise Invalid("The JSON holds arrays, where each record should be an object with named fields.")
     if comment := re.match(r"(\s*(?://|```).*\n)+\s*[\[{]", start):
         raise Invalid(f"Line 1 is not JSON, which has no comments or fences: {comment[0].splitlines()[0]!r}.")
     with source.text() as text:

@@ -12,7 +12,9 @@ from app.errors import Invalid, TooLarge
 from app.files.source import COLUMNS, LINE_LENGTH, decoded
 
 # An array of records, bare or wrapped as in a request's body.
-ARRAY = re.compile(r'\s*(\{\s*"(items|feedback|pairs|data|rows|records|results)"\s*:\s*)?\[(?=\s*[]{])')
+ARRAY = re.compile(
+    r'\s*(\{\s*"(items|products|feedback|pairs|data|rows|records|results)"\s*:\s*)?\[(?=\s*[]{])'
+)
 
 Record = tuple[int, dict[str, Any] | str]
 """A line or record number, and the object there or what is wrong with it."""

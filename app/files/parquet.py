@@ -10,6 +10,7 @@ from app.files.json_records import as_text
 from app.files.source import check_size
 
 _BATCH = 100_000
+_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 def read_parquet(file: BinaryIO) -> tuple[pl.Schema, Iterator[pl.DataFrame]]:
@@ -18,7 +19,7 @@ def read_parquet(file: BinaryIO) -> tuple[pl.Schema, Iterator[pl.DataFrame]]:
     try:
         schema = table.collect_schema()
         check_size(table.select(pl.len()).collect().item() * len(schema))  # a cell is a byte at the least
-    except pl.exceptions.PolarsError as error:
+    except _DAMAGE as error:
         raise _damaged(error) from None
     return schema, _frames(table)
 
@@ -32,7 +33,7 @@ def _frames(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
             check_size(size)
             yield cells.with_columns(line=pl.int_range(pl.len()) + line, fault=pl.lit(None, pl.String))
             line += batch.height
-    except pl.exceptions.PolarsError as error:
+    except _DAMAGE as error:
         raise _damaged(error) from None
 
 
@@ -45,5 +46,5 @@ def _text(column: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 
 
-def _damaged(error: Exception) -> Invalid:
-    return Invalid(f"The Parquet file cannot be read: {str(error).splitlines()[0]}")
+def _damaged(error: BaseException) -> Invalid:
+    return Invalid(f"The Parquet file is damaged: {str(error)[:200]}")

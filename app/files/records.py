@@ -1,6 +1,6 @@
 """Items, feedback and user-item pairs from a file: every row checked before any is handed over."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,7 @@ from app.files.grid import Grid, read_grid
 from app.files.layout import is_total
 from app.files.numbers import decimal_mark
 from app.files.options import ReadOptions
+from app.files.remarks import VALUE_SHOWN, remarks, shown
 from app.files.report import Column, Problem, Report
 from app.files.source import open_source
 from app.files.spool import Spool
@@ -23,10 +24,7 @@ from app.files.spool import Spool
 Entity = Literal["items", "feedback", "pairs"]
 
 _SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": PAIRS}
-_MANGLED_ID = r"^[0-9]+\.0+$|^[0-9](?:[.,][0-9]+)?E\+[0-9]{2}$|^#(?:N/A|[A-Z/0]+[!?])$"
-_SAMPLE_ROWS = 10_000
 _PROBLEMS_SHOWN = 10
-_VALUE_SHOWN = 60  # characters
 
 
 @dataclass
@@ -68,7 +66,8 @@ def read_records(
             progress(source.fraction / 2)
 
     spelling = _spelling(grid, cells, places, options)
-    report.notes += _remarks(grid, cells, places, spelling)
+    if cells:
+        report.notes += remarks(grid, cells[0], places, spelling)
     records = Records(report, Spool(), Spool())
     for batch in cells:
         _sort_out(batch, grid, shape, places, spelling, records)
@@ -93,14 +92,10 @@ def _places(grid: Grid, shape: Shape, options: ReadOptions) -> dict[str, int]:
         raise Invalid(f"--columns does not name {missing}.")
     fix = f"Name the columns by position, as in --columns {','.join(shape.required)},_ (where _ skips one)."
     if any(grid.names):
-        raise Invalid(f"No column is known as {missing} among {_shown(grid.names)}. {fix}")
+        raise Invalid(f"No column is known as {missing} among {shown(grid.names)}. {fix}")
     first = next(iter(grid.batches)).row(0, named=True)
-    row = _shown(first[cell] or "" for cell in grid.cells)
+    row = shown(first[cell] or "" for cell in grid.cells)
     raise Invalid(f"{grid.unit.title()} {first['line']} is not a header that names {missing}: {row}. {fix}")
-
-
-def _shown(cells: Iterable[str]) -> str:
-    return ", ".join(repr(cell[:_VALUE_SHOWN]) for cell in list(cells)[:30])
 
 
 def _body(grid: Grid, report: Report) -> Iterator[pl.DataFrame]:
@@ -136,23 +131,6 @@ def _spelling(grid: Grid, cells: Spool, places: dict[str, int], options: ReadOpt
     )
 
 
-def _remarks(grid: Grid, cells: Spool, places: dict[str, int], spelling: fields.Spelling) -> Iterator[str]:
-    """What was read in a way that the user may not expect, judging by the first rows."""
-    sample = next(iter(cells), pl.DataFrame(schema=dict.fromkeys(grid.cells, pl.String))).head(_SAMPLE_ROWS)
-    for field, at in places.items():
-        column, values = f"Column {grid.label(at)}", sample[str(at)].drop_nulls()
-        if field.endswith("_id") and len(mangled := values.filter(values.str.contains(_MANGLED_ID))):
-            yield f"{column} has ids such as {mangled[0]!r}, kept as they are. Did a spreadsheet alter them?"
-        elif field == "tags" and len(lists := values.filter(values.str.contains(r"^[^|\[]*[,;][^|]*$"))):
-            yield f"{column}: {_shown(lists[:1])} is kept as one tag. Only | separates tags."
-        elif field == "kind":
-            yield f"{column} has kinds such as {_shown(values.unique(maintain_order=True).head(10))}."
-        elif field == "timestamp" and not spelling.epoch and values.cast(pl.Float64, strict=False).count():
-            yield f"{column} is read as calendar dates, not as seconds since 1970."
-    if spelling.decimal == "comma":
-        yield "Numbers are read with a decimal comma."
-
-
 def _sort_out(
     batch: pl.DataFrame,
     grid: Grid,
@@ -171,11 +149,11 @@ def _sort_out(
         if field not in ("tags", "attributes") and grid.types.get(grid.names[at], pl.String).is_nested():
             faults = {"is a list or an object, not text": batch[str(at)].str.contains(r"^[\[{]")} | faults
         values[field] = pl.lit(parsed)
-        shown = pl.format("'{}' ", pl.col(str(at)).str.head(_VALUE_SHOWN).str.replace_all(r"\p{Cc}", "�"))
+        value = pl.format("'{}' ", pl.col(str(at)).str.head(VALUE_SHOWN).str.replace_all(r"\p{Cc}", "�"))
         for cause, rows in faults.items():
             if rows.any():
                 columns.append(pl.when(rows & pl.col("fault").is_null()).then(pl.lit(grid.label(at))))
-                causes.append(pl.when(rows).then(shown.fill_null("") + cause))
+                causes.append(pl.when(rows).then(value.fill_null("") + cause))
     if "kind" in values:
         values["kind"] = values["kind"].fill_null("like")
     batch = batch.with_columns(

@@ -16,9 +16,9 @@ from app.errors import Invalid, TooLarge
 LINE_LENGTH = 2**24  # characters
 COLUMNS = 2_000
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
-_BLOCK = 2**17
+_BLOCK = 2**16
 _FAIR_SAMPLE = 2**26  # unpacked bytes after which an archive's ratio foretells its size
 
 

@@ -102,7 +102,7 @@ def _as_cell(column: pl.Series) -> pl.Expr:
     if dtype == pl.List(pl.String):
         # Tags are joined by |, unless they would not come back from that.
         fragile = value.list.eval(pl.element().str.contains(r"\||^[\s\[]|\s$")).list.any()
-        value = pl.when(fragile).then(_as_json(value)).otherwise(value.list.join("|"))
+        value = pl.when(fragile | (value.list.len() == 0)).then(_as_json(value)).otherwise(value.list.join("|"))
     elif dtype.is_nested():
         return _as_json(value).alias(column.name)
     elif dtype not in (pl.String, pl.Categorical, pl.Enum):

@@ -204,8 +204,18 @@ def test_movielens_layout_and_a_film_called_like_a_header(load):
 
 def test_account_of_the_columns(load):
     account = load("Name,Year,SKU,Genres\nDune,1965,12.0,a\n", "items").report.describe()
-    for part in ("Name   -> title", "SKU    -> item_id", "Genres -> tags", "ignored: Year", "such as '12.0'"):
+    for part in ("Name   -> title", "SKU    -> item_id", "Genres -> tags", "ignored: Year", "'12.0' is kept"):
         assert part in account
+
+
+def test_one_column_is_not_split_at_its_spaces(load):
+    assert column(load("Item ID\na b\nc d\n", "items"), "item_id") == ["a b", "c d"]
+
+
+def test_doubtful_values_are_kept_and_pointed_out(load):
+    records = load('id,title,tags\n9.78E+12,CafÃ©,"a, b"\n', "items")
+    assert rows(records, "item_id", "title", "tags") == [("9.78E+12", "CafÃ©", ["a, b"])]
+    assert len(records.report.notes) == 3
 
 
 def timestamps(load, cells, **options):
@@ -301,6 +311,7 @@ def test_item_fields(load):
         ("", "empty"),
         ("\n,,\n", "empty"),
         ("[]", "no rows"),
+        ("[[1, 2]]", "should be an object"),
         ("user_id,item_id\n", "no rows"),
         ("1,2,5\n3,4,5\n", "Line 1 is not a header.*--columns"),
         ("who,item_id\nann,2\nbo,3\n", "user_id.*--columns"),

@@ -26,7 +26,7 @@ TEXT = AWKWARD | st.sampled_from(["007", "NA", "null", "\\.", "\\N", "Total", "i
 NUMBER = st.none() | st.floats(0, 1e12) | st.sampled_from([1.234, 4.5])
 TIME = st.none() | st.integers(-(10**15), 10**17)
 ATTRIBUTES = st.dictionaries(TEXT, TEXT | NUMBER, max_size=2).map(lambda value: orjson.dumps(value).decode())
-TAGS = st.lists(TEXT, min_size=1, max_size=3, unique=True)
+TAGS = st.lists(TEXT, max_size=3, unique=True)
 ITEM = st.tuples(TEXT, *(st.none() | field for field in (TEXT, TEXT, TAGS, st.booleans(), ATTRIBUTES)))
 FEEDBACK = st.tuples(TEXT, TEXT, st.sampled_from(["like", "view"]), NUMBER, NUMBER, TIME)
 

@@ -1,0 +1,45 @@
+"""What was read in a way that the user may not expect, though no row is wrong."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import polars as pl
+
+from app.files.fields import Spelling
+from app.files.grid import Grid
+
+VALUE_SHOWN = 60  # characters
+
+_SAMPLE_ROWS = 10_000
+_ALTERED_ID = (
+    r"^[0-9]+\.0+$|^[0-9](?:[.,][0-9]+)?E\+[0-9]{2}$|^#(?:N/A|[A-Z/0]+[!?])$",
+    "is kept as an id just as it stands. Did a spreadsheet alter it?",
+)
+_GARBLED = (r"Ã[\x80-\xbf]|â€", "looks like text that was read in the wrong encoding.")
+_DOUBTS = {
+    "user_id": _ALTERED_ID,
+    "item_id": _ALTERED_ID,
+    "title": _GARBLED,
+    "description": _GARBLED,
+    "tags": (r"^[^|\[]*[,;][^|]*$", "is kept as one tag. Only | separates tags."),
+}
+
+
+def remarks(grid: Grid, first: pl.DataFrame, places: dict[str, int], spelling: Spelling) -> Iterator[str]:
+    """Judging by the file's first batch of cells."""
+    for field, at in places.items():
+        column, cells = f"Column {grid.label(at)}", first[str(at)].head(_SAMPLE_ROWS).drop_nulls()
+        if field in _DOUBTS:
+            pattern, doubt = _DOUBTS[field]
+            for cell in cells.filter(cells.str.contains(pattern)).head(1):
+                yield f"{column}: {shown([cell])} {doubt}"
+        elif field == "kind" and len(cells):
+            yield f"{column} has kinds such as {shown(cells.unique(maintain_order=True).head(10))}."
+        elif field == "timestamp" and not spelling.epoch and cells.cast(pl.Float64, strict=False).count():
+            yield f"{column} is read as calendar dates, not as seconds since 1970."
+    if spelling.decimal == "comma":
+        yield "Numbers are read with a decimal comma."
+
+
+def shown(cells: Iterable[str]) -> str:
+    return ", ".join(repr(cell[:VALUE_SHOWN]) for cell in islice(cells, 30))
