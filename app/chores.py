@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 @contextmanager
 def repeating(chore: Callable[[], object], seconds: float) -> Iterator[None]:
-    """Call `chore` in a thread of its own, every so many seconds. A failure is logged, and is never the end."""
+    """Call `chore` in its own thread, every so many seconds. A failure is logged, and is never the end."""
     stop = threading.Event()
 
     def repeat() -> None:

@@ -64,7 +64,7 @@ def _send_to_celery(redis_url: str, job_ids: list[int]) -> None:
         with Redis.from_url(redis_url, socket_connect_timeout=2, socket_timeout=5) as redis:
             waiting = redis.llen(QUEUE)
         # A worker that finishes a message sends whatever is ready, so a short queue loses nothing.
-        for job_id in job_ids[waiting:]:  # type: ignore[misc]
+        for job_id in job_ids[waiting:]:
             celery_client(redis_url).send_task(TASK, [job_id])
     except (OperationalError, RedisError) as error:
         log.warning("broker unavailable; jobs stay queued", error=str(error))
@@ -72,7 +72,7 @@ def _send_to_celery(redis_url: str, job_ids: list[int]) -> None:
 
 def free_runner_locks(settings: Settings) -> list[BaseFileLock]:
     """Hold all of the local runners' locks that are free."""
-    held = []
+    held: list[BaseFileLock] = []
     for number in range(LOCAL_RUNNERS):
         lock = FileLock(settings.home / f"runner-{number}.lock")
         try:

@@ -1,10 +1,12 @@
 import os
+import shutil
 
 import hypothesis
 import pytest
 
 from app.settings import Settings
 from app.store.database import Database
+from tests import shop
 from tests.servers import PostgreSQL
 
 hypothesis.settings.register_profile(
@@ -31,7 +33,7 @@ def postgresql():
 def settings(request, tmp_path):
     """An empty store of each kind, with no pretrained encoder."""
     url = request.getfixturevalue("postgresql").new_database() if request.param == "postgresql" else None
-    return Settings(home=tmp_path / "home", database_url=url, encoder="none")
+    return Settings(home=tmp_path / "home", database_url=url, encoder="none", **shop.KEYS)
 
 
 @pytest.fixture
@@ -39,3 +41,33 @@ def db(settings):
     db = Database(settings)
     yield db
     db.close()
+
+
+@pytest.fixture
+def client(settings):
+    """An API process on an empty store of each kind."""
+    with shop.client_of(settings) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory):
+    db = Database(Settings(home=tmp_path_factory.mktemp("trained"), encoder="none"))
+    shop.stock(db)
+    for model in ("recommender", "imputer"):
+        assert shop.train(db, model).error is None
+    db.close()
+    return db.settings.home
+
+
+@pytest.fixture
+def trained(trained_home, tmp_path):
+    """Settings of a SQLite store that holds the demo bookshop and both of its models."""
+    return Settings(home=shutil.copytree(trained_home, tmp_path / "trained"), encoder="none", **shop.KEYS)
+
+
+@pytest.fixture
+def bookshop(trained):
+    """An API process on that store."""
+    with shop.client_of(trained) as client:
+        yield client

@@ -26,7 +26,7 @@ def work(settings: Settings, concurrency: int) -> None:
 
     celery = dispatch.celery_client(settings.redis_url)
     celery.conf.update(
-        task_acks_late=True,  # with no prefetch, so a busy worker does not hold a fold that an idle one could run
+        task_acks_late=True,  # so a busy worker prefetches no fold that an idle one could run
         worker_prefetch_multiplier=1,
         worker_max_memory_per_child=2 * 2**20,  # KiB; checked between jobs
         worker_enable_remote_control=False,

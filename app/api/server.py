@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from app import logs, upkeep
 from app.api import openapi, problems
 from app.api.gate import Gate
-from app.api.routes import admin, health, imputation, lists, records, titles
+from app.api.routes import admin, dashboard, health, imputation, lists, records, titles
 from app.api.shortcuts import Shortcuts
 from app.chores import repeating
 from app.errors import LacunaError
@@ -46,7 +46,7 @@ def create_app(settings: Settings) -> ASGIApp:
         ),
     )
     api.state.live, api.state.decoding = live, titles.Decoding()
-    for routes in (lists, imputation, titles, records, admin, health):
+    for routes in (lists, imputation, titles, records, admin, health, dashboard):
         api.include_router(routes.router)
     openapi.complete(api.openapi())
     return Gate(Shortcuts(api, live), keyring)

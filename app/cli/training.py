@@ -105,8 +105,9 @@ def _wait(db: "Database", job: "Job") -> "Job":
 def _describe(version: "Version") -> str:
     about = version.summary
     state = "active" if version.active else "held back" if version.held_back else "stored"
+    made = f"{version.created_at:%Y-%m-%d %H:%M} UTC"
     lines = [
-        f"Version {version.id} ({state}): {version.model}, {version.preset} preset, {version.created_at:%Y-%m-%d %H:%M} UTC",
+        f"Version {version.id} ({state}): {version.model}, {version.preset} preset, {made}",
         f"  {about.users:,} users, {about.items:,} items, {about.rows:,} pairs"
         + ("; ratings from {:g} to {:g}".format(*about.scale) if about.scale else ""),
         *(f"  {name:14}{_figure(value, about.baseline.get(name))}" for name, value in about.metrics.items()),

@@ -99,8 +99,8 @@ def imputed(state: State, pairs: Iterable[pl.DataFrame], sources: Counter[str]) 
     for frame in pairs:
         found = ratings.impute(state, frame["user_id"].to_list(), frame["item_id"].to_list())
         sources.update(found.sources)
-        columns = map(pl.Series, ("rating", "low", "high", "source"), found)
-        yield frame.select("user_id", "item_id", *columns)
+        columns = pl.DataFrame(list(found), ["rating", "low", "high", "source"], orient="col")
+        yield frame.select("user_id", "item_id").hstack(columns)
 
 
 def _known_users(state: State) -> np.ndarray:

@@ -60,7 +60,7 @@ class Live:
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Follow the database in the background. Slow chores have their own threads, so feedback never queues."""
+        """Follow the database. Slow chores have their own threads, so feedback never waits for them."""
         with (
             repeating(self.catch_up, POLL_SECONDS),
             repeating(self._rebuild, POLL_SECONDS),

@@ -60,7 +60,7 @@ class Ids(Texts):
 
 
 def with_room(columns: Artifact, rows: int) -> Artifact:
-    """Every array padded with zeros to `rows` rows and some to spare, so that new rows are written in place."""
+    """Every array padded with zeros to `rows` and some to spare, so that new rows are written in place."""
     capacity = rows + max(64, rows // 16)
 
     def padded(array: NDArray[Any]) -> NDArray[Any]:

@@ -87,7 +87,7 @@ def diverse(
     waiting = allowed & np.isin(items.ties, np.array(passed_over, np.uint64))
     old = ranking.top(waiting, excluded, len(passed_over))
     new = ranking.top(allowed & ~waiting, excluded, query.m + LOOKAHEAD - len(old.numbers), after)
-    numbers, scores = map(np.concatenate, zip(old, new, strict=True))
+    numbers, scores = np.append(old.numbers, new.numbers), np.append(old.scores, new.scores)
     chosen = _maximal_marginal_relevance(
         scores, unit(items.by_factors.rows[numbers]), query.m, query.diversity
     )

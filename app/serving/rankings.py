@@ -25,7 +25,7 @@ _NONE = NO_HISTORY.strengths
 
 @dataclass(slots=True)
 class Ranking:
-    """scores = index's rows @ taste.vector + taste.bias_weight * bias + taste.link_weights @ links[history]"""
+    """Scores are those that `Taste` describes, over the rows of `index`."""
 
     source: Source
     index: Index

@@ -180,8 +180,10 @@ def _open(db: Database) -> State:
     snapshot = Artifact.load(_path(db.settings), writable=True)
     served = snapshot.manifest["served"]
     with db.read() as connection:
-        artifacts = [versions.load(db, versions.get(connection, id_)) if id_ else None for id_ in served]
-        state = State(snapshot, _models(*artifacts, *served))
+        recommender, imputer = [
+            versions.load(db, versions.get(connection, id_)) if id_ else None for id_ in served
+        ]
+        state = State(snapshot, _models(recommender, imputer, *served))
         state.advance(connection)
     return state
 

@@ -72,7 +72,7 @@ class State:
     def titler(self) -> "Titler":
         from app.models.titles import Titler
 
-        return Titler(self.recommender)
+        return Titler(self.recommender, self.items.by_meaning.rows)
 
     def history(self, user_id: str) -> History:
         return self.users.history(self.users.ids.number(user_id))
@@ -109,13 +109,12 @@ class State:
             return len(self.items.unplaced) < waiting  # else they were edited again, and the log will say so
 
     def fold(self, rows: Iterable[tuple[int, str, float | None, float | None, int | None]]) -> History:
-        """One user's (item number, kind, rating, weight, timestamp) rows, as a history in no special order."""
+        """One user's rows of (item number, kind, rating, weight, timestamp), in order of item number."""
         weigh = self.meaning.kind_weights.get
         table = np.array([(item, weigh(kind, 1), *rest) for item, kind, *rest in rows], float).reshape(-1, 5)
-        items, *values, timestamps = table[np.argsort(table[:, 0])].T
-        columns = Rows(
-            np.zeros(len(items), np.int32), items.astype(np.int32), *np.float32(values), timestamps
-        )  # type: ignore[call-arg, misc]
+        table = table[np.argsort(table[:, 0])].T
+        items, (kind_weights, ratings, weights) = table[0].astype(np.int32), table[1:4].astype(np.float32)
+        columns = Rows(np.zeros_like(items), items, kind_weights, ratings, weights, table[4])
         pairs = Pairs.of(columns, self.meaning.scale or columns.scale())
         return History(pairs.items, pairs.strengths, pairs.ratings)
 

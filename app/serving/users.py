@@ -24,9 +24,9 @@ class History(NamedTuple):
     def updated(self, touched: Numbers, new: "History", ties: NDArray[np.uint64]) -> "History":
         """This history with `new` in place of all that it held about the `touched` items."""
         kept = ~np.isin(self.items, touched)
-        merged = [np.concatenate([mine[kept], theirs]) for mine, theirs in zip(self, new, strict=True)]
-        order = np.argsort(ties[merged[0]])
-        return History(*(column[order] for column in merged))
+        merged = History._make(np.concatenate([mine[kept], its]) for mine, its in zip(self, new, strict=True))
+        order = np.argsort(ties[merged.items])
+        return History._make(column[order] for column in merged)
 
     def checksum(self, ties: NDArray[np.uint64]) -> int:
         return crc32(self.strengths.data, crc32(ties[self.items].data))

@@ -137,15 +137,17 @@ def since(connection: Connection, revision: int) -> Delta:
     return Delta(
         items=dict.fromkeys(touched) | {row.item_id: row for row in rows if row.item_id in touched},
         erased_users=[user_id for user_id, item_id, *_ in entries if user_id and not item_id],
-        pairs=[entry for entry in entries if entry[0] and entry[1]],  # type: ignore[misc]
+        pairs=[entry for entry in entries if entry[0] and entry[1]],
         complete=all(entry[0] or entry[1] for entry in entries),
     )
 
 
 def rewind(connection: Connection, revision: int, user_id: str | None) -> list[PairRow]:
     """The pairs touched after `revision`, of one user or of all, as they were then."""
-    whose = and_(changes.c.item_id.is_not(None), changes.c.user_id == user_id if user_id else True)
-    whose = and_(whose, changes.c.user_id.is_not(None))
+    whose = and_(
+        changes.c.user_id == user_id if user_id else changes.c.user_id.is_not(None),
+        changes.c.item_id.is_not(None),
+    )
     rows = {
         tuple(row[:3]): tuple(row) for row in connection.execute(_ENTRIES.where(whose), {"since": revision})
     }

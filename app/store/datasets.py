@@ -65,7 +65,7 @@ def read_feedback(
             pl.col("rating", "weight").cast(pl.Float32),
             pl.col("timestamp") / 1e6,
         )
-        users += frame["user_id"].unique(maintain_order=True)
+        users += frame["user_id"].unique(maintain_order=True).to_list()
         batches.append([column.to_numpy() for column in numbered])
     empty = [np.empty(0, dtype) for dtype in ("i4", "i4", "f4", "f4", "f4", "f8")]
     return users, Rows(*map(np.concatenate, zip(empty, *batches, strict=True)))
@@ -107,7 +107,7 @@ def read_ratings(connection: Connection, meaning: Meaning) -> Ratings:
     scale = meaning.scale or rows.scale()
     if scale is None or not rated.any():
         raise Invalid("There are no ratings to train on. Import feedback with a rating column first.")
-    pairs = Pairs.of(Rows(*(column[rated] for column in rows)), scale)
+    pairs = Pairs.of(Rows._make(column[rated] for column in rows), scale)
     values = pairs.matrix(pairs.ratings.clip(*scale), (len(user_ids), len(item_ids)))
     raters, rated_items = np.flatnonzero(np.diff(values.indptr)), np.flatnonzero(np.bincount(pairs.items))
     return Ratings(
