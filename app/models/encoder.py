@@ -1,0 +1,74 @@
+"""A pretrained sentence encoder, run by ONNX Runtime so that serving needs no torch."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer, Truncation
+
+from app.errors import Unavailable
+from app.models.als import THREADS
+from app.models.crae.word_vectors import unit_rows
+from app.models.data import Floats
+
+MAX_TOKENS = 128
+MAX_CHARACTERS = 16 * MAX_TOKENS
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+GRAPHS = {CPU: "onnx/model_quantized.onnx", CUDA: "onnx/model.onnx"}  # int8 kernels are for CPUs
+
+
+class SentenceEncoder:
+    """The mean of a transformer's token states. `name` is a hub repository or a folder laid out like one."""
+
+    def __init__(self, name: str, provider: str = CPU) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # texts run side by side instead
+        try:
+            self._tokenizer = Tokenizer.from_file(_locate(name, "tokenizer.json")).compile()
+            self._session = onnxruntime.InferenceSession(_locate(name, GRAPHS[provider]), options, [provider])
+        except Exception as error:  # three libraries, with no base class in common
+            raise Unavailable(
+                f"The text encoder {name!r} could not be loaded. Set LACUNA_ENCODER to a hub name or a "
+                f"folder that holds tokenizer.json and {GRAPHS[provider]}, or to 'none' to learn from "
+                f"your own texts alone. The cause: {' '.join(str(error).split())[:200]}"
+            ) from error
+        self._inputs = [node.name for node in self._session.get_inputs()]
+        self.size = len(self._pool("size"))
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """(texts, size): unit rows, and zeros for an empty text."""
+        rows = np.zeros((len(texts), self.size), np.float32)
+        written = [number for number, text in enumerate(texts) if text.strip()]
+        # One text a call: int8 scales are set per batch, so batch mates would change each other.
+        with ThreadPoolExecutor(THREADS) as pool:
+            for number, row in zip(written, pool.map(self._pool, [texts[n] for n in written]), strict=True):
+                rows[number] = row
+        return unit_rows(rows)
+
+    def _pool(self, text: str) -> Floats:
+        tokens = self._tokenizer.encode(
+            text[:MAX_CHARACTERS], padding=None, truncation=Truncation(MAX_TOKENS)
+        )
+        ids = np.array([tokens.ids], np.int64)
+        feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        states = self._session.run(None, {name: feeds[name] for name in self._inputs})[0]
+        pooled: Floats = states[0].mean(axis=0)
+        return pooled
+
+
+@cache
+def load_encoder(name: str, provider: str = CPU) -> SentenceEncoder:
+    """One copy per process, whichever model versions use it."""
+    return SentenceEncoder(name, provider)
+
+
+def fastest_provider() -> str:
+    return CUDA if CUDA in onnxruntime.get_available_providers() else CPU
+
+
+def _locate(name: str, file: str) -> str:
+    return str(Path(name, file)) if Path(name).is_dir() else hf_hub_download(name, file)

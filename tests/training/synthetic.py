@@ -1,0 +1,32 @@
+"""Seeded data whose answer is known: each user likes items of one topic, and titles name the topic."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from app.models.data import Catalogue, Interactions
+from app.models.vocabulary import Vocabulary
+
+TOPICS = 6
+
+
+def title(topic, rng):
+    return " ".join(
+        "abcdef"[topic] + letter * 2 for letter in rng.choice(list("klmnopqrst"), 4, replace=False)
+    )
+
+
+def interactions(strengths, titles=None, timestamps=None):
+    strengths = csr_array(strengths, dtype=np.float32)
+    users, items = strengths.shape
+    catalogue = Catalogue(titles or [""] * items, [""] * items, [()] * items)
+    ids = (Vocabulary.of(f"{kind}{n}" for n in range(count)) for kind, count in (("u", users), ("i", items)))
+    return Interactions(*ids, catalogue, strengths, timestamps)
+
+
+def topical(users=180, items=120, likes=8, seed=0, text=True):
+    """User u and item i share a topic when u % TOPICS == i % TOPICS."""
+    rng = np.random.default_rng(seed)
+    strengths = np.zeros((users, items))
+    for user in range(users):
+        strengths[user, rng.choice(np.arange(user % TOPICS, items, TOPICS), likes, replace=False)] = 1
+    return interactions(strengths, [title(item % TOPICS, rng) for item in range(items)] if text else None)

@@ -1,0 +1,145 @@
+"""The default preset: CRAE whose prior also knows a sentence embedding, with links and a bias beside it."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from app.models.artifact import Artifact
+from app.models.crae.word_vectors import WordVectors, unit_rows
+from app.models.data import Interactions
+from app.models.placement import Placement, TextSpace
+from workers.training.embeddings import encode
+from workers.training.factors import Factorisation, Texts, relative_whitening
+from workers.training.links import fit_links
+from workers.training.metrics import count_likes
+from workers.training.monitor import Monitor
+from workers.training.recommender_config import RecommenderConfig
+from workers.training.scorer import Scorer
+from workers.training.splits import Split
+from workers.training.text_network import train_text_network
+from workers.training.tuning import Settings, tune
+from workers.training.word_vectors import fit_word_vectors
+
+WIDE, NARROW = 256, 128  # factors
+WIDE_ITEMS, WIDE_ENTRIES = 50_000, 3_000_000
+DRIFT = 1.25  # data that has grown or shrunk by more than this since tuning is tuned afresh
+FINAL_SWEEPS = 2
+MOST_FITS = 16
+
+
+class DefaultPreset:
+    """Holds what the validation fit and the final fit share: the embeddings, and the texts' neighbours."""
+
+    def __init__(
+        self,
+        data: Interactions,
+        config: RecommenderConfig,
+        seed: int,
+        monitor: Monitor,
+        previous: Artifact | None,
+    ) -> None:
+        self.data, self.config, self.seed, self.monitor = data, config, seed, monitor
+        texts = data.catalogue.texts
+        self.size = [len(data.items), data.strengths.nnz, sum(map(bool, texts))]
+        self.warm = previous if previous is not None and self._suits(previous) else None
+        wide = len(data.items) <= WIDE_ITEMS and data.strengths.nnz <= WIDE_ENTRIES
+        width = config.factors or min(WIDE if wide else NARROW, max(8, len(data.items) // 4))
+        if config.encoder is not None:
+            self.embeddings = encode(texts, config.encoder, previous, monitor, (0, 0.2))
+        else:
+            self.word_vectors = (
+                WordVectors.from_artifact(self.warm.part("word_vectors"))
+                if self.warm
+                else fit_word_vectors(texts, seed=seed)
+            )
+            self.embeddings = self.word_vectors.embed(texts)
+        monitor.report("neighbours", 0.2)
+        # A warm network's codes are in the earlier version's basis.
+        self.space = (
+            TextSpace(**self.warm.part("text_space").arrays)
+            if self.warm
+            else TextSpace.of(self.embeddings, width)
+        )
+        self.texts = Texts.of(self.space.topics(self.embeddings), count_likes(data.strengths))
+        self.settings = Settings.untuned(data.strengths)
+
+    def validate(self, split: Split) -> Artifact:
+        """Settle the settings, and fit them without the split's hidden likes."""
+        self.monitor.report("links", 0.25)
+        links = fit_links(split.train.strengths)
+        if earlier := self.warm or self.monitor.load("settings"):
+            self.settings = Settings(**earlier.manifest["settings"])
+        else:
+            self.settings = tune(split, self.texts, links, self._fits(), self.seed, self.monitor, (0.3, 0.5))
+            self.monitor.save("settings", Artifact({"settings": self.settings.model_dump()}))
+        factorisation = Factorisation(split.train.strengths, self.settings.factors, self.monitor, 0.5)
+        return self._artifact(split.train, factorisation, factorisation.fit(self.texts, self.seed), links)
+
+    def fit(self) -> Artifact:
+        data, monitor = self.data, self.monitor
+        monitor.report("links", 0.55)
+        links = fit_links(data.strengths)
+        factorisation = Factorisation(data.strengths, self.settings.factors, monitor, 0.6)
+        placement = factorisation.fit(self.texts, self.seed)
+        network = monitor.load("network")
+        if network is None:
+            trained = train_text_network(
+                data.catalogue,
+                factorisation.prior,
+                factorisation.factors,
+                factorisation.degrees,
+                previous=self.warm.part("crae") if self.warm else None,
+                monitor=monitor,
+                seed=self.seed,
+                span=(0.6, 0.95),
+            )
+            network = Artifact({"report": trained.report}, {"prior": trained.prior}).nest(
+                "crae", trained.network
+            )
+            monitor.save("network", network)
+        factorisation.progress = 0.95
+        factorisation.sweep(unit_rows(network.arrays["prior"]), FINAL_SWEEPS)
+
+        artifact = self._artifact(data, factorisation, placement, links).nest("crae", network.part("crae"))
+        artifact.manifest |= {
+            "settings": self.settings.model_dump(mode="json"),
+            "tuned_at": self.warm.manifest["tuned_at"] if self.warm else self.size,
+            "warm": self.warm is not None,
+            "network": network.manifest["report"],
+        }
+        return (
+            artifact
+            if self.config.encoder
+            else artifact.nest("word_vectors", self.word_vectors.to_artifact())
+        )
+
+    def _suits(self, previous: Artifact) -> bool:
+        if previous.manifest["config"] != self.config.model_dump(mode="json"):
+            return False
+        ratios = np.add(self.size, 1) / np.add(previous.manifest["tuned_at"], 1)
+        return bool(np.all((ratios < DRIFT) & (ratios > 1 / DRIFT)))
+
+    def _fits(self) -> int:
+        """How many trials the budget buys, by their estimated cost on two cores, so that a run repeats."""
+        width = self.space.basis.shape[1]
+        seconds = 0.5 + width * (
+            5e-9 * self.data.strengths.nnz + 5e-10 * width * sum(self.data.strengths.shape)
+        )
+        return min(MOST_FITS, int(np.ceil(self.config.tuning_seconds / seconds)))
+
+    def _artifact(
+        self, data: Interactions, factorisation: Factorisation, placement: Placement, links: csr_array
+    ) -> Artifact:
+        settings, factors = self.settings, factorisation.factors
+        links = links * np.float32(settings.link_weight)
+        links.eliminate_zeros()
+        whitening = relative_whitening(factors, settings.factors.whitening)
+        scorer = Scorer(
+            factors,
+            whitening,
+            settings.factors.confidence,
+            links,
+            settings.weights[2:],
+            self.space,
+            placement,
+        )
+        return scorer.artifact(data, self.embeddings, self.config.encoder)

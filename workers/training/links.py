@@ -1,0 +1,75 @@
+"""Item-to-item links: EASE (Steck, 2019) on a degree-normalised matrix, pruned to its strongest entries.
+
+Factors smooth over small communities of items; links keep them. With Z the normalised likes and
+H = (ZᵀZ + λI)⁻¹ ZᵀZ, the link from i to j ≠ i is H_ij / (1 − H_jj).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import inv
+from scipy.sparse import csr_array, diags_array
+
+from app.models.data import Floats
+from app.models.placement import BLOCK, by_rows, largest
+
+MAX_ITEMS = 20_000  # the most liked items have links
+MAX_SIDE = 10_000  # of the one dense matrix, 400 MB
+PER_ITEM = 256
+DAMPING = 0.25  # the power of a user's and an item's degree that Z is divided by
+RIDGE = np.float32(4)
+
+Hat = tuple[Callable[[slice], Floats], Floats]  # rows of H, and its diagonal
+
+
+def fit_links(strengths: csr_array) -> csr_array:
+    """(items, items): what a like of the row's item adds to the score of the column's."""
+    items, likes = strengths.shape[1], strengths.maximum(0)
+    likes = likes[np.diff(likes.indptr) > 1]
+    popularity = likes.sum(axis=0)
+    limit = min(MAX_ITEMS if likes.shape[0] <= MAX_SIDE else MAX_SIDE, int(np.count_nonzero(popularity)))
+    if not limit:
+        return csr_array((items, items), dtype=np.float32)
+    head = np.sort(np.argsort(-popularity, kind="stable")[:limit])
+    damping = (popularity[head] + 1) ** -DAMPING
+    z = csr_array(diags_array(likes.sum(axis=1) ** -DAMPING) @ likes[:, head] @ diags_array(damping))
+    rows, diagonal = _hat_by_users(z) if z.shape[0] < z.shape[1] else _hat_by_items(z)
+
+    count = min(PER_ITEM, limit)
+    targets, values = np.zeros((items, count), np.int32), np.zeros((items, count), np.float32)
+    for first in range(0, limit, BLOCK):
+        block = slice(first, first + BLOCK)
+        weights = np.multiply(rows(block), 1 / ((1 - diagonal) * damping), order="C")
+        np.fill_diagonal(weights[:, block], 0)
+        strongest = np.sort(largest(np.abs(weights), count))
+        targets[head[block]] = head[strongest]
+        values[head[block]] = np.take_along_axis(weights, strongest, axis=1) * damping[block, None]
+    links = by_rows(targets, values, items)
+    links.eliminate_zeros()
+    return links
+
+
+def _hat_by_items(z: csr_array) -> Hat:
+    """H = I − λ (ZᵀZ + λI)⁻¹."""
+    hat = _ridge_inverse(csr_array(z.T))
+    hat *= -RIDGE
+    hat[np.diag_indices_from(hat)] += 1
+    return hat.__getitem__, hat.diagonal()
+
+
+def _hat_by_users(z: csr_array) -> Hat:
+    """H = Zᵀ (ZZᵀ + λI)⁻¹ Z, the cheaper form where users are fewer than items."""
+    by_item = csr_array(z.T)
+    left = by_item @ _ridge_inverse(z)
+    return lambda block: (by_item @ left[block].T).T, by_item.multiply(left).sum(axis=1)
+
+
+def _ridge_inverse(rows: csr_array) -> Floats:
+    """(A Aᵀ + λI)⁻¹. The product is made in blocks, since as a sparse matrix it can be the larger."""
+    columns = csr_array(rows.T)
+    gram = np.empty((rows.shape[0], rows.shape[0]), np.float32)
+    for first in range(0, len(gram), BLOCK):
+        (rows[first : first + BLOCK] @ columns).toarray(out=gram[first : first + BLOCK])
+    gram[np.diag_indices_from(gram)] += RIDGE
+    inverse: Floats = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
+    return inverse

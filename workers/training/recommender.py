@@ -1,0 +1,53 @@
+"""Train a recommender: fit and score it without some likes, then fit it on everything."""
+
+import numpy as np
+
+from app.errors import Invalid
+from app.models.artifact import Artifact
+from app.models.data import Interactions
+from app.models.recommender import Recommender
+from workers.training import splits
+from workers.training.default_preset import DefaultPreset
+from workers.training.metrics import model_lists, popular_lists
+from workers.training.monitor import Monitor
+from workers.training.paper_preset import PaperPreset
+from workers.training.recommender_config import RecommenderConfig
+
+__all__ = ["RecommenderConfig", "train"]
+
+DEPTH = 100
+
+
+def train(
+    data: Interactions,
+    config: RecommenderConfig,
+    *,
+    seed: int = 0,
+    monitor: Monitor | None = None,
+    previous: Artifact | None = None,
+) -> Artifact:
+    """`previous` is the active version, whose embeddings, settings and network are reused where they suit."""
+    if not len(data.items):
+        raise Invalid("There is nothing to train on. Import items or feedback first.")
+    monitor = monitor or Monitor()
+    split, keys = splits.validation(data)
+    preset = (
+        PaperPreset(data, config.paper, seed, monitor)
+        if config.preset == "paper"
+        else DefaultPreset(data, config, seed, monitor, previous)
+    )
+    metrics, baseline, gains = {}, {}, np.zeros(0)
+    if split.test.nnz:
+        lists = model_lists(
+            Recommender(preset.validate(split)), split, DEPTH, lambda: monitor.report("validation", 0.5)
+        )
+        metrics, gains = lists.summary([10, DEPTH]), lists.ndcg(DEPTH)
+        baseline = popular_lists(split, DEPTH).summary([10, DEPTH])
+    artifact = preset.fit()
+    artifact.manifest |= {
+        "config": config.model_dump(mode="json"),
+        "seed": seed,
+        "metrics": metrics,
+        "baseline": baseline,
+    }
+    return artifact.nest("validation", Artifact(arrays={"keys": keys, "gains": gains}))

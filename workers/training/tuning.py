@@ -1,0 +1,141 @@
+"""The default preset's settings, and the search for them on a validation split."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from scipy.sparse import csr_array
+
+from app.models.data import Floats
+from app.models.placement import BLOCK, largest
+from app.models.recommender import bias_terms, link_weights, user_vectors
+from workers.training.blend import Blend
+from workers.training.factors import Factorisation, FactorSettings, Texts, relative_whitening
+from workers.training.monitor import Monitor
+from workers.training.scorer import presume_likes
+from workers.training.splits import Split
+
+CANDIDATES = 1000  # per user: the first trial's best items, which later trials rank again
+LEAST_LIKES = 300  # fewer hidden likes than this say more about chance than about settings
+LEAST_GAIN = 3e-4  # relative
+FOLD_IN_KNOBS, ALS_KNOBS = ("whitening", "confidence"), ("item_ridge", "user_ridge", "alpha")
+STEPS = (3, 1.7)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    factors: FactorSettings
+    link_weight: float = 1
+    bias_weights: tuple[float, float, float] = (0, 0.02, 0)
+
+    @classmethod
+    def untuned(cls, strengths: csr_array) -> Self:
+        return cls(factors=FactorSettings.suiting(strengths))
+
+    @property
+    def weights(self) -> Floats:
+        """Of the inner product, the links and the bias terms."""
+        return np.array([1, self.link_weight, *self.bias_weights], np.float32)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    settings: Settings
+    factors: Floats
+    gain: float
+
+
+def tune(
+    split: Split,
+    texts: Texts,
+    links: csr_array,
+    fits: int,
+    seed: int,
+    monitor: Monitor,
+    span: tuple[float, float],
+) -> Settings:
+    """Coordinate search in ever smaller steps, with at most `fits` factorisations."""
+    settings = Settings.untuned(split.train.strengths)
+    if split.test.nnz < LEAST_LIKES or not fits:
+        return settings
+    fitted = 0
+
+    def factorise(settings: Settings) -> Floats:
+        nonlocal fitted
+        fitted += 1
+        factorisation = Factorisation(split.train.strengths, settings.factors, monitor, progress())
+        factorisation.fit(texts, seed)
+        return factorisation.factors
+
+    def progress() -> float:
+        return span[0] + (span[1] - span[0]) * fitted / fits
+
+    factors = factorise(settings)
+    judge = _Judge(split, links, settings, factors)
+    best = judge.trial(settings, factors)
+    tried = {settings.factors}
+    for step in STEPS:
+        for knob in FOLD_IN_KNOBS + ALS_KNOBS:
+            for factor in (1 / step, step):
+                while knob in FOLD_IN_KNOBS or fitted < fits:
+                    value = float(f"{getattr(best.settings.factors, knob) * factor:.3g}")
+                    moved = best.settings.factors.model_copy(update={knob: value})
+                    if moved in tried:
+                        break
+                    tried.add(moved)
+                    settings = best.settings.model_copy(update={"factors": moved})
+                    trial = judge.trial(settings, factorise(settings) if knob in ALS_KNOBS else best.factors)
+                    monitor.report("tuning", progress(), gain=max(trial.gain, best.gain))
+                    if trial.gain <= best.gain * (1 + LEAST_GAIN):
+                        break
+                    best = trial
+    return best.settings
+
+
+class _Judge:
+    """Scores factors by the best blend that they allow."""
+
+    def __init__(self, split: Split, links: csr_array, settings: Settings, factors: Floats) -> None:
+        self._history, hidden = split.train.strengths[split.users], split.test[split.users]
+        self._likes = presume_likes(split.train.strengths)[0]
+        items, users = self._whiten(settings.factors, factors)
+        bias = bias_terms(self._likes, items) @ settings.weights[2:]
+        weighted = self._history.copy()
+        weighted.data = link_weights(weighted.data)
+
+        count = max(1, min(CANDIDATES, len(items) - int(np.diff(self._history.indptr).max())))
+        self._candidates = np.empty((len(users), count), np.int32)
+        self._terms = np.empty((len(users), len(settings.weights), count), np.float32)
+        hits = np.empty((len(users), count), bool)
+        for first in range(0, len(users), BLOCK):
+            block = slice(first, first + BLOCK)
+            linked = (weighted[block] @ links).toarray()
+            scores = users[block] @ items.T + settings.link_weight * linked + bias
+            scores[self._history[block].tocoo().coords] = -np.inf
+            self._candidates[block] = largest(scores, count)
+            self._terms[block, 1] = np.take_along_axis(linked, self._candidates[block], axis=1)
+            hits[block] = np.take_along_axis(hidden[block].toarray(), self._candidates[block], axis=1)
+        self._blend = Blend(csr_array(hits), np.diff(hidden.indptr))
+
+    def trial(self, settings: Settings, factors: Floats) -> _Trial:
+        items, users = self._whiten(settings.factors, factors)
+        for first in range(0, len(users), BLOCK):
+            block = slice(first, first + BLOCK)
+            self._terms[block, 0] = np.take_along_axis(
+                users[block] @ items.T, self._candidates[block], axis=1
+            )
+        for term, values in enumerate(bias_terms(self._likes, items).T, start=2):
+            self._terms[:, term] = values[self._candidates]
+        weights, gain = self._blend.fit(self._terms, settings.weights, positive=2)
+        _, link_weight, *bias_weights = weights.tolist()
+        return _Trial(
+            Settings(factors=settings.factors, link_weight=link_weight, bias_weights=bias_weights),
+            factors,
+            gain,
+        )
+
+    def _whiten(self, settings: FactorSettings, factors: Floats) -> tuple[Floats, Floats]:
+        items = factors @ relative_whitening(factors, settings.whitening)
+        return items, user_vectors(self._history, items, settings.confidence)
