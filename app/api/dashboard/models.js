@@ -1,0 +1,46 @@
+// The two models, and their validation figures beside their baselines'.
+
+import { badge, empty, h } from "./dom.js";
+import { change, label, precise } from "./format.js";
+
+export const MODELS = {
+  recommender: { purpose: "Recommendations, search and titles", baseline: "Popularity" },
+  imputer: { purpose: "Ratings that users have not given", baseline: "Biases" },
+};
+
+const ERRORS = ["rmse", "mae"];
+
+export function untrained(model) {
+  const advice = `${MODELS[model].purpose} come from the ${model}. Import your data, then train it.`;
+  return empty(`No ${model} yet`, advice, `Train the ${model}`, "training", { model });
+}
+
+/** The metric that stands for a version, if it has any. */
+export const headline = ({ summary }) => Object.keys(summary.metrics).find((name) => name in summary.baseline);
+
+/** How far a metric lies from its baseline. For an error, lower is better. */
+export function lift({ summary }, name) {
+  const [value, baseline] = [summary.metrics[name], summary.baseline[name]];
+  if (value === undefined || !baseline) return null;
+  const better = ERRORS.includes(name) ? value < baseline : value > baseline;
+  return badge(`${change(value / baseline - 1)}`, value === baseline ? "neutral" : better ? "good" : "bad");
+}
+
+/** Bars for one metric. Each version was validated on the data of its day, so each has its own baseline. */
+export function metricBars(name, versions) {
+  const figures = versions.flatMap(({ summary }) => [summary.metrics[name], summary.baseline[name]]);
+  const most = Math.max(...figures.filter(Number.isFinite)) || 1;
+  const bar = (selector, title, value, more) =>
+    value !== undefined &&
+    h(selector, h("span", title), h("i", { "--share": value / most }), h("span.number", precise(value)), h("span", more));
+  const pairs = versions.map((version) =>
+    h(
+      "div",
+      bar("div.bar", `Version ${version.id}`, version.summary.metrics[name], lift(version, name)),
+      bar("div.bar.baseline", MODELS[version.model].baseline, version.summary.baseline[name]),
+    ),
+  );
+  return h("figure.bars", h("figcaption", label(name), ERRORS.includes(name) && h("small", "lower is better")), pairs);
+}
+
+export const unmeasured = () => h("p.muted", "There was too little data to hold any out for validation.");

@@ -1,0 +1,86 @@
+import { get } from "./api.js";
+import { address, badge, card, facts, h, heading, link, table } from "./dom.js";
+import { count, integer, label, time } from "./format.js";
+import { jobName, stateBadge } from "./jobs.js";
+import { headline, metricBars, MODELS, unmeasured } from "./models.js";
+
+const DATABASES = { sqlite: "SQLite", postgresql: "PostgreSQL" };
+const JOB_VIEWS = { import: "import", table: "imputation", recommender: "training", imputer: "training" };
+
+export default async function () {
+  const title = heading("Overview", "What Lacuna holds, and how it is doing.");
+  const ready = await get("readyz");
+  const stored = await Promise.all([get("admin/status"), get("admin/models"), get("admin/jobs", { limit: 5 })]).catch(
+    (error) => (error.status === 503 ? null : Promise.reject(error)),
+  );
+  if (!stored) return [title, health(ready)];
+
+  const [status, { versions }, { jobs }] = stored;
+  const active = (model) => versions.find((version) => version.active && version.model === model);
+  const counts = { Items: status.items, Users: status.users, Feedback: status.feedback };
+  return [
+    title,
+    !versions.length && firstSteps(status),
+    h("dl.counts", Object.entries(counts).map(([name, n]) => h("div.card", h("dt", name), h("dd", integer(n))))),
+    versions.length > 0 && h("div.columns", Object.keys(MODELS).map((model) => modelCard(model, active(model)))),
+    h("div.columns", health(ready, status), recent(jobs)),
+  ];
+}
+
+function firstSteps(status) {
+  const steps = [
+    ["Import feedback", "A file of who liked, bought or rated what.", address("import"), status.feedback],
+    ["Train the recommender", "Until then, every user gets the popular items.", address("training")],
+    ["Look up a user", "See what they are recommended, and why.", address("users")],
+  ];
+  const next = steps.find(([, , , done]) => !done);
+  const entries = steps.map((step) => {
+    const [title, explanation, href, done] = step;
+    const start = step === next ? h("a.button.primary", { href }, title) : done ? badge("Done", "good") : null;
+    return h("li", h("div", h("strong", title), h("p.muted", explanation)), start);
+  });
+  const items = ["For titles, search and new items, ", link("import your items", "import", { entity: "items" }), " too."];
+  return card("Get started", h("ol.steps", entries), h("p.muted", items));
+}
+
+function modelCard(model, version) {
+  const name = h("h2", label(model));
+  if (!version) {
+    const train = h("a.button", { href: address("training", { model }) }, `Train the ${model}`);
+    return card([name, badge("Not trained")], h("p.muted", `${MODELS[model].purpose}.`), h("div.actions", train));
+  }
+  const metric = headline(version);
+  return card(
+    [name, link("All versions", "versions", { model })],
+    h("p.muted", `Version ${version.id}, trained ${time(version.created_at)} on ${count(version.summary.rows, "row")}.`),
+    metric ? metricBars(metric, [version]) : unmeasured(),
+  );
+}
+
+function health(ready, status) {
+  const serving = Object.keys(MODELS).flatMap((model) => (ready[model] ? `${model} version ${ready[model]}` : []));
+  const stored = status && {
+    Database: DATABASES[status.database],
+    Workers: status.workers === "celery" ? "Celery, through Redis" : "A local process",
+    Queue: `${status.jobs.running} running, ${status.jobs.queued} waiting`,
+  };
+  const healthy = ready.fresh && status;
+  return card(
+    [h("h2", "Health"), healthy ? badge("Healthy", "good") : badge("Degraded", "bad")],
+    !healthy && h("p.notice.bad", "The database is out of reach. Lists are still served, but writes are refused."),
+    facts({
+      Serving: label(serving.join(", ") || "popular items"),
+      "Changes last read": `${ready.lag_seconds.toFixed(1)} s ago`,
+      ...stored,
+    }),
+  );
+}
+
+function recent(jobs) {
+  const columns = {
+    Job: (job) => link(jobName(job), JOB_VIEWS[job.kind]),
+    State: stateBadge,
+    "Asked for#": (job) => h("span.muted", time(job.created_at)),
+  };
+  return card("Recent jobs", jobs.length ? table(columns, jobs) : h("p.muted", "Imports and trainings will show here."));
+}

@@ -1,0 +1,17 @@
+import { signIn } from "./api.js";
+import { failure, h } from "./dom.js";
+import { field, form, input, submit } from "./forms.js";
+
+const REFUSALS = { 401: "That is not one of this server's keys.", 403: "That key works, but it is not the admin key." };
+
+export default async function () {
+  const key = input("key", "", { type: "password", required: true, autofocus: true, autocomplete: "current-password" });
+  const hint = ["Run ", h("code", "lacuna keys"), " on the server to see it. It is forgotten when you close this tab."];
+  const attempt = ({ key }) => signIn(key.trim()).catch((error) => failure(REFUSALS[error.status] ?? error.message));
+  return h(
+    "section.card.sign-in",
+    h("img", { src: "dashboard/icon.svg", alt: "" }),
+    h("h1", "Sign in"),
+    form([field("Admin key", key, hint), submit("Sign in to Lacuna")], attempt),
+  );
+}
