@@ -1,14 +1,16 @@
 """Telling workers of jobs that are ready. The rows are the truth, so a message may be lost or repeated."""
 
 import os
+import ssl
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import structlog
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from app.settings import Settings
 from app.store import blobs, jobs
@@ -39,15 +41,19 @@ def send_ready(db: Database) -> None:
     if job_ids and db.settings.redis_url:
         _send_to_celery(db.settings.redis_url, job_ids)
     elif job_ids:
-        _start_local_runners(db.settings, len(job_ids))
+        start_local_runners(db.settings, len(job_ids))
 
 
 @cache
 def celery_client(redis_url: str) -> Any:
     from celery import Celery
 
-    client = Celery("lacuna", broker=redis_url, set_as_current=False)
+    client = Celery("lacuna", set_as_current=False)
     client.conf.update(
+        broker_read_url=redis_url,  # plain broker_url would yield to another program's CELERY_BROKER_URL
+        broker_write_url=redis_url,
+        # Left to itself, Celery accepts any certificate.
+        broker_use_ssl=redis_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
@@ -70,27 +76,16 @@ def _send_to_celery(redis_url: str, job_ids: list[int]) -> None:
         log.warning("broker unavailable; jobs stay queued", error=str(error))
 
 
-def free_runner_locks(settings: Settings) -> list[BaseFileLock]:
-    """Hold all of the local runners' locks that are free."""
-    held: list[BaseFileLock] = []
-    for number in range(LOCAL_RUNNERS):
-        lock = FileLock(settings.home / f"runner-{number}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            continue
-        held.append(lock)
-    return held
-
-
-def _start_local_runners(settings: Settings, wanted: int) -> None:
-    free = free_runner_locks(settings)
-    for lock in free:
-        lock.release()
+def start_local_runners(settings: Settings, wanted: int) -> None:
+    """Each runner holds one of a few locks, which caps their number however many processes ask."""
+    free = []
+    for lock in (settings.home / f"runner-{number}.lock" for number in range(LOCAL_RUNNERS)):
+        with suppress(Timeout), FileLock(lock, blocking=False):
+            free.append(lock)
     with (settings.home / "jobs.log").open("ab") as output:
         for lock in free[:wanted]:
             subprocess.Popen(
-                [sys.executable, "-P", "-m", "workers.local", lock.lock_file],
+                [sys.executable, "-P", "-m", "workers.local", lock],
                 env=os.environ | settings.environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,

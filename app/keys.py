@@ -92,4 +92,6 @@ def _save(settings: Settings, keys: dict[RoleName, list[str]]) -> None:
     partial = _path(settings).with_suffix(".partial")
     with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(orjson.dumps(keys, option=orjson.OPT_INDENT_2))
+        file.flush()
+        os.fsync(file.fileno())
     partial.replace(_path(settings))

@@ -21,5 +21,6 @@ def configure() -> None:
     renderer = structlog.processors.JSONRenderer()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=shared))
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
-    for chatty in ("alembic", "httpx", "httpx2"):
+    logging.captureWarnings(True)
+    for chatty in ("alembic", "celery.app.trace", "celery.worker.strategy", "httpx", "httpx2"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

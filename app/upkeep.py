@@ -24,6 +24,7 @@ def running(db: Database) -> Iterator[None]:
     def deliver() -> None:
         schedule(db)
         dispatch.send_ready(db)
+        (db.settings.home / "scheduler.alive").touch()  # for a container's health check
 
     def tidy() -> None:
         prune(db)
@@ -55,9 +56,7 @@ def _due(connection: Connection, model: versions.Model, settings: Settings) -> b
             return False
         if job.state != "succeeded" and time.time() - job.finished_at.timestamp() < RETRY_SECONDS:
             return False
-    newest = versions.listed(connection, model)[
-        0
-    ]  # not the active one, or a rollback would be undone at once
+    newest, *_ = versions.listed(connection, model)  # not the active one, or a rollback would be undone
     rows = changes.read_head(connection).rows_changed - newest.rows_changed
     hours = (time.time() - newest.created_at.timestamp()) / 3600
     never = float("inf")

@@ -1,5 +1,4 @@
 import os
-import shutil
 
 import hypothesis
 import pytest
@@ -63,7 +62,7 @@ def trained_home(tmp_path_factory):
 @pytest.fixture
 def trained(trained_home, tmp_path):
     """Settings of a SQLite store that holds the demo bookshop and both of its models."""
-    return Settings(home=shutil.copytree(trained_home, tmp_path / "trained"), encoder="none", **shop.KEYS)
+    return shop.copy_of(trained_home, tmp_path)
 
 
 @pytest.fixture

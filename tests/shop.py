@@ -1,6 +1,7 @@
 """The product as tests use it: in this process for speed, or as real processes."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from starlette.testclient import TestClient
 
 from app.api.server import create_app
 from app.cli.demo import bookshop
+from app.settings import Settings
 from app.store import jobs, upserts
 from tests.servers import eventually, free_port
 from workers.local import drain
@@ -50,6 +52,10 @@ def train(db, model="recommender", preset="default"):
     drain(db)
     with db.read() as connection:
         return jobs.get(connection, job.id)
+
+
+def copy_of(home, folder):
+    return Settings(home=shutil.copytree(home, folder / "trained"), encoder="none", **KEYS)
 
 
 def client_of(settings):

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,13 +11,13 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from app.errors import Unavailable
 from app.models.artifact import Artifact
 from app.store import blobs, jobs
-from app.store.database import Database
+from app.store.database import Database, Outage
 from workers.training.monitor import Monitor
 
 HEARTBEAT_SECONDS = 1.0
+PATIENCE_SECONDS = 600  # for the database to return, before the work in hand is given up
 CURVE_POINTS = 500
 
 
@@ -36,11 +37,8 @@ class Attempt(Monitor):
         longer = {
             name: [*self.job.curves.get(name, []), loss][-CURVE_POINTS:] for name, loss in points.items()
         }
-        news = {
-            "stage": stage,
-            "progress": min(max(float(fraction), 0), 1),
-            "curves": self.job.curves | longer,
-        }
+        progress = min(max(float(fraction), self.job.progress), 1)
+        news = {"stage": stage, "progress": progress, "curves": self.job.curves | longer}
         self.job = self.job.model_copy(update=news)
 
     def save(self, name: str, checkpoint: Artifact) -> None:
@@ -55,13 +53,18 @@ class Attempt(Monitor):
         artifact.save(path)
         return path
 
+    def upload(self, path: Path) -> str:
+        self._await_database()
+        return blobs.put(self.db, path)
+
     def keep(self, name: str, path: Path) -> None:
-        blob = blobs.put(self.db, path)
+        blob = self.upload(path)
         path.unlink()
         with jobs.holding(self.db, self.job) as connection:
             jobs.attach(connection, self._owner, name, blob)
 
     def fetch(self, name: str, filename: str | None = None) -> Path | None:
+        self._await_database()
         with self.db.read() as connection:
             blob = jobs.attached(connection, self._owner).get(name)
         return blobs.get(self.db, blob, self.folder / (filename or blob)) if blob else None
@@ -75,8 +78,15 @@ class Attempt(Monitor):
             yield connection
 
     def succeed(self, result: dict[str, Any] | None = None) -> None:
+        self._finish("succeeded", result=result)
+
+    def fail(self, error: str) -> None:
+        self._finish("failed", error=error)
+
+    def hand_back(self) -> None:
+        """Let any worker go on with the job at once. This does not count against it."""
         with self.ending() as connection:
-            jobs.finish(connection, self.job.id, "succeeded", result=result)
+            jobs.release(connection, self.job.id)
 
     @contextmanager
     def heartbeat(self) -> Iterator[None]:
@@ -88,11 +98,24 @@ class Attempt(Monitor):
             self._ended.set()
             thread.join()
 
+    def _finish(self, state: jobs.State, **outcome: Any) -> None:
+        self._await_database()
+        with self.ending() as connection:
+            jobs.finish(connection, self.job.id, state, **outcome)
+
+    def _await_database(self) -> None:
+        """A restart of the database should not cost a training."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(Outage), self.db.read():
+                return
+            time.sleep(HEARTBEAT_SECONDS)
+
     def _beat(self) -> None:
         lease = self.db.settings.lease_seconds
         try:
             while not self._ended.wait(min(HEARTBEAT_SECONDS, lease / 3)):
-                with suppress(Unavailable), jobs.holding(self.db, self.job) as connection:
+                with suppress(Outage), jobs.holding(self.db, self.job) as connection:
                     if not self._ended.is_set():
                         jobs.renew(connection, self.job.id, lease)
                         jobs.note_progress(connection, self.job)

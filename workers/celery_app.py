@@ -4,28 +4,33 @@ import os
 from functools import cache
 from typing import Any
 
-from celery import signals
+import billiard
+import structlog
+from celery import bootsteps, shared_task, signals
+from threadpoolctl import threadpool_limits
 
 from app import dispatch, logs
 from app.errors import Invalid
 from app.settings import Settings
-from app.store.database import Database
+from app.store.database import Database, Outage
 from workers.runner import run_job
+
+ALIVE_SECONDS = 2
+
+log = structlog.get_logger()
 
 
 def work(settings: Settings, concurrency: int) -> None:
     """Run jobs until stopped. The parent never touches CUDA or the database, so its forks may."""
     if not settings.redis_url:
         raise Invalid("A worker needs LACUNA_REDIS_URL. Without it, jobs run in a local child process.")
-    os.environ.setdefault("OMP_NUM_THREADS", threads := str(max(1, dispatch.CORES // concurrency)))
+    threads = os.environ.setdefault("OMP_NUM_THREADS", str(max(1, dispatch.CORES // concurrency)))
     os.environ.setdefault("NUMBA_NUM_THREADS", threads)
-    database = cache(lambda: Database(settings))
-
-    def run(job_id: int) -> None:
-        run_job(database(), job_id)
+    threadpool_limits(int(threads))  # NumPy is loaded already, and has not seen the variable
 
     celery = dispatch.celery_client(settings.redis_url)
     celery.conf.update(
+        include=[__name__],  # where children are spawned, not forked
         task_acks_late=True,  # so a busy worker prefetches no fold that an idle one could run
         worker_prefetch_multiplier=1,
         worker_max_memory_per_child=2 * 2**20,  # KiB; checked between jobs
@@ -33,9 +38,43 @@ def work(settings: Settings, concurrency: int) -> None:
         worker_cancel_long_running_tasks_on_connection_loss=False,
         broker_connection_max_retries=None,
     )
-    celery.task(name=dispatch.TASK)(run)
+    celery.steps["consumer"].add(_Alive)
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     celery.worker_main(["--quiet", "worker", f"--concurrency={concurrency}", *quiet])
+
+
+@shared_task(name=dispatch.TASK)  # type: ignore[untyped-decorator]
+def run(job_id: int) -> None:
+    try:
+        run_job(_database(), job_id)
+        dispatch.send_ready(_database())
+    except Outage as error:
+        log.warning("job left to be sent again", job=job_id, error=str(error))
+
+
+@cache
+def _database() -> Database:
+    return Database(Settings())
+
+
+class _Alive(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Touches a file for as long as the worker listens to Redis, for a container's health check."""
+
+    _timer: Any = None
+
+    def start(self, consumer: Any) -> None:
+        self._timer = consumer.timer.call_repeatedly(ALIVE_SECONDS, (Settings().home / "worker.alive").touch)
+
+    def stop(self, consumer: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+
+@signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
+def _hand_jobs_back(**_: Any) -> None:
+    """Celery would wait for a training to end, and be killed by whoever would not."""
+    for child in billiard.active_children():
+        child.terminate()
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]

@@ -1,5 +1,6 @@
 """The embedded mode's worker: a child process that runs jobs until none is ready."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -13,12 +14,15 @@ from app.store.database import Database
 from workers.runner import run_job
 
 
-def drain(db: Database) -> None:
+def drain(db: Database, *, with_help: bool = False) -> None:
+    """Run what is ready. `with_help` starts more runners for what this one cannot take at once."""
     while True:
         with db.read() as connection:
-            ready = [jobs.get(connection, job_id) for job_id in jobs.ready(connection)[:1]]
+            ready = [jobs.get(connection, job_id) for job_id in jobs.ready(connection)]
         if not ready:
             return
+        if with_help:
+            dispatch.start_local_runners(db.settings, len(ready) - 1)
         with _share_of_cores() if ready[0].kind == "fold" else nullcontext():
             run_job(db, ready[0].id)
 
@@ -42,5 +46,6 @@ def _share_of_cores() -> Iterator[None]:
 
 if __name__ == "__main__":
     logs.configure()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # which hands the job back
     with suppress(Timeout), FileLock(sys.argv[1], timeout=1):
-        drain(Database(Settings()))
+        drain(Database(Settings()), with_help=True)

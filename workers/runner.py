@@ -1,18 +1,18 @@
 """Running a job by its id. Celery and the embedded mode both come here."""
 
+import re
+import shutil
 import sys
-import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
 import structlog
 
-from app import dispatch
-from app.errors import LacunaError, Unavailable
+from app.errors import LacunaError
 from app.store import jobs
-from app.store.database import Database
+from app.store.database import Database, Outage
 from workers.attempt import Attempt
 
 # By name, so that a job imports torch only if it needs it, and holds its lease while it does.
@@ -24,35 +24,56 @@ TASKS: dict[jobs.Kind, str] = {
     "import": "workers.tasks.uploads:import_rows",
 }
 
+# From torch's allocator, the driver, cuBLAS or cuDNN, and ONNX Runtime. They share no exception class.
+_GPU_IS_FULL = re.compile(r"CUDA.*out of memory|_ALLOC(ATION)?_FAILED|BFCArena.*Failed to allocate")
+
 log = structlog.get_logger()
 
 
 def run_job(db: Database, job_id: int) -> None:
-    """Run the job if it is ready and free, then pass on whatever has become ready."""
+    """Run the job, if it is ready and no other worker has it."""
+    if not (job := jobs.claim(db, job_id)):
+        return
+    with structlog.contextvars.bound_contextvars(job=job.id, kind=job.kind, attempt=job.attempts):
+        log.info("job started")
+        with _workspace(db, job) as folder, suppress(jobs.Superseded):
+            _run(Attempt(db, job, folder))
+        log.info("job left")
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()  # an idle worker should not hold the GPU's memory
+
+
+def _run(attempt: Attempt) -> None:
+    with attempt.heartbeat():
+        try:
+            task: Callable[[Attempt], None] = resolve_name(TASKS[attempt.job.kind])
+            task(attempt)
+        except (jobs.Superseded, Outage):
+            raise  # after an outage the lease runs out, and the job is tried again
+        except (SystemExit, KeyboardInterrupt):
+            with suppress(jobs.Superseded, Outage):
+                attempt.hand_back()
+            raise
+        except Exception as error:
+            log.error("job failed", exc_info=not isinstance(error, LacunaError), error=str(error))
+            attempt.fail(_explain(error))
+
+
+@contextmanager
+def _workspace(db: Database, job: jobs.Job) -> Iterator[Path]:
+    """A folder for one attempt. What killed workers left beside it is swept away."""
+    root = db.settings.home / "attempts"
+    found = set(root.glob("*"))
+    with db.read() as connection:
+        in_use = {root / f"{job_id}-{number}" for job_id, number in jobs.latest_attempts(connection)}
+    for left in found - in_use:
+        shutil.rmtree(left, ignore_errors=True)
+    folder = root / f"{job.id}-{job.attempts}"
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        if job := jobs.claim(db, job_id):
-            with structlog.contextvars.bound_contextvars(job=job.id, kind=job.kind, attempt=job.attempts):
-                _attempt(db, job)
-        dispatch.send_ready(db)
-    except Unavailable as error:
-        log.warning("job left for its lease to run out", job=job_id, error=str(error))
-
-
-def _attempt(db: Database, job: jobs.Job) -> None:
-    log.info("job started")
-    with tempfile.TemporaryDirectory(prefix="lacuna-job-") as folder, suppress(jobs.Superseded):
-        attempt = Attempt(db, job, Path(folder))
-        with attempt.heartbeat():
-            try:
-                task: Callable[[Attempt], None] = resolve_name(TASKS[job.kind])
-                task(attempt)
-            except (jobs.Superseded, Unavailable):
-                raise
-            except Exception as error:
-                log.error("job failed", exc_info=not isinstance(error, LacunaError), error=str(error))
-                with attempt.ending() as connection:
-                    jobs.finish(connection, job.id, "failed", error=_explain(error))
-    log.info("job left")
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _explain(error: Exception) -> str:
@@ -60,6 +81,6 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "The worker ran out of memory."
-    if (torch := sys.modules.get("torch")) and isinstance(error, torch.OutOfMemoryError):
+    if _GPU_IS_FULL.search(str(error)):
         return "The GPU ran out of memory. Free some, or train on the CPU by setting CUDA_VISIBLE_DEVICES=''."
     return f"{type(error).__name__}: {error}"

@@ -53,6 +53,7 @@ class _Health(Collector):
         served = GaugeMetricFamily("lacuna_model_version", "The version being served.", labels=["model"])
         age = GaugeMetricFamily("lacuna_model_age_seconds", "Since it was published.", labels=["model"])
         queue = GaugeMetricFamily("lacuna_jobs", "Jobs of the last week, folds included.", labels=["state"])
+        ready = GaugeMetricFamily("lacuna_jobs_ready", "Jobs and folds that wait only for a worker.")
         up = False
         with suppress(Unavailable), self._live.db.read() as connection:
             for version in versions.listed(connection):
@@ -61,10 +62,7 @@ class _Health(Collector):
                     age.add_metric([version.model], now - version.created_at.timestamp())
             for job_state, count in jobs.counts(connection).items():
                 queue.add_metric([job_state], count)
+            ready.add_metric([], len(jobs.ready(connection)))
             up = True
-        yield from (
-            served,
-            age,
-            queue,
-            GaugeMetricFamily("lacuna_database_up", "1 if it answered just now.", up),
-        )
+        yield from (served, age, queue, ready)
+        yield GaugeMetricFamily("lacuna_database_up", "1 if it answered just now.", up)

@@ -71,8 +71,8 @@ class Shortcuts:
         return lists.recommend(self._live, query) if quick else None
 
     def _impute(self, body: bytes) -> Any:
-        query = ratings.ImputeQuery.model_validate_json(body)
-        return None if query.ratings else ratings.answer(self._live.state, query)
+        state, query = self._live.state, ratings.ImputeQuery.model_validate_json(body)
+        return ratings.answer(state, query) if ratings.is_quick(state, query) else None
 
 
 @lru_cache(1_024)

@@ -4,11 +4,12 @@ import sys
 from importlib import import_module
 
 from pydantic import ValidationError
+from pydantic_settings import SettingsError
 
 from app.cli.base import cli
 from app.errors import LacunaError
 
-for commands in ("processes", "data", "training", "answers"):
+for commands in ("processes", "data", "training", "answers", "evaluate"):
     import_module(f"app.cli.{commands}")
 
 
@@ -17,6 +18,8 @@ def main() -> None:
         cli(prog_name="lacuna")
     except (LacunaError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except SettingsError as error:
+        sys.exit(f"Error: LACUNA_RATING_SCALE and LACUNA_KIND_WEIGHTS take JSON: {error}.")
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0]) if first["loc"] else error.title

@@ -3,6 +3,8 @@
 import os
 import signal
 import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -37,8 +39,9 @@ def serve(
         typer.echo(f"Dashboard: {address}/   API docs: {address}/docs   Keys: lacuna keys")
     logs.configure()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a request's products are small, and processes many
-    with tempfile.TemporaryDirectory(prefix="lacuna-metrics-") as folder:
+    with ExitStack() as cleanup:
         if workers > 1:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lacuna-metrics-"))
             os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", folder)
         uvicorn.run(
             "app.api.server:from_environment",
@@ -86,6 +89,13 @@ def migrate() -> None:
 
     open_database(upgrade=True)
     typer.echo(f"The database has schema {SCHEMA}.")
+
+
+@cli.command()
+def backup(file: Path) -> None:
+    """Copy the embedded store, models included, while it is in use."""
+    open_database().back_up(file)
+    typer.echo(f"Wrote {file}. To restore it, copy it into an empty LACUNA_HOME as lacuna.db.")
 
 
 @cli.command()

@@ -31,6 +31,7 @@ class Shape:
 
     spellings: dict[str, list[str]]
     required: tuple[str, ...]
+    usual: tuple[str, ...] = ()  # what often follows them in a file with no header
 
     def recognise(self, row: Sequence[str]) -> int:
         keys = set(map(_key, row))
@@ -77,6 +78,7 @@ FEEDBACK = Shape(
         ),
     },
     PAIRS.required,
+    ("rating", "timestamp"),
 )
 ITEMS = Shape(
     {
@@ -93,6 +95,7 @@ ITEMS = Shape(
         "attributes": _words("attributes metadata"),
     },
     ("item_id",),
+    ("title",),
 )
 
 

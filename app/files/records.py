@@ -90,7 +90,8 @@ def _places(grid: Grid, shape: Shape, options: ReadOptions) -> dict[str, int]:
         return places
     if options.columns:
         raise Invalid(f"--columns does not name {missing}.")
-    fix = f"Name the columns by position, as in --columns {','.join(shape.required)},_ (where _ skips one)."
+    example = ",".join((shape.required + shape.usual)[: max(len(grid.names), len(shape.required))])
+    fix = f"Name the columns by position, as in --columns {example} (_ skips one)."
     if any(grid.names):
         raise Invalid(f"No column is known as {missing} among {shown(grid.names)}. {fix}")
     first = next(iter(grid.batches)).row(0, named=True)

@@ -9,33 +9,39 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
+_MEMORY_BYTES = 2**25
 _RANGE_BYTES = 2**24
 _SAMPLES_PER_RANGE = 100
 
 
 class Spool:
-    """A list of frames in a nameless temporary file, which even a killed process does not leave behind."""
+    """A list of frames. The first stay in memory; the rest go to a temporary file that has no name to leak."""
 
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self.rows = 0
         self._bytes = 0.0
-        self._spans: list[tuple[int, int]] = []
+        self._frames: list[pl.DataFrame | tuple[int, int]] = []  # or its start and size in the file
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         for frame in frames:
             self.append(frame)
 
     def append(self, frame: pl.DataFrame) -> None:
-        data = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getbuffer()  # the smallest
-        self._spans.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
         self.rows += frame.height
         self._bytes += frame.estimated_size()
+        if self._bytes <= _MEMORY_BYTES:
+            self._frames.append(frame)
+        else:
+            data = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getbuffer()  # the smallest
+            self._frames.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
 
     def __len__(self) -> int:
-        return len(self._spans)
+        return len(self._frames)
 
     def __getitem__(self, at: int) -> pl.DataFrame:
-        start, size = self._spans[at]
+        if isinstance(frame := self._frames[at], pl.DataFrame):
+            return frame
+        start, size = frame
         self._file.seek(start)
         return pl.read_ipc_stream(self._file.read(size))
 

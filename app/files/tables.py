@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from app.errors import Invalid
+from app.errors import Invalid, TooLarge
 from app.files.formulas import escape
 from app.files.grid import Grid, read_grid
 from app.files.layout import BLANKS, is_total
@@ -15,6 +15,7 @@ from app.files.options import ReadOptions
 from app.files.source import open_source
 from app.files.writing import FORMATS, SEPARATORS, format_of, replacing, suffix_of, write, write_delimited
 
+_CELLS = 10**7  # a table is held in memory
 _MOSTLY = 0.9  # a column with more numbers than this is numeric, whatever else it holds
 
 
@@ -34,11 +35,7 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     options = options or ReadOptions()
     with open_source(path, options.encoding) as source:
         grid = read_grid(source, options, lambda row: 0)
-        rows = pl.concat(
-            [batch.select("line", "fault", *grid.cells) for batch in grid.batches] or [pl.DataFrame()]
-        )
-    if rows.is_empty():
-        raise Invalid("The table has no rows.")
+        rows = _all_rows(grid)
     for line, fault in rows.select("line", "fault").drop_nulls().head(1).rows():
         raise Invalid(f"{grid.unit.title()} {line} {fault}.")
 
@@ -102,6 +99,18 @@ def write_table(path: Path, table: Table, filled: pl.DataFrame) -> None:
             # What was text in another format must stay text; delimited cells go back as they came.
             safe = part if grid.separator else part.select(escape(pl.all()).name.keep())
             write_delimited(file, safe, separator)
+
+
+def _all_rows(grid: Grid) -> pl.DataFrame:
+    batches, cells = [], 0
+    for batch in grid.batches:
+        batches.append(batch.select("line", "fault", *grid.cells))
+        cells += len(batch) * len(grid.names)
+        if cells > _CELLS:
+            raise TooLarge(f"The table has more than {_CELLS:,} cells.")
+    if not cells:
+        raise Invalid("The table has no rows.")
+    return pl.concat(batches)
 
 
 def _separator(path: Path, table: Table) -> str | None:

@@ -16,13 +16,14 @@ from functools import cache, partial
 
 import numba
 import numpy as np
+from scipy.linalg import eigh
 from scipy.sparse import csr_array
 from threadpoolctl import ThreadpoolController
 
 from app.models.data import Floats, Numbers
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-BLOCK = 256  # rows handed to a thread at a time
+BLOCK = 512  # rows handed to a thread at a time
 TOLERANCE = np.float32(1e-10)  # on the squared residual, relative to the first
 FOLD_IN_STEPS = 50
 DISLIKE = np.float32(0.25)  # in a fold-in, R is minus this for a dislike
@@ -75,7 +76,7 @@ def solve(
     # Plain threads over kernels that drop the GIL: unlike Numba's own pool, they survive a fork.
     with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(THREADS) as pool:
         gram = sum(pool.map(lambda part: part.T @ part, np.array_split(fixed, THREADS)))
-        spectrum, basis = np.linalg.eigh(np.float32(background) * gram)
+        spectrum, basis = eigh(np.float32(background) * gram, driver="evd", check_finite=False)
         spectrum = np.maximum(spectrum, 0)
         list(pool.map(rotate, _blocks(len(fixed))))
         list(pool.map(update, _blocks(rows)))

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from app.models.crae.word_vectors import unit_rows
 from app.models.data import Floats, Numbers
 
-NEIGHBOURS = 50
-SHARPNESS = 12
+NEIGHBOURS = 30
+SHARPNESS = 8
 BLOCK = 512
 
 

@@ -22,7 +22,8 @@ from app.serving.users import NO_HISTORY, History
 
 Source = Literal["stored", "model", "fallback"]
 SOURCES = np.array(["stored", "model", "fallback"], object)
-UNKNOWN, CHANGED = -1, -2  # in place of a user's number in the imputer
+UNKNOWN = -1
+FEW_USERS = 20
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -94,6 +95,11 @@ def answer(state: State, query: ImputeQuery) -> ImputedRatings:
     }
 
 
+def is_quick(state: State, query: ImputeQuery) -> bool:
+    """Whether few users, if any, need a solve of their own."""
+    return min(len(query.pairs), np.count_nonzero(state.users.rerated)) <= FEW_USERS
+
+
 def impute(
     state: State, user_ids: Sequence[str | None], item_ids: Sequence[str], given: Sequence[GivenRating] = ()
 ) -> Imputed:
@@ -101,22 +107,22 @@ def impute(
     with state.lock:
         users = state.users.ids.numbers([user_id or "" for user_id in user_ids])
         items = state.items.ids.numbers(item_ids)
-        raters = _translate(numbering["users"], users)
-        afresh = (raters == CHANGED) | np.isin(users, list(state.users.changed)) | bool(given)
-        groups = [(user, state.users.history(user)) for user in np.unique(users[afresh]).tolist()]
+        afresh = (users >= 0) & state.users.rerated[users] | bool(given)
+        groups = [(user, state.users.history(user).rated()) for user in np.unique(users[afresh]).tolist()]
         if given:
             groups = [(user, _with_given(state, history, given, model.scale)) for user, history in groups]
         known_items = np.where(state.items.present[items], _translate(numbering["items"], items), UNKNOWN)
 
-    stored = _stored(np.where(afresh, -1, users), items, state.users.starts, *state.users.histories[::2])
-    estimates = np.array(model.predict(np.where(afresh, UNKNOWN, raters), known_items), np.float64)
-    known_user = ~afresh & (raters >= 0)
+    raters = np.where(afresh, UNKNOWN, _translate(numbering["users"], users))
+    known_user = raters >= 0
+    stored = _stored(np.where(known_user, users, UNKNOWN), items, state.users.starts, *state.users.histories[::2])
+    estimates = np.array(model.predict(raters, known_items), np.float64)
     for user, history in groups:
         own = np.flatnonzero(users == user)
         whole = np.array([0, len(history.items)])
         stored[own] = _stored(np.zeros(len(own), np.int32), items[own], whole, history.items, history.ratings)
         rated_items = _translate(numbering["items"], history.items)
-        usable = (rated_items >= 0) & ~np.isnan(history.ratings)
+        usable = rated_items >= 0
         if usable.any():
             values = history.ratings[usable].clip(*model.scale)
             estimates[:, own] = model.predict_new(rated_items[usable], values, known_items[own])
@@ -132,11 +138,12 @@ def impute(
 def numbering(
     state: State, user_ids: list[str], item_ids: list[str], trained_on: NDArray[np.uint64]
 ) -> Artifact:
-    """A snapshot's users and items under the imputer's numbers, given its users' rating checksums."""
+    """A snapshot's users and items under the imputer's numbers. Marks who has rated since, by checksum."""
     model = state.imputer
     users, (items, _, ratings) = model.users.numbers(user_ids), state.users.histories
     now = csr_array((ratings.clip(*model.scale), items, state.users.starts), (len(user_ids), len(item_ids)))
-    users[(users == UNKNOWN) | (trained_on[users] != rating_checksums(now, item_ids))] = CHANGED
+    then = np.where(users == UNKNOWN, 0, trained_on[users])
+    state.users.rerated[: len(users)] = then != rating_checksums(now, item_ids)
     return Artifact(arrays={"users": users, "items": model.items.numbers(item_ids)})
 
 

@@ -31,6 +31,10 @@ class History(NamedTuple):
     def checksum(self, ties: NDArray[np.uint64]) -> int:
         return crc32(self.strengths.data, crc32(ties[self.items].data))
 
+    def rated(self) -> "History":
+        given = ~np.isnan(self.ratings)
+        return History._make(column[given] for column in self)
+
     def likes(self) -> Numbers:
         return self.items[self.strengths > 0]
 
@@ -49,6 +53,7 @@ class Users:
 
     def _bind(self, columns: Artifact) -> None:
         self._columns = columns
+        self.rerated = columns.arrays["rerated"]  # whose ratings are not those that the imputer learned from
         self.by_taste = unpack_index(columns.part("tastes"), columns.arrays["ties"])
 
     @classmethod
@@ -57,7 +62,8 @@ class Users:
         order = np.argsort(pairs.users.astype(np.int64) << 32 | tie_ranks[pairs.items])
         packed = Artifact(arrays={name: getattr(pairs, name)[order] for name in History._fields})
         packed.arrays["starts"] = np.searchsorted(pairs.users, np.arange(len(ids) + 1, dtype=np.int32))
-        columns = Artifact(arrays={"ties": fingerprints(ids)}).nest("tastes", pack_index(Index.of(tastes)))
+        columns = Artifact(arrays={"ties": fingerprints(ids), "rerated": np.zeros(len(ids), bool)})
+        columns.nest("tastes", pack_index(Index.of(tastes)))
         packed.nest("ids", Vocabulary.of(ids).artifact).nest("columns", with_room(columns, len(ids)))
         return cls(packed)
 
@@ -78,10 +84,12 @@ class Users:
 
     def put(self, user_id: str, history: History, taste: Floats) -> None:
         number = self.ids.number(user_id)
+        old, new = self.history(number).rated(), history.rated()
         if number < 0:
             number = self.ids.add(user_id)
             if number == len(self.by_taste.ties):
                 self._bind(with_room(self._columns, 2 * number))
             self.by_taste.ties[number] = fingerprints([user_id])[0]
         self.changed[number] = history
+        self.rerated[number] |= not (np.array_equal(old.items, new.items) and np.array_equal(old.ratings, new.ratings))
         put_rows(self.by_taste, np.array([number], np.int32), Index.of(taste[None]))

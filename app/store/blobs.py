@@ -36,7 +36,7 @@ def get(db: Database, name: str, path: Path) -> Path:
     """Make `path` a verified copy of the blob, unless it is one already."""
     if path.exists() and name.endswith(_checksum(path)):
         return path
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f"{path.stem}.{uuid.uuid4().hex}.partial")
     try:
         with db.read() as connection, partial.open("wb") as file:
             for position in count():

@@ -1,22 +1,39 @@
 """Connections to SQLite or PostgreSQL, with the same two kinds of transaction on both."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url
 
 from app.errors import Conflict, Unavailable
 from app.settings import Settings
 from app.store.tables import SCHEMA
 
-WAIT_SECONDS = 60
+WAIT_SECONDS = 30  # for a turn to write
+IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze or vanished
 _WRITE_LOCK = int.from_bytes(b"lacuna")
 
 # Writers take turns, so revisions commit in order and a follower of the log can skip none.
-_BEGIN_WRITE = {"sqlite": "BEGIN IMMEDIATE", "postgresql": f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"}
+_BEGIN_WRITE = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": f"""
+        SELECT set_config('lock_timeout', '{WAIT_SECONDS}s', true),
+               set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true),
+               pg_advisory_xact_lock({_WRITE_LOCK})
+    """,
+}
 _BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+
+
+class Outage(Unavailable):
+    """The database itself is out of reach, so trying again later may succeed."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"The database is unavailable: {cause}".partition("\n")[0])
 
 
 class Database:
@@ -26,6 +43,7 @@ class Database:
         self.settings = settings
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = _postgresql(settings.database_url) if settings.database_url else _sqlite(settings)
+        self._turn = nullcontext if settings.database_url else _Turns(settings.home / "write.lock").take
         with FileLock(settings.home / "open.lock"):  # SQLite's switch to WAL does not wait for other openers
             found = self._schema()
         if found == SCHEMA:
@@ -48,8 +66,16 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """The only writing transaction, until it ends. Keep it short."""
-        with self._transaction(_BEGIN_WRITE) as connection:
+        with self._turn(), self._transaction(_BEGIN_WRITE) as connection:
             yield connection
+
+    def back_up(self, path: Path) -> None:
+        """Copy the SQLite store as of one instant, while it is in use."""
+        if self.settings.database_url:
+            raise Conflict("This store is in PostgreSQL. Back it up with pg_dump.")
+        path.touch(mode=0o600, exist_ok=False)
+        with self.read() as connection, closing(sqlite3.connect(path)) as copy:
+            connection.connection.backup(copy)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -62,8 +88,11 @@ class Database:
                 connection.exec_driver_sql(begin[dialect.name])
                 yield connection
         except (exc.OperationalError, exc.TimeoutError, dialect.loaded_dbapi.OperationalError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise Unavailable(f"The database is unavailable: {cause}") from error
+            raise Outage(getattr(error, "orig", error)) from error
+        except exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise Outage(error.orig) from error
+            raise
 
     def _schema(self) -> str | None:
         with self.read() as connection:
@@ -72,12 +101,39 @@ class Database:
             return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
 
 
+class _Turns:
+    """A queue for SQLite's writers, whose own way of waiting is to sleep for up to 100 ms at a time.
+
+    It also keeps a commit from racing another's checkpoint, which can corrupt SQLite before 3.51.3.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._threads = threading.Lock()  # so that only one thread of a process polls
+        self._processes = FileLock(path, WAIT_SECONDS, poll_interval=0.001)
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        with self._threads, ExitStack() as held:
+            try:
+                held.enter_context(self._processes)
+            except Timeout as error:
+                raise Outage(f"another process has been writing for {WAIT_SECONDS} s") from error
+            yield
+
+
 def _postgresql(url: str) -> Engine:
     return create_engine(
         make_url(url).set(drivername="postgresql+psycopg"),
+        isolation_level="READ COMMITTED",  # whatever the server's default: a writer must see the one before
         pool_pre_ping=True,
         hide_parameters=True,
-        connect_args={"connect_timeout": 3, "tcp_user_timeout": 10_000},
+        # Keepalives notice a server that vanishes after it has received a query.
+        connect_args={
+            "connect_timeout": 3,
+            "keepalives_idle": 5,
+            "keepalives_interval": 2,
+            "tcp_user_timeout": 10_000,
+        },
     )
 
 

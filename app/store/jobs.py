@@ -94,6 +94,12 @@ def ready(connection: Connection) -> list[int]:
     return list(connection.scalars(select(jobs.c.id).where(may_start | may_go_on).order_by(jobs.c.id)))
 
 
+def latest_attempts(connection: Connection) -> list[tuple[int, int]]:
+    """Each running job's id, and the number of the one attempt that may write."""
+    query = select(jobs.c.id, jobs.c.attempts).filter_by(state="running")
+    return [(job_id, attempts) for job_id, attempts in connection.execute(query)]
+
+
 def claim(db: Database, job_id: int) -> Job | None:
     """Take the lease on a job, if it is ready."""
     with db.write() as connection:
@@ -102,18 +108,11 @@ def claim(db: Database, job_id: int) -> Job | None:
         row = connection.execute(select(jobs).filter_by(id=job_id)).one()
         failures = row.failures + (row.lease_until is not None)
         if failures >= MOST_FAILURES:
-            error = f"Its worker was lost {failures} times. The machine may have too little memory."
-            finish(connection, job_id, "failed", error=error)
+            cause = "It was killed, perhaps for lack of memory, or could not write to the database."
+            finish(connection, job_id, "failed", error=f"Its worker was lost {failures} times. {cause}")
             return None
-        started_at = row.started_at or time.time()
-        _set(
-            connection,
-            job_id,
-            state="running",
-            attempts=row.attempts + 1,
-            failures=failures,
-            started_at=started_at,
-        )
+        _set(connection, job_id, state="running", started_at=row.started_at or time.time())
+        _set(connection, job_id, attempts=row.attempts + 1, failures=failures)
         renew(connection, job_id, db.settings.lease_seconds)
         return get(connection, job_id)
 
@@ -122,9 +121,7 @@ def claim(db: Database, job_id: int) -> Job | None:
 def holding(db: Database, job: Job) -> Iterator[Connection]:
     """A write transaction that opens only while this attempt is still the job's own."""
     with db.write() as connection:
-        if not connection.scalar(
-            select(jobs.c.id).filter_by(id=job.id, attempts=job.attempts, state="running")
-        ):
+        if (job.id, job.attempts) not in latest_attempts(connection):
             raise Superseded
         yield connection
 
@@ -141,12 +138,11 @@ def release(connection: Connection, job_id: int) -> None:
 def note_progress(connection: Connection, job: Job) -> None:
     _set(connection, job.id, stage=job.stage, progress=job.progress, curves=job.curves)
     if job.parent_id:
-        parts = connection.execute(
-            select(jobs.c.progress, jobs.c.state).filter_by(parent_id=job.parent_id)
-        ).all()
+        parts = folds(connection, job.parent_id)
+        shown = next(part for part in parts if part.state == "running")  # one fold's curves, not each in turn
         stage = f"{sum(part.state == 'succeeded' for part in parts)} of {len(parts)} folds done"
         progress = sum(part.progress for part in parts) / (len(parts) + 1)
-        _set(connection, job.parent_id, stage=stage, progress=progress, curves=job.curves)
+        _set(connection, job.parent_id, stage=stage, progress=progress, curves=shown.curves)
 
 
 def finish(connection: Connection, job_id: int, state: State, **outcome: Any) -> None:

@@ -142,10 +142,11 @@ def load(db: Database, version: Version) -> Artifact:
     """Map a version from this machine's cache, which is filled from the database."""
     cache = db.settings.home / "models"
     cache.mkdir(exist_ok=True)
+    cached = list(cache.iterdir())  # first, so that a version published meanwhile is not taken for an old one
     with db.read() as connection:
         stored = set(connection.scalars(select(versions.c.blob)))
-    for path in cache.glob("*.safetensors"):
-        if path.stem not in stored:
+    for path in cached:
+        if path.name.partition(".")[0] not in stored:
             path.unlink(missing_ok=True)
     try:
         return Artifact.load(blobs.get(db, version.blob, cache / f"{version.blob}.safetensors"))

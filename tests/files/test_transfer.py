@@ -114,6 +114,7 @@ def test_item_upsert_keeps_what_is_omitted(db, count):
 
 def test_large_file_in_many_batches_and_again(db, tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_RANGE_BYTES", 20_000)
+    monkeypatch.setattr(spool, "_MEMORY_BYTES", 30_000)
     monkeypatch.setattr(transfer, "_BATCH_ROWS", 200)
     frame = random_feedback(2, 3_000, users=40)
     frame.write_csv(path := tmp_path / "feedback.csv")

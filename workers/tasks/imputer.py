@@ -24,10 +24,8 @@ def train(attempt: Attempt) -> None:
 
     def read(connection: Connection) -> Artifact:
         ratings = datasets.read_ratings(connection, datasets.configured_meaning(db.settings))
-        packed = ratings.pack()
-        packed.manifest["plan"] = plan(ratings, job.params["preset"], job.params.get("seed", 0)).model_dump(
-            mode="json"
-        )
+        packed, planned = ratings.pack(), plan(ratings, job.params["preset"], job.params.get("seed", 0))
+        packed.manifest["plan"] = planned.model_dump(mode="json")
         return packed
 
     packed = training_data(attempt, read)

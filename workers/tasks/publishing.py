@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from app.errors import Corrupt
 from app.models.artifact import Artifact
 from app.models.data import Interactions, Ratings
-from app.store import blobs, changes, jobs, versions
+from app.store import changes, jobs, versions
 from workers.attempt import Attempt
 
 DATA = "data"
@@ -60,8 +60,9 @@ def publish(
         "preset": attempt.job.params["preset"],
         "size": path.stat().st_size,
         "rows_changed": rows_changed,
+        "summary": about.model_dump(mode="json"),
+        "blob": attempt.upload(path),
     }
-    columns |= {"summary": about.model_dump(mode="json"), "blob": blobs.put(attempt.db, path)}
     keep = attempt.db.settings.keep_versions
     with attempt.ending() as connection:
         version_id = versions.publish(connection, model, held_back=held_back, keep=keep, **columns)

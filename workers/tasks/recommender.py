@@ -39,7 +39,7 @@ def train(attempt: Attempt) -> None:
         summary(data, data.strengths, artifact, scale=scale, config=config.model_dump(mode="json")),
         rows_changed=packed.manifest["rows_changed"],
         probe=_probe,
-        held_back=compare(artifact, active, data) if active else None,
+        held_back=compare(artifact, active) if active else None,
     )
 
 

@@ -153,6 +153,9 @@ class Trainer:
                 gamma[batch] = self.network.gamma(words).cpu().numpy()
         return gamma
 
+    def word_loss(self, outputs: Tensor, words: Tensor, generator: torch.Generator) -> Tensor:
+        return sampled_word_loss(outputs, words, *self._output_layer(), self.config.samples, generator)
+
     def _noisy_losses(
         self, batch: NDArray[np.intp], words: Tensor, targets: Targets, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
@@ -167,9 +170,7 @@ class Trainer:
             noisy = with_wildcards(words, config.wildcard_rate, generator)
             outputs, gamma = self.network(noisy, starts.to(self.device))
             outputs = (outputs * (kept / (1 - config.dropout)).to(outputs)).flatten(0, 1)
-            misses = sampled_word_loss(
-                outputs, words.flatten(), *self._output_layer(), config.samples, generator
-            )
+            misses = self.word_loss(outputs, words.flatten(), generator)
         # A decoder that began at v would leak it into the pooled states.
         honest = slice(len(starts) if self.network.pool else 0, None)
         return misses, coupling_loss(gamma[honest], self._tensor(targets.gamma[batch[honest]]))

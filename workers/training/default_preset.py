@@ -113,7 +113,7 @@ class DefaultPreset:
         )
 
     def _suits(self, previous: Artifact) -> bool:
-        if previous.manifest["config"] != self.config.model_dump(mode="json"):
+        if previous.manifest.get("config") != self.config.model_dump(mode="json"):
             return False
         ratios = np.add(self.size, 1) / np.add(previous.manifest["tuned_at"], 1)
         return bool(np.all((ratios < DRIFT) & (ratios > 1 / DRIFT)))

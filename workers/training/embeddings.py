@@ -33,3 +33,9 @@ def encode(
             "embeddings", Artifact({"encoder": encoder}, {"text_hashes": hashes, "embeddings": rows})
         )
     return rows[positions].astype(np.float32)
+
+
+def cache_of(version: Artifact) -> Artifact:
+    """A version's embeddings alone, for a training that must inherit nothing learned from likes."""
+    arrays = {name: version.arrays[name] for name in ("text_hashes", "embeddings")}
+    return Artifact({"encoder": version.manifest["encoder"]}, arrays)

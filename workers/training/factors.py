@@ -33,7 +33,7 @@ class FactorSettings(BaseModel):
     """λu / α."""
     item_ridge: PositiveFloat = 40
     """λv: the smaller, the less an item with feedback keeps of its text."""
-    whitening: PositiveFloat = 0.3
+    whitening: PositiveFloat = 0.07
     """In the fold-in, the mean eigenvalue of VᵀV over λu."""
     confidence: PositiveFloat = 0.1
     """In the fold-in, the confidence in a like: the larger, the less that similar likes add up."""

@@ -52,7 +52,7 @@ class Lists:
         }
 
 
-def model_lists(model: Recommender, split: Split, depth: int, report: Callable[[], None]) -> Lists:
+def model_lists(model: Recommender, split: Split, depth: int, report: Callable[[], None] = lambda: None) -> Lists:
     index = Index.of(model.factors, fingerprints(model.items))
 
     def lister(history: Numbers, strengths: Floats) -> Numbers:

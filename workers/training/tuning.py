@@ -12,6 +12,7 @@ from app.models.placement import BLOCK, largest
 from app.models.recommender import bias_terms, link_weights, user_vectors
 from workers.training.blend import Blend
 from workers.training.factors import Factorisation, FactorSettings, Texts, relative_whitening
+from workers.training.metrics import count_likes
 from workers.training.monitor import Monitor
 from workers.training.scorer import presume_likes
 from workers.training.splits import Split
@@ -21,6 +22,7 @@ LEAST_LIKES = 300  # fewer hidden likes than this say more about chance than abo
 LEAST_GAIN = 3e-4  # relative
 FOLD_IN_KNOBS, ALS_KNOBS = ("whitening", "confidence"), ("item_ridge", "user_ridge", "alpha")
 STEPS = (3, 1.7)
+POPULARITY_SPAN = 0.6  # untuned, the most liked item's lead, where a perfect match of taste scores about 1
 
 
 class Settings(BaseModel):
@@ -28,11 +30,13 @@ class Settings(BaseModel):
 
     factors: FactorSettings
     link_weight: float = 1
-    bias_weights: tuple[float, float, float] = (0, 0.02, 0)
+    bias_weights: tuple[float, float, float]
 
     @classmethod
     def untuned(cls, strengths: csr_array) -> Self:
-        return cls(factors=FactorSettings.suiting(strengths))
+        """Popularity counts relative to the most liked item's, which grows with the data."""
+        top = np.log1p(count_likes(strengths).max(initial=1))
+        return cls(factors=FactorSettings.suiting(strengths), bias_weights=(0, POPULARITY_SPAN / top**2, 0))
 
     @property
     def weights(self) -> Floats:

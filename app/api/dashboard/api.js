@@ -1,6 +1,7 @@
 // The public API. Addresses are relative, so the dashboard also works behind a proxy's path prefix.
 
 const KEY = "lacuna-admin-key";
+const UPLOAD_FAILED = "The upload broke off. If the file has changed since you chose it, choose it again.";
 
 export class Problem extends Error {
   /** A status of 0 means that no answer came. */
@@ -63,7 +64,8 @@ export function upload(address, parameters, file, onProgress) {
     request.setRequestHeader("Content-Type", "application/octet-stream");
     request.responseType = "json";
     request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / (total || 1));
-    request.onloadend = () =>
+    request.onerror = () => reject(new Problem(0, UPLOAD_FAILED));
+    request.onload = () =>
       request.status === 202 ? resolve(request.response) : reject(refusal(request.status, request.response));
     request.send(file);
   });

@@ -5,13 +5,17 @@ import { label, precise } from "./format.js";
 
 export function curves(losses) {
   const charts = Object.entries(losses).map(([name, values]) => chart(label(name), values));
-  return charts.length > 0 && h("div.curves", charts);
+  const note = h("small", "Losses, epoch by epoch. A jump is the start of another fit.");
+  return charts.length > 0 && [h("div.curves", charts), note];
 }
 
 function chart(name, values) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const line = values.length > 1 ? values : [low, low];
-  const points = line.map((value, step) => [step / (line.length - 1), high > low ? (high - value) / (high - low) : 0.5]);
+  const points = line.map((value, step) => [
+    step / (line.length - 1),
+    high > low ? (high - value) / (high - low) : 0.5,
+  ]);
   const description = `${name}, from ${precise(values[0])} to ${precise(values.at(-1))}`;
   return h(
     "figure",

@@ -46,7 +46,10 @@ export function empty(title, advice, action, view, parameters) {
 }
 
 export function facts(pairs) {
-  return h("dl.facts", Object.entries(pairs).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    Object.entries(pairs).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 /** `columns` maps each header to a function from a row to its cell. A header that ends in # is for numbers. */
@@ -54,12 +57,11 @@ export function table(columns, rows) {
   const headers = Object.keys(columns);
   const align = (header) => ({ class: header.endsWith("#") && "number" });
   const head = headers.map((header) => h("th", align(header), header.replace(/#$/, "")));
-  const body = rows.map((row) => h("tr", headers.map((header) => h("td", align(header), columns[header](row)))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      headers.map((header) => h("td", align(header), columns[header](row))),
+    ),
+  );
   return h("div.table", h("table", h("thead", h("tr", head)), h("tbody", body)));
-}
-
-/** Call `step` every so often while the element is on the page, until it returns false. */
-export async function whileShown(element, milliseconds, step) {
-  do await new Promise((resolve) => setTimeout(resolve, milliseconds));
-  while (element.isConnected && (document.hidden || (await step()) !== false));
 }

@@ -2,17 +2,22 @@
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 
-export const integer = formatter();
+export const number = formatter();
 export const precise = formatter({ minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
 export const decimal = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const percent = formatter({ style: "percent" });
 export const change = formatter({ style: "percent", signDisplay: "exceptZero" });
 export const megabytes = (bytes) => `${precise(bytes / 1e6)} MB`;
-export const count = (number, noun) => `${integer(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const day = (moment) => new Date(moment).toLocaleDateString(undefined, { dateStyle: "medium" });
 export const time = (moment) =>
-  new Date(moment).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+  new Date(moment).toLocaleString(undefined, {
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+  });
 
 export function duration(from, to) {
   const seconds = Math.max(1, Math.round((new Date(to) - new Date(from)) / 1000));

@@ -7,12 +7,23 @@ export function field(label, control, hint) {
 }
 
 export function input(name, value, attributes) {
-  return h("input", { name, value, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
+  return h("input", {
+    name,
+    value,
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    ...attributes,
+  });
 }
 
 /** `options` are [value, text] pairs. */
 export function select(name, options, chosen) {
-  return h("select", { name }, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  return h(
+    "select",
+    { name },
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
 }
 
 export function checkbox(name, label, checked = false) {
@@ -46,13 +57,16 @@ export function form(fields, answer) {
   return element;
 }
 
-/** A form whose values are kept in the address, so that Back, reloading and sharing all work. */
-export function lookup(view, fields, answer, initial) {
+/**
+ * A form whose values are kept in the address, so that Back, reloading and sharing all work.
+ * `initial` is a promise of what it shows until it is submitted.
+ */
+export async function lookup(view, fields, answer, initial) {
   const element = form(h("div.row", fields), (values) => {
     if (location.hash !== address(view, values)) history.pushState(null, "", address(view, values));
     return answer(values);
   });
-  element.lastChild.append(initial);
+  fill(element.lastChild, await initial.catch((error) => failure(error.message)));
   return element;
 }
 

@@ -35,10 +35,14 @@ export async function ranking(address, parameters) {
 }
 
 function entry(item) {
-  const reasons = (item.because ?? []).map((reason, at) => [at > 0 && ", ", itemLink(reason)]);
+  const reasons = (item.because ?? []).map((reason, at) => [at > 0 && " · ", itemLink(reason)]);
   return h(
     "li",
-    h("div", itemLink(item), reasons.length ? h("small", "Because of ", reasons) : item.title && h("small", item.item_id)),
+    h(
+      "div",
+      itemLink(item),
+      reasons.length ? h("small", "Because of ", reasons) : item.title && h("small", item.item_id),
+    ),
     h("span.number.muted", { title: "Score" }, precise(item.score)),
   );
 }

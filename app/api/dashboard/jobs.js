@@ -2,9 +2,10 @@
 
 import { get, post } from "./api.js";
 import { curves } from "./curves.js";
-import { badge, failure, fill, h, whileShown } from "./dom.js";
+import { badge, failure, fill, h } from "./dom.js";
 import { duration, label, percent, time } from "./format.js";
 import { action, confirmed } from "./forms.js";
+import { repeat } from "./visit.js";
 
 const TONES = { queued: "neutral", running: "busy", succeeded: "good", failed: "bad", cancelled: "neutral" };
 const ENDED_SHOWN = 10;
@@ -40,7 +41,7 @@ export async function jobList(title, kinds, { result, error = failure }) {
   }
 
   await look();
-  whileShown(section, 10_000, () => look().catch(() => {})); // for jobs begun elsewhere; a miss waits its turn
+  repeat(10_000, () => look().catch(() => {})); // for jobs begun elsewhere; a miss waits its turn
   section.add = (job) => {
     for (const ended of list.querySelectorAll(".job:not(:has(progress))")) ended.open = false;
     add(job, true);
@@ -63,7 +64,12 @@ function jobCard(job, open, { result, error }) {
     job = news;
     const took = job.started_at && job.finished_at ? ` · ${duration(job.started_at, job.finished_at)}` : "";
     fill(when, `Job ${job.id} · ${time(job.created_at)}${took}`);
-    fill(stage, job.started_at ? `${label(job.stage || "starting")} · ${percent(job.progress)}` : "Waiting for a worker");
+    fill(
+      stage,
+      job.started_at
+        ? `${label(job.stage || "starting")} · ${percent(job.progress)}`
+        : "Waiting for a worker",
+    );
     bar.value = job.progress;
     fill(body, job.finished_at && outcome(), curves(job.curves));
     if (job.finished_at) {
@@ -78,7 +84,8 @@ function jobCard(job, open, { result, error }) {
   }
 
   async function cancel() {
-    const loss = job.kind === "import" ? "Rows that are already stored will stay." : "Its work so far will be lost.";
+    const loss =
+      job.kind === "import" ? "Rows that are already stored will stay." : "Its work so far will be lost.";
     if (await confirmed(`Cancel job ${job.id}?`, loss, "Cancel the job", "Keep it running")) {
       show(await post(`admin/jobs/${job.id}/cancel`));
     }
@@ -86,7 +93,7 @@ function jobCard(job, open, { result, error }) {
 
   show(job);
   if (!job.finished_at) {
-    whileShown(element, 700, async () => {
+    repeat(700, async () => {
       await get(`admin/jobs/${job.id}`).then(show, ({ message }) => fill(stage, `${message} Trying again…`));
       return !job.finished_at;
     });

@@ -12,30 +12,44 @@ import titles from "./view-titles.js";
 import training from "./view-training.js";
 import users from "./view-users.js";
 import versions from "./view-versions.js";
+import { beginVisit } from "./visit.js";
 
-const VIEWS = { "": overview, import: importing, training, versions, users, search, item, imputation, titles };
+const VIEWS = {
+  "": overview,
+  import: importing,
+  training,
+  versions,
+  users,
+  search,
+  item,
+  imputation,
+  titles,
+};
 
 const main = document.querySelector("main");
-let latest = 0;
 
 async function show() {
-  const turn = ++latest;
+  const current = beginVisit();
   const [, name = "", query] = location.hash.match(/^#\/([^?]*)\??(.*)/) ?? [];
   const view = !signedIn() ? signIn : Object.hasOwn(VIEWS, name) ? VIEWS[name] : missing;
   document.querySelector("header").hidden = !signedIn();
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#/${name}` ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a"))
+    tab.ariaCurrent = tab.hash === `#/${name}` ? "page" : null;
 
   main.ariaBusy = "true";
   const content = await view(Object.fromEntries(new URLSearchParams(query))).catch(broken);
-  if (turn !== latest) return; // the user has moved on
+  if (!current()) return;
   fill(main, content).ariaBusy = null;
   document.title = `${main.querySelector("h1").textContent} · Lacuna`;
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  (main.querySelector("[type=password]") ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
 async function missing() {
-  return [heading("Not found"), empty("There is no such page", "The address may be mistyped.", "Go to the overview", "")];
+  return [
+    heading("Not found"),
+    empty("There is no such page", "The address may be mistyped.", "Go to the overview", ""),
+  ];
 }
 
 function broken(error) {
@@ -43,8 +57,11 @@ function broken(error) {
   return [heading("This page did not load"), failure(error.message), h("div.actions", again)];
 }
 
-document.querySelector("#sign-out").addEventListener("click", signOut);
+document
+  .querySelector("#sign-out") // A link to where we are fires no hashchange, but should still refresh the view.
+  .addEventListener("click", signOut);
 session.addEventListener("change", show);
 addEventListener("hashchange", show);
+// A link to where we are fires no hashchange, but should still refresh the view.
 addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && show());
 show();

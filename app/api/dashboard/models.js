@@ -9,6 +9,11 @@ export const MODELS = {
 };
 
 const ERRORS = ["rmse", "mae"];
+const HINTS = {
+  rmse: "lower is better",
+  mae: "lower is better",
+  coverage: "of the 80% interval; 0.8 is right",
+};
 
 export function untrained(model) {
   const advice = `${MODELS[model].purpose} come from the ${model}. Import your data, then train it.`;
@@ -16,23 +21,33 @@ export function untrained(model) {
 }
 
 /** The metric that stands for a version, if it has any. */
-export const headline = ({ summary }) => Object.keys(summary.metrics).find((name) => name in summary.baseline);
+export const headline = ({ summary }) =>
+  Object.keys(summary.metrics).find((name) => name in summary.baseline);
 
 /** How far a metric lies from its baseline. For an error, lower is better. */
-export function lift({ summary }, name) {
+export function lift({ summary }, name, wording) {
   const [value, baseline] = [summary.metrics[name], summary.baseline[name]];
   if (value === undefined || !baseline) return null;
   const better = ERRORS.includes(name) ? value < baseline : value > baseline;
-  return badge(`${change(value / baseline - 1)}`, value === baseline ? "neutral" : better ? "good" : "bad");
+  return badge(
+    [change(value / baseline - 1), wording],
+    value === baseline ? "neutral" : better ? "good" : "bad",
+  );
 }
 
 /** Bars for one metric. Each version was validated on the data of its day, so each has its own baseline. */
 export function metricBars(name, versions) {
   const figures = versions.flatMap(({ summary }) => [summary.metrics[name], summary.baseline[name]]);
-  const most = Math.max(...figures.filter(Number.isFinite)) || 1;
+  const most = Math.max(...figures.map((figure) => figure ?? 1)) || 1; // one with no baseline is a share
   const bar = (selector, title, value, more) =>
     value !== undefined &&
-    h(selector, h("span", title), h("i", { "--share": value / most }), h("span.number", precise(value)), h("span", more));
+    h(
+      selector,
+      h("span", title),
+      h("i", { "--share": value / most }),
+      h("span.number", precise(value)),
+      h("span", more),
+    );
   const pairs = versions.map((version) =>
     h(
       "div",
@@ -40,7 +55,7 @@ export function metricBars(name, versions) {
       bar("div.bar.baseline", MODELS[version.model].baseline, version.summary.baseline[name]),
     ),
   );
-  return h("figure.bars", h("figcaption", label(name), ERRORS.includes(name) && h("small", "lower is better")), pairs);
+  return h("figure.bars", h("figcaption", label(name), h("small", HINTS[name])), pairs);
 }
 
 export const unmeasured = () => h("p.muted", "There was too little data to hold any out for validation.");

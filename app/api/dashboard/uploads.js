@@ -15,11 +15,18 @@ const OPTIONS = {
   decimal: ["Decimal mark", { point: "Point", comma: "Comma" }],
 };
 
-/** The command line's options, which the server's messages name: each one's field here, and its wording. */
+/** The server's messages name the command line's options. Each has a field here, a wording and maybe a value. */
 const FLAGS = {
-  ...Object.fromEntries(Object.entries(OPTIONS).map(([name, [label]]) => [`--${name}`, [name, label]])),
-  "--header": ["header", "First row: Is a header"],
-  "--no-header": ["header", "First row: Is data"],
+  "--columns": ["columns", "Columns"],
+  "--separator": ["separator", "Separator"],
+  "--encoding": ["encoding", "Encoding"],
+  "--sheet": ["sheet", "Sheet"],
+  "--header": ["header", "First row is a header", "true"],
+  "--no-header": ["header", "First row is data", "false"],
+  "--dates day-first": ["dates", "Day first", "day-first"],
+  "--dates month-first": ["dates", "Month first", "month-first"],
+  "--decimal point": ["decimal", "Decimal point", "point"],
+  "--decimal comma": ["decimal", "Decimal comma", "comma"],
   "--skip-bad": ["skip_bad", "Skip bad rows"],
 };
 
@@ -49,19 +56,28 @@ export function uploadForm({ address, before, after, without = [], button, start
   });
 }
 
-/** A message about a file, in which each option that it names leads to that option's field. */
-function withOptions(message) {
-  return message.split(/(--[a-z-]+)/).map((part) => {
-    if (!Object.hasOwn(FLAGS, part)) return part;
-    const [name, wording] = FLAGS[part];
-    return h("button.link", { onclick: () => reveal(name) }, wording);
+export const refused = (message) => failure(withButtons(message));
+export const notes = (lines) =>
+  lines.length > 0 &&
+  h(
+    "ul.notes",
+    lines.map((line) => h("li", withButtons(line))),
+  );
+
+/** A message about a file, in which each option that it names is a button that sets the option. */
+function withButtons(message) {
+  return message.split(new RegExp(`(${Object.keys(FLAGS).join("|")})`)).map((part, at) => {
+    if (at % 2 === 0) return part;
+    const [name, wording, value] = FLAGS[part];
+    return h("button.link", { onclick: () => settle(name, value) }, wording);
   });
 }
 
-export const refused = (message) => failure(withOptions(message));
-export const notes = (lines) => lines.length > 0 && h("ul.notes", lines.map((line) => h("li", withOptions(line))));
-
-function reveal(name) {
-  document.querySelector("details.options").open ||= name in OPTIONS;
-  document.getElementsByName(name)[0]?.focus();
+function settle(name, value) {
+  const [control] = document.getElementsByName(name);
+  if (!control) return;
+  if (control.type === "checkbox") control.checked = true;
+  else control.closest("details").open = true;
+  if (value) control.value = value;
+  control.focus();
 }

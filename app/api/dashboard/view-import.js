@@ -1,6 +1,6 @@
 import { download } from "./api.js";
 import { h, heading, link, table } from "./dom.js";
-import { count, integer, label } from "./format.js";
+import { count, number, label } from "./format.js";
 import { action, checkbox, choice } from "./forms.js";
 import { jobList } from "./jobs.js";
 import { notes, refused, uploadForm } from "./uploads.js";
@@ -19,11 +19,16 @@ export default async function ({ entity }) {
     button: "Import",
     started: jobs.add,
   });
-  return [heading("Import", "Upload a file as it is. Importing it twice changes nothing."), h("div.card", form), jobs];
+  return [
+    heading("Import", "Upload a file as it is. Importing it twice changes nothing."),
+    h("div.card", form),
+    jobs,
+  ];
 }
 
 function account({ id, result: report }) {
-  const stored = report.changed === null ? "Nothing was stored." : `Added or changed ${count(report.changed, "row")}.`;
+  const stored =
+    report.changed === null ? "Nothing was stored." : `Added or changed ${count(report.changed, "row")}.`;
   const columns = report.columns.map(({ name, field }) =>
     h("li", h("bdi", name), field ? [" → ", h("code", field)] : h("span.muted", " ignored")),
   );
@@ -41,7 +46,7 @@ function account({ id, result: report }) {
 
 function rejections(id, { rejected, problems, unit, rejects_file }) {
   const columns = {
-    [label(unit)]: (problem) => integer(problem.line),
+    [label(unit)]: (problem) => number(problem.line),
     Column: (problem) => problem.column,
     Cause: (problem) => problem.cause,
   };

@@ -1,6 +1,6 @@
 import { download, find, get, path, post } from "./api.js";
 import { badge, card, h, heading, table } from "./dom.js";
-import { count, decimal, integer, label } from "./format.js";
+import { count, decimal, number, label } from "./format.js";
 import { action, field, form, input, submit } from "./forms.js";
 import { itemLink } from "./items.js";
 import { jobList } from "./jobs.js";
@@ -15,11 +15,20 @@ export default async function () {
     get("readyz"),
     jobList("Recent tables", ["table"], { result: filled, error: refused }),
   ]);
-  const upload = uploadForm({ address: "impute/table", without: ["columns", "dates"], button: "Fill", started: jobs.add });
+  const upload = uploadForm({
+    address: "impute/table",
+    without: ["columns", "dates"],
+    button: "Fill",
+    started: jobs.add,
+  });
   return [
     heading("Imputation", "Estimate ratings that were never given, or fill the blanks in any table."),
     card("Ratings", ready.imputer ? await pairsForm(ready.imputer) : untrained("imputer")),
-    card("A table with blanks", h("p.muted", "Empty cells, ? and NA are blanks. This needs no training."), upload),
+    card(
+      "A table with blanks",
+      h("p.muted", "Empty cells, ? and NA are blanks. This needs no training."),
+      upload,
+    ),
     jobs,
   ];
 }
@@ -31,38 +40,56 @@ async function pairsForm(version) {
     get("users", { limit: 1 }),
     get("items", { limit: 2 }),
   ]);
-  const pairs = h("div.pairs", items.map((item) => pair(users[0]?.user_id, item.item_id)));
+  const pairs = h(
+    "div.pairs",
+    items.map((item) => pair(users[0]?.user_id, item.item_id)),
+  );
 
   function add() {
     pairs.append(pair(pairs.lastChild?.querySelector("input").value));
     pairs.lastChild.querySelector("[name=item_id]").focus();
   }
 
-  const buttons = h("div.actions", submit("Estimate"), h("button.button", { type: "button", onclick: add }, "Add a pair"));
-  return form([pairs, buttons], (_, data) => estimates(data.getAll("user_id"), data.getAll("item_id"), summary.scale));
+  const buttons = h(
+    "div.actions",
+    submit("Estimate"),
+    h("button.button", { type: "button", onclick: add }, "Add a pair"),
+  );
+  return form([pairs, buttons], (_, data) =>
+    estimates(data.getAll("user_id"), data.getAll("item_id"), summary.scale),
+  );
 }
 
 function pair(user, item) {
   return h("div.row", field("User id", input("user_id", user)), field("Item id", input("item_id", item)));
 }
 
-async function estimates(users, items, [least, most]) {
+async function estimates(users, items, scale) {
   const pairs = items.flatMap((item_id, at) => (item_id ? { item_id, user_id: users[at] || undefined } : []));
   if (!pairs.length) throw new Error("Give at least one item id.");
   const [{ ratings }, ...known] = await Promise.all([
     post("impute", { pairs }),
     ...pairs.map(({ item_id }) => find(path`items/${item_id}`)),
   ]);
-  const share = (rating) => (rating - least) / (most - least || 1);
-  const range = ({ low, rating, high }) => h("span.range", { "--low": share(low), "--at": share(rating), "--high": share(high) });
-  const columns = {
-    User: (row) => h("bdi", row.user_id ?? "Anyone"),
-    Item: (row) => (row.item ? itemLink(row.item) : h("bdi", row.item_id)),
-    "Rating#": (row) => h("strong", decimal(row.rating)),
-    "80% interval": (row) => h("span.interval", `${decimal(row.low)}–${decimal(row.high)}`, range(row)),
-    Source: (row) => badge(label(row.source), SOURCE_TONES[row.source]),
-  };
-  return table(columns, ratings.map((row, at) => ({ ...row, item: known[at] })));
+  return h(
+    "ul.list.estimates",
+    ratings.map((row, at) => estimate(row, known[at], scale)),
+  );
+}
+
+function estimate({ user_id, item_id, rating, low, high, source }, item, [least, most]) {
+  const share = (value) => (value - least) / (most - least || 1);
+  return h(
+    "li",
+    h("div", item ? itemLink(item) : h("bdi", item_id), h("small", "For ", h("bdi", user_id ?? "anyone"))),
+    h("strong.number", decimal(rating)),
+    h(
+      "div",
+      h("i.range", { "--low": share(low), "--at": share(rating), "--high": share(high) }),
+      h("small", `80% interval: ${decimal(low)} to ${decimal(high)}`),
+    ),
+    badge(label(source), SOURCE_TONES[source]),
+  );
 }
 
 function filled({ id, result: report }) {
@@ -71,12 +98,12 @@ function filled({ id, result: report }) {
   const columns = {
     Column: (column) => h("bdi", column.name),
     "Read as": (column) => LEFT_BLANK[column.kind] ?? label(column.kind),
-    "Blanks#": (column) => integer(column.blanks),
-    "Filled#": (column) => integer(column.filled),
+    "Blanks#": (column) => number(column.blanks),
+    "Filled#": (column) => number(column.filled),
   };
   const save = () => download(`impute/table/${id}`, `filled-${id}.csv`);
   return [
-    h("p", `Filled ${integer(report.filled)} of ${count(blanks, "blank")}.`),
+    h("p", `Filled ${number(report.filled)} of ${count(blanks, "blank")}.`),
     notes(report.notes),
     blanks > 0 && table(columns, gappy),
     h("div.actions", action("button.button.primary", "Download the filled table", save)),

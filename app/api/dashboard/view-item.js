@@ -9,7 +9,12 @@ export default async function ({ id = "" }) {
   const about = card(
     [h("h2", "Details"), item.hidden && badge("Hidden from lists", "bad")],
     item.description ? h("p.prose", item.description) : h("p.muted", "It has no description."),
-    item.tags.length > 0 && h("ul.chips", { "aria-label": "Tags" }, item.tags.map((tag) => h("li", h("bdi", tag)))),
+    item.tags.length > 0 &&
+      h(
+        "ul.chips",
+        { "aria-label": "Tags" },
+        item.tags.map((tag) => h("li", h("bdi", tag))),
+      ),
     attributes.length > 0 && facts(Object.fromEntries(attributes)),
     ready.recommender && h("p", link("Suggest titles for it", "titles", { subject: "item_id", about: id })),
   );

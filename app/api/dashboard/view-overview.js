@@ -1,28 +1,49 @@
 import { get } from "./api.js";
-import { address, badge, card, facts, h, heading, link, table } from "./dom.js";
-import { count, integer, label, time } from "./format.js";
+import { address, badge, card, facts, failure, fill, h, heading, link } from "./dom.js";
+import { count, number, label, time } from "./format.js";
 import { jobName, stateBadge } from "./jobs.js";
 import { headline, metricBars, MODELS, unmeasured } from "./models.js";
+import { repeat } from "./visit.js";
 
 const DATABASES = { sqlite: "SQLite", postgresql: "PostgreSQL" };
 const JOB_VIEWS = { import: "import", table: "imputation", recommender: "training", imputer: "training" };
 
 export default async function () {
-  const title = heading("Overview", "What Lacuna holds, and how it is doing.");
-  const ready = await get("readyz");
-  const stored = await Promise.all([get("admin/status"), get("admin/models"), get("admin/jobs", { limit: 5 })]).catch(
-    (error) => (error.status === 503 ? null : Promise.reject(error)),
-  );
-  if (!stored) return [title, health(ready)];
+  const page = h("div.page");
+  let status, counted;
 
-  const [status, { versions }, { jobs }] = stored;
+  async function refresh() {
+    const ready = await get("readyz");
+    if (!ready.fresh) return fill(page, health(ready));
+    const [{ versions }, { jobs }] = await Promise.all([
+      get("admin/models"),
+      get("admin/jobs", { limit: 4 }),
+    ]);
+    const states = jobs.map((job) => job.id + job.state).join();
+    if (states !== counted) status = await get("admin/status"); // it counts every row, so not every time
+    counted = states;
+    if (!page.contains(document.activeElement)) fill(page, content(ready, status, versions, jobs));
+  }
+
+  await refresh();
+  repeat(5000, () => refresh().catch((error) => fill(page, failure(error.message))));
+  return [heading("Overview", "What Lacuna holds, and how it is doing."), page];
+}
+
+function content(ready, status, versions, jobs) {
   const active = (model) => versions.find((version) => version.active && version.model === model);
   const counts = { Items: status.items, Users: status.users, Feedback: status.feedback };
   return [
-    title,
     !versions.length && firstSteps(status),
-    h("dl.counts", Object.entries(counts).map(([name, n]) => h("div.card", h("dt", name), h("dd", integer(n))))),
-    versions.length > 0 && h("div.columns", Object.keys(MODELS).map((model) => modelCard(model, active(model)))),
+    h(
+      "dl.counts",
+      Object.entries(counts).map(([name, n]) => h("div.card", h("dt", name), h("dd", number(n)))),
+    ),
+    versions.length > 0 &&
+      h(
+        "div.columns",
+        Object.keys(MODELS).map((model) => modelCard(model, active(model))),
+      ),
     h("div.columns", health(ready, status), recent(jobs)),
   ];
 }
@@ -36,10 +57,15 @@ function firstSteps(status) {
   const next = steps.find(([, , , done]) => !done);
   const entries = steps.map((step) => {
     const [title, explanation, href, done] = step;
-    const start = step === next ? h("a.button.primary", { href }, title) : done ? badge("Done", "good") : null;
+    const start =
+      step === next ? h("a.button.primary", { href }, title) : done ? badge("Done", "good") : null;
     return h("li", h("div", h("strong", title), h("p.muted", explanation)), start);
   });
-  const items = ["For titles, search and new items, ", link("import your items", "import", { entity: "items" }), " too."];
+  const items = [
+    "For titles, search and new items, ",
+    link("import your items", "import", { entity: "items" }),
+    " too.",
+  ];
   return card("Get started", h("ol.steps", entries), h("p.muted", items));
 }
 
@@ -47,27 +73,36 @@ function modelCard(model, version) {
   const name = h("h2", label(model));
   if (!version) {
     const train = h("a.button", { href: address("training", { model }) }, `Train the ${model}`);
-    return card([name, badge("Not trained")], h("p.muted", `${MODELS[model].purpose}.`), h("div.actions", train));
+    return card(
+      [name, badge("Not trained")],
+      h("p.muted", `${MODELS[model].purpose}.`),
+      h("div.actions", train),
+    );
   }
   const metric = headline(version);
   return card(
     [name, link("All versions", "versions", { model })],
-    h("p.muted", `Version ${version.id}, trained ${time(version.created_at)} on ${count(version.summary.rows, "row")}.`),
+    h(
+      "p.muted",
+      `Version ${version.id}, trained ${time(version.created_at)} on ${count(version.summary.rows, "row")}.`,
+    ),
     metric ? metricBars(metric, [version]) : unmeasured(),
   );
 }
 
 function health(ready, status) {
-  const serving = Object.keys(MODELS).flatMap((model) => (ready[model] ? `${model} version ${ready[model]}` : []));
+  const serving = Object.keys(MODELS).flatMap((model) =>
+    ready[model] ? `${model} version ${ready[model]}` : [],
+  );
   const stored = status && {
     Database: DATABASES[status.database],
     Workers: status.workers === "celery" ? "Celery, through Redis" : "A local process",
     Queue: `${status.jobs.running} running, ${status.jobs.queued} waiting`,
   };
-  const healthy = ready.fresh && status;
   return card(
-    [h("h2", "Health"), healthy ? badge("Healthy", "good") : badge("Degraded", "bad")],
-    !healthy && h("p.notice.bad", "The database is out of reach. Lists are still served, but writes are refused."),
+    [h("h2", "Health"), ready.fresh ? badge("Healthy", "good") : badge("Degraded", "bad")],
+    !ready.fresh &&
+      h("p.notice.bad", "The database is out of reach or slow. Lists are still served, but writes may fail."),
     facts({
       Serving: label(serving.join(", ") || "popular items"),
       "Changes last read": `${ready.lag_seconds.toFixed(1)} s ago`,
@@ -77,10 +112,15 @@ function health(ready, status) {
 }
 
 function recent(jobs) {
-  const columns = {
-    Job: (job) => link(jobName(job), JOB_VIEWS[job.kind]),
-    State: stateBadge,
-    "Asked for#": (job) => h("span.muted", time(job.created_at)),
-  };
-  return card("Recent jobs", jobs.length ? table(columns, jobs) : h("p.muted", "Imports and trainings will show here."));
+  const entries = jobs.map((job) =>
+    h(
+      "li",
+      h("div", link(jobName(job), JOB_VIEWS[job.kind]), h("small", time(job.created_at))),
+      stateBadge(job),
+    ),
+  );
+  return card(
+    "Recent jobs",
+    jobs.length ? h("ul.list", entries) : h("p.muted", "Imports and trainings will show here."),
+  );
 }

@@ -14,6 +14,12 @@ export default async function ({ q, user_id }) {
     submit("Search"),
   ];
   const results = async (query) => card("Results", (await ranking("search", query)).content);
-  const advice = empty("Describe what you are after", "Add a user's id to lean the results towards their taste.");
-  return [title, lookup("search", fields, results, q ? await results({ q, user_id }).catch(() => advice) : advice)];
+  const advice = empty(
+    "Describe what you are after",
+    "Add a user's id to lean the results towards their taste.",
+  );
+  return [
+    title,
+    await lookup("search", fields, results, q ? results({ q, user_id }) : Promise.resolve(advice)),
+  ];
 }

@@ -15,11 +15,18 @@ const SUBJECTS = {
 export default async function (parameters) {
   const title = heading("Titles", "Suggestions in your catalogue's own style. Nothing is saved.");
   if (!(await get("readyz")).recommender) return [title, untrained("recommender")];
-  return [title, h("div.columns.profile", card("Generate", generating(parameters)), card("Fill in the blanks", filling()))];
+  return [
+    title,
+    h("div.columns.uneven", card("Generate", generating(parameters)), card("Fill in the blanks", filling())),
+  ];
 }
 
 function generating({ subject, about }) {
-  const picker = select("subject", Object.entries(SUBJECTS).map(([name, [wording]]) => [name, wording]), subject);
+  const picker = select(
+    "subject",
+    Object.entries(SUBJECTS).map(([name, [wording]]) => [name, wording]),
+    subject,
+  );
   const text = h("div");
 
   function ask(value) {
@@ -31,16 +38,26 @@ function generating({ subject, about }) {
 
   ask(about);
   picker.addEventListener("change", () => ask());
-  const fields = [field("Title for", picker), text, h("div.actions", submit("Generate"), checkbox("sample", "Draw at random"))];
+  const fields = [
+    field("Title for", picker),
+    text,
+    h("div.actions", submit("Generate"), checkbox("sample", "Draw at random")),
+  ];
   return form(fields, ({ subject, about, sample }) => {
     const drawn = sample && { sample: true, seed: Math.floor(Math.random() * 2 ** 32) };
-    return candidates("titles/generate", { [subject]: subject === "item_ids" ? about.match(/.+/g) : about, ...drawn });
+    return candidates("titles/generate", {
+      [subject]: subject === "item_ids" ? about.match(/.+/g) : about,
+      ...drawn,
+    });
   });
 }
 
 function filling() {
   const title = input("title", "", { required: true, placeholder: "A Short History of _" });
-  const fields = [field("Title with blanks", title, "Each _ that stands alone is a blank."), h("div.actions", submit("Fill"))];
+  const fields = [
+    field("Title with blanks", title, "Each _ that stands alone is a blank."),
+    h("div.actions", submit("Fill")),
+  ];
   return form(fields, (request) => candidates("titles/fill", request));
 }
 

@@ -24,8 +24,16 @@ export default async function ({ model }) {
   return [
     heading("Training", "The active version keeps serving until a new one is ready."),
     users.length
-      ? h("div.card", form(fields, async (request) => jobs.add(await post("admin/retrain", request))))
-      : empty("Nothing to learn from yet", "A training needs feedback: who liked what.", "Import feedback", "import"),
+      ? h(
+          "div.card",
+          form(fields, async (request) => jobs.add(await post("admin/retrain", request))),
+        )
+      : empty(
+          "Nothing to learn from yet",
+          "A training needs feedback: who liked what.",
+          "Import feedback",
+          "import",
+        ),
     jobs,
   ];
 }
@@ -33,5 +41,9 @@ export default async function ({ model }) {
 function published({ kind, result }) {
   const compare = link("Compare versions", "versions", { model: kind, version: result.version });
   if (result.active) return h("p", `Published and activated version ${result.version}. `, compare);
-  return h("p.notice", `Version ${result.version} was stored but not activated. ${result.held_back} `, compare);
+  return h(
+    "p.notice",
+    `Version ${result.version} was stored but not activated. ${result.held_back} `,
+    compare,
+  );
 }

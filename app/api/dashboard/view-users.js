@@ -1,6 +1,6 @@
 import { find, get, path } from "./api.js";
 import { badge, card, empty, h, heading, link } from "./dom.js";
-import { count, day, integer } from "./format.js";
+import { count, day, number } from "./format.js";
 import { field, input, lookup, submit } from "./forms.js";
 import { itemLink, paged, ranking } from "./items.js";
 
@@ -10,17 +10,21 @@ export default async function ({ id }) {
   const fields = [field("User id", input("id", id, { required: true, maxlength: 256 })), submit("Look up")];
   return [
     heading("Users", "A user's history, beside what they are recommended and why."),
-    lookup("users", fields, profile, await (id ? profile({ id }) : suggestions())),
+    await lookup("users", fields, profile, id ? profile({ id }) : suggestions()),
   ];
 }
 
 function userChips(users) {
-  return h("ul.chips", users.map(({ user_id }) => h("li", link(h("bdi", user_id), "users", { id: user_id }))));
+  return h(
+    "ul.chips",
+    users.map(({ user_id }) => h("li", link(h("bdi", user_id), "users", { id: user_id }))),
+  );
 }
 
 async function suggestions() {
   const { users } = await get("users", { limit: 24 });
-  if (!users.length) return empty("No users yet", "A user is whoever has given feedback.", "Import feedback", "import");
+  if (!users.length)
+    return empty("No users yet", "A user is whoever has given feedback.", "Import feedback", "import");
   return card("Or pick one", userChips(users));
 }
 
@@ -39,7 +43,9 @@ async function profile({ id }) {
     "div.page",
     h(
       "div.columns.profile",
-      user ? await history(user.feedback) : card("History", h("p.muted", "No feedback has come from this user.")),
+      user
+        ? await history(user.feedback)
+        : card("History", h("p.muted", "No feedback has come from this user.")),
       card(
         [h("h2", "Recommendations"), personal ? badge("Personal", "good") : badge("Popular")],
         !personal && h("p.muted", why),
@@ -59,7 +65,7 @@ async function history(feedback) {
 function event(row) {
   const details = [
     row.title && row.item_id,
-    row.weight !== null && `weight ${integer(row.weight)}`,
+    row.weight !== null && `weight ${number(row.weight)}`,
     row.timestamp && day(row.timestamp),
   ];
   const rated = row.rating !== null;
@@ -68,6 +74,6 @@ function event(row) {
     "li",
     h("div", itemLink(row), h("small", details.filter(Boolean).join(" · "))),
     kind && badge(kind),
-    rated && badge(`★ ${integer(row.rating)}`),
+    rated && badge(`★ ${number(row.rating)}`),
   );
 }

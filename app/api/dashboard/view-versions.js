@@ -10,11 +10,14 @@ export default async function ({ model, version }) {
 
   async function load() {
     const { versions } = await get("admin/models", { model });
-    fill(content, versions.length ? [listing(model, versions, change), comparison(versions, version)] : untrained(model));
+    fill(
+      content,
+      versions.length ? [listing(model, versions, change), comparison(versions, version)] : untrained(model),
+    );
   }
 
   async function change(route, to, verb) {
-    const consequence = `Every server will answer from version ${to.id} within a second. You can switch back.`;
+    const consequence = `Every server will answer from version ${to.id}. You can switch back at any time.`;
     if (!(await confirmed(`${verb} version ${to.id}?`, consequence, `${verb} version ${to.id}`))) return;
     await post(route, { model });
     await load();
@@ -23,33 +26,60 @@ export default async function ({ model, version }) {
 
   await load();
   const tabs = Object.keys(MODELS).map((name) =>
-    h("a", { href: address("versions", { model: name }), "aria-current": name === model && "true" }, label(name)),
+    h(
+      "a",
+      { href: address("versions", { model: name }), "aria-current": name === model && "true" },
+      label(name),
+    ),
   );
-  return [heading("Versions", "Each training publishes one. Any that is kept can serve again."), h("div.tabs", tabs), content];
+  return [
+    heading("Versions", "Each training publishes one. Any that is kept can serve again."),
+    h("div.tabs", tabs),
+    content,
+  ];
 }
 
 function listing(model, versions, change) {
   const active = versions.find((version) => version.active);
   const earlier = versions.find((version) => version.id < active?.id && !version.held_back);
-  const rollBack = earlier && action("button.button", "Roll back", () => change("admin/models/rollback", earlier, "Roll back to"));
-  return card([h("h2", `${label(model)} versions`), rollBack], h("ul.list.versions", versions.map((v) => entry(v, change))));
+  const rollBack =
+    earlier &&
+    action("button.button", "Roll back", () => change("admin/models/rollback", earlier, "Roll back to"));
+  return card(
+    [h("h2", `${label(model)} versions`), rollBack],
+    h(
+      "ul.list.versions",
+      versions.map((v) => entry(v, change)),
+    ),
+  );
 }
 
 function entry(version, change) {
   const { id, preset, summary, held_back } = version;
   const metric = headline(version);
   const sizes = [count(summary.rows, "row"), count(summary.users, "user"), count(summary.items, "item")];
+  const against = ` against ${MODELS[version.model].baseline.toLowerCase()}`;
   const activate = () => change(`admin/models/${id}/activate`, version, "Activate");
   return h(
     "li",
     h(
       "div",
-      h("strong", `Version ${id}`),
-      h("small", [time(version.created_at), `${preset} preset`, ...sizes, megabytes(version.size)].join(" · ")),
+      h("p", h("strong", `Version ${id}`), h("span.muted", ` · ${time(version.created_at)}`)),
+      h("small", [`${label(preset)} preset`, ...sizes, megabytes(version.size)].join(" · ")),
       held_back && !version.active && h("small.warning", `Held back. ${held_back}`),
     ),
-    h("span.metric", metric && [h("span.muted", label(metric)), precise(summary.metrics[metric]), lift(version, metric)]),
-    h("span.status", version.active ? badge("Active", "good") : action("button.button", "Activate", activate)),
+    h(
+      "span.metric",
+      metric && [
+        h("span.muted", label(metric)),
+        precise(summary.metrics[metric]),
+        lift(version, metric, against),
+      ],
+    ),
+    h(
+      "span.status",
+      version.active ? badge("Active", "good") : action("button.button", "Activate", activate),
+    ),
   );
 }
 
@@ -58,8 +88,11 @@ function comparison(versions, asked) {
   const active = versions.find((version) => version.active) ?? versions[0];
   const first = versions.find((version) => String(version.id) === asked) ?? active;
   const second = first === active ? versions.find((version) => version !== first) : active;
-  const options = versions.map(({ id, active }) => [id, `Version ${id}${active ? " (active)" : ""}`]);
-  const pickers = [select("first", options, first.id), select("second", [["", "No other"], ...options], second?.id)];
+  const options = versions.map(({ id }) => [id, `Version ${id}`]);
+  const pickers = [
+    select("first", options, first.id),
+    select("second", [["", "No other"], ...options], second?.id),
+  ];
   const charts = h("div.columns");
 
   function draw() {
@@ -71,8 +104,12 @@ function comparison(versions, asked) {
   draw();
   return card(
     "Quality on held-out data",
-    h("p.muted", "Each version was measured on the data of its day, so read it against the baseline below it."),
-    versions.length > 1 && h("div.row", { onchange: draw }, field("Compare", pickers[0]), field("With", pickers[1])),
+    h(
+      "p.muted",
+      "Each version was measured on the data of its day, so read it against the baseline below it.",
+    ),
+    versions.length > 1 &&
+      h("div.row", { onchange: draw }, field("Compare", pickers[0]), field("With", pickers[1])),
     charts,
   );
 }

@@ -13,7 +13,6 @@ from app.models.crae.words import END, WILDCARD, Lexicon, is_word, join
 from app.models.data import Floats
 from app.models.titles.decoder import Words
 
-MAX_NEIGHBOURS = 128
 SHORT = 3  # letters of a word that may come twice in a title, as "of" and "the" do
 TRAITS = np.dtype(
     [
@@ -37,7 +36,6 @@ class Library:
         ends = np.append(np.flatnonzero(self.words == END), len(self.words))
         self.lengths = np.minimum(ends[np.searchsorted(ends, self.starts)], bounds[1:]) - self.starts
         self.titled = np.flatnonzero(self.lengths)
-        self.neighbour_count = min(math.isqrt(len(self.titled)) + 4, len(self.titled), MAX_NEIGHBOURS)
 
         size = len(self.lexicon)
         titles, words = self.unpack(self.titled)
@@ -61,13 +59,6 @@ class Library:
 
     def spell(self, words: Iterable[int]) -> str:
         return capitalised(join(self.lexicon.spellings[word] for word in words if word != WILDCARD))
-
-    def nearest(self, closeness: Floats) -> NDArray[np.intp]:
-        """Each row's closest titled items in order, from (rows, items)."""
-        count, closeness = self.neighbour_count, closeness.take(self.titled, axis=1)
-        best = np.argpartition(closeness, -count, axis=1)[:, -count:]
-        order = np.argsort(-np.take_along_axis(closeness, best, axis=1), axis=1)
-        return self.titled[np.take_along_axis(best, order, axis=1)]
 
 
 def rank_weights(count: int) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from torch.nn.functional import embedding_bag
 
 from app.models.ae2i.network import Branch
 from app.models.artifact import Artifact
@@ -106,12 +107,13 @@ class DoubleAutoencoder:
         """The output layer is linear: its input and a 1, times its weights and bias."""
         branch = self.branches[side]
         assert isinstance(branch, Branch)
-        encoder = branch.encoder.detach().cpu().numpy()
         states: Floats = np.ones((vectors.shape[0], branch.decoder.shape[1] + 1), np.float32)
         for start in range(0, len(states), BLOCK):
-            inputs = vectors[start : start + BLOCK]
-            inputs.data = inputs.data + PRESENCE
-            encoded = torch.from_numpy(inputs @ encoder).to(self.device)
+            block = vectors[start : start + BLOCK]
+            cells, starts, inputs = (
+                torch.from_numpy(a).to(self.device) for a in (block.indices, block.indptr[:-1], block.data + PRESENCE)
+            )
+            encoded = embedding_bag(cells, branch.encoder.detach(), starts, mode="sum", per_sample_weights=inputs)
             states[start : start + BLOCK, :-1] = branch.state(encoded).cpu().numpy()
         return LowRank(states, torch.column_stack([branch.decoder, branch.output_bias]).cpu().numpy())
 

@@ -19,6 +19,8 @@ from app.models.data import Floats, Numbers
 from workers.training.imputation.presets import Stage
 from workers.training.imputation.steps import Batch
 
+Layer = tuple[Floats, Floats, Floats, Floats, Floats]  # see _Wide.operands
+Adam = tuple[np.float32, np.float32]  # rate, ε
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.999), 1e-8
 ONE = np.float32(1)
 kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
@@ -66,13 +68,14 @@ class _Wide:
 
     def __init__(self, weights: Tensor) -> None:
         self.weights = weights.detach().numpy()
-        self.moments = np.zeros((len(weights), 2, weights.shape[1]), np.float32)
+        # Two arrays, not one: LLVM vectorises the update only if it sees that they cannot overlap.
+        self.first, self.second = torch.zeros_like(weights).numpy(), torch.zeros_like(weights).numpy()
         self.squares = weights.detach().square().sum(0).requires_grad_()
 
-    def operands(self) -> tuple[Floats, Floats, Floats, Floats]:
+    def operands(self) -> Layer:
         """For `_update`. The regulariser's gradient is each weight times 2 ∂R/∂squares."""
         decay = 2 * _take_gradient(self.squares)
-        return self.weights, self.moments, decay, self.squares.detach().numpy()
+        return self.weights, self.first, self.second, decay, self.squares.detach().numpy()
 
 
 class _Pass:
@@ -98,7 +101,7 @@ class _Pass:
         bias = self.branch.output_bias[torch.from_numpy(crossed)]
         return torch.addmm(bias, self.cut[: len(batch.crossing)], self.crossed_rows.T)
 
-    def backward(self, batch: Batch, adam: tuple[np.float32, np.float32]) -> float:
+    def backward(self, batch: Batch, adam: Adam) -> float:
         """Add the reconstruction loss's gradients and update both wide layers. Returns that loss."""
         cells, bias = batch.targets, self.branch.output_bias
         slots = np.full(cells.shape[1], -1, np.int32)
@@ -145,15 +148,15 @@ def _encode(starts: Numbers, vectors: Numbers, inputs: Floats, weights: Floats, 
 
 @kernel
 def _update(
-    layer: tuple[Floats, Floats, Floats, Floats],
+    layer: Layer,
     cell: int,
     gradient: Floats,
-    adam: tuple[np.float32, np.float32],
+    adam: Adam,
 ) -> None:
     """Adam on one row of a wide layer. Adds the new row to `squares`, and clears `gradient`."""
-    weights, moments, decay, squares = layer
+    weights, firsts, seconds, decay, squares = layer
     rate, epsilon = adam
-    row, first, second = weights[cell], moments[cell, 0], moments[cell, 1]
+    row, first, second = weights[cell], firsts[cell], seconds[cell]
     for unit in range(len(row)):
         g = gradient[unit] + decay[unit] * row[unit]
         m = BETA1 * first[unit] + (ONE - BETA1) * g
@@ -168,11 +171,11 @@ def _update(
 def _update_encoder(
     cells: tuple[Numbers, Numbers, Floats],
     encoded_gradient: Floats,
-    layer: tuple[Floats, Floats, Floats, Floats],
-    adam: tuple[np.float32, np.float32],
+    layer: Layer,
+    adam: Adam,
 ) -> None:
     starts, vectors, inputs = cells
-    weights, _, _, squares = layer
+    weights, squares = layer[0], layer[-1]
     squares[:] = 0
     gradient = np.zeros_like(squares)
     for cell in range(len(weights)):
@@ -188,15 +191,15 @@ def _decode_and_update(
     hidden: tuple[Floats, Floats],
     biases: tuple[Floats, Floats],
     crossed: tuple[Numbers, Floats],
-    layer: tuple[Floats, Floats, Floats, Floats],
-    adam: tuple[np.float32, np.float32],
+    layer: Layer,
+    adam: Adam,
 ) -> float:
     """The output layer's forward pass, loss, backward pass and update, in one sweep of its rows."""
     starts, vectors, targets, importance = cells
     state, state_gradient = hidden
     bias, bias_gradient = biases
     slots, cross_gradient = crossed
-    weights, _, _, squares = layer
+    weights, squares = layer[0], layer[-1]
     squares[:] = 0
     gradient = np.zeros_like(squares)
     loss = 0.0

@@ -23,7 +23,7 @@ PATTERN_RANK = 32
 WISHART_SCALE = 2.0
 STEADINESS = 5, 15  # τ ~ Gamma(s, s) for users, then items
 MOST_PRECISION = 400.0  # keeps noise-free ratings within what float32 can factorise
-RELAXATION = -0.0  # Adler's over-relaxation: each draw leans to the far side of its mean
+RELAXATION = -0.7  # Adler's over-relaxation: each draw leans to the far side of its mean
 
 
 class Chain:

@@ -1,0 +1,65 @@
+"""One ALS sweep against implicit's conjugate gradients, from the same start and to the same loss."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+import numpy as np
+from implicit.cpu import _als as peer
+from scipy.sparse import csr_array, csr_matrix
+from threadpoolctl import threadpool_limits
+
+from app.models import als
+from app.models.data import Floats
+from benchmarks import datasets
+
+CONFIDENCE, RIDGE, SWEEPS = 10, 10, 10
+Update = Callable[[csr_array, Floats, Floats], Floats]
+
+
+def ours(steps: int) -> Update:
+    return lambda confidence, start, fixed: als.solve(confidence, fixed, RIDGE, start=start, steps=steps)
+
+
+def theirs(confidence: csr_array, start: Floats, fixed: Floats) -> Floats:
+    peer.least_squares_cg(confidence, start, fixed, RIDGE, num_threads=als.THREADS)
+    return start
+
+
+def run(update: Update, by_user: csr_matrix, width: int) -> tuple[float, float]:
+    """The median seconds of a sweep, and the loss after the last."""
+    rng = np.random.default_rng(0)
+    users, items = (0.01 * rng.random((count, width), np.float32) for count in by_user.shape)
+    by_item, seconds = by_user.T.tocsr(), []
+    for _ in range(SWEEPS):
+        began = perf_counter()
+        users = update(by_user, users, items)
+        items = update(by_item, items, users)
+        seconds.append(perf_counter() - began)
+    return median(seconds), peer.calculate_loss(by_user, users, items, RIDGE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    folder = parser.parse_args().data
+    print("data        K  steps  implicit s  Lacuna s  ratio  implicit loss  Lacuna loss")
+    for name, load in {"CiteULike": datasets.citeulike, "ML-1M": datasets.movielens_likes}.items():
+        confidence = csr_matrix(np.float32(CONFIDENCE) * load(folder).strengths)
+        for width in (64, 256):
+            with threadpool_limits(1, "blas"):  # as implicit asks
+                peer_seconds, peer_loss = run(theirs, confidence, width)
+            for steps in (1, 2, 3):  # the fewest that reach implicit's loss
+                seconds, loss = run(ours(steps), confidence, width)
+                if loss <= peer_loss:
+                    break
+            print(
+                f"{name:9} {width:3} {steps:6} {peer_seconds:11.4f} {seconds:9.4f} "
+                f"{peer_seconds / seconds:6.1f} {peer_loss:14.6f} {loss:12.6f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""An epoch of the recurrent autoencoder on CiteULike's titles, against plain PyTorch.
+
+    python -m benchmarks.crae --data DIR [--epochs N]
+
+The baseline is the same network from the same start, on the same length buckets: `nn.LSTM` in float32,
+a full softmax and the default AdamW. The two take turns, and the same exact held-out loss judges both.
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from app.models.crae.config import NetworkConfig
+from app.models.crae.losses import word_loss
+from app.models.data import Catalogue
+from app.models.titles.decoder import decoder_starts
+from workers.training.autoencoder import LearningConfig, Targets, Trainer
+from workers.training.corpus import Corpus
+from workers.training.word_vectors import fit_word_vectors
+
+
+class PlainTrainer(Trainer):
+    def __init__(self, corpus: Corpus, network: NetworkConfig, config: LearningConfig, seed: int) -> None:
+        super().__init__(corpus, network, config, seed)
+        self.bf16 = False
+        groups = [group | {"fused": None} for group in self.optimiser.param_groups]
+        self.optimiser = torch.optim.AdamW(groups)
+
+    def word_loss(self, outputs: Tensor, words: Tensor, generator: torch.Generator) -> Tensor:
+        return word_loss(outputs, words, self.network.embedding.weight, self.network.word_bias)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--epochs", type=int, default=6)
+    args = parser.parse_args()
+    titles = (args.data / "citeulike-a/titles.txt").read_text("utf-8").rstrip("\n").split("\n")
+    corpus = Corpus.of(Catalogue(titles, [""] * len(titles), [()] * len(titles)), titles_only=True)
+    network = NetworkConfig()
+    vectors = fit_word_vectors(titles, network.state_size)
+    topics = decoder_starts(vectors.embed(titles)[:, : network.code_size])
+    targets = Targets(topics, topics)
+    trainers = {
+        "plain": PlainTrainer(corpus, network, LearningConfig(), seed=0),
+        "lacuna": Trainer(corpus, network, LearningConfig(), seed=0),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in trainers}
+    for trainer in trainers.values():
+        trainer.start_from(vectors)
+    for epoch in range(args.epochs):
+        pace = 1 - epoch / args.epochs, 1 - (epoch + 1) / args.epochs
+        for name, trainer in trainers.items():
+            start = time.perf_counter()
+            trainer.epoch(corpus.training, targets, epoch, pace)
+            seconds[name].append(time.perf_counter() - start)
+
+    medians = {name: statistics.median(times) for name, times in seconds.items()}
+    for name, trainer in trainers.items():
+        losses = trainer.losses(np.flatnonzero(corpus.held_out), targets)
+        print(
+            f"{name:7} {medians[name]:.2f} s an epoch, bf16 {trainer.bf16}; held-out losses: "
+            f"{losses.words:.3f} nats a word, coupling {losses.coupling:.3f}"
+        )
+    print(f"{medians['plain'] / medians['lacuna']:.1f}× as fast")
+
+
+if __name__ == "__main__":
+    main()

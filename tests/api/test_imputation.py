@@ -1,0 +1,90 @@
+"""Ratings and tables, over HTTP."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+from app import limits
+from tests import shop
+from tests.shop import like
+
+MUSIC = [f"book-{n}" for n in range(109, 129)]
+SPACE = [f"book-{n}" for n in range(37, 57)]
+
+
+def impute(client, *pairs, **more):
+    body = {"pairs": [{"user_id": user, "item_id": item} for user, item in pairs], **more}
+    return client.post("/impute", json=body).raise_for_status().json()["ratings"]
+
+
+def test_without_an_imputer_the_answer_says_how_to_train_one(client):
+    refusal = client.post("/impute", json={"pairs": [{"user_id": "u", "item_id": "i"}]})
+    assert refusal.status_code == 409 and "lacuna train imputer" in refusal.json()["detail"]
+
+
+def test_each_answer_has_its_source_and_an_interval_within_the_scale(bookshop):
+    rated = {row["item_id"]: row["rating"] for row in bookshop.get("/users/reader-1").json()["feedback"]}
+    known, unrated = next(iter(rated)), next(item for item in MUSIC if item not in rated)
+    pairs = [("reader-1", known), ("reader-1", unrated), ("stranger", unrated), ("reader-1", "no such book")]
+    stored, modelled, *fallbacks = answers = impute(bookshop, *pairs)
+    assert [(a["user_id"], a["item_id"]) for a in answers] == pairs
+    assert [a["source"] for a in answers] == ["stored", "model", "fallback", "fallback"]
+    assert stored["low"] == stored["rating"] == stored["high"] == rated[known]
+    assert all(1 <= a["low"] <= a["rating"] <= a["high"] <= 5 for a in answers)
+    assert all(a["high"] - a["low"] > modelled["high"] - modelled["low"] for a in fallbacks)
+
+
+def test_supplied_and_newly_stored_ratings_give_the_same_estimates(trained, bookshop):
+    given = [{"item_id": i, "rating": 5} for i in MUSIC[:10]] + [{"item_id": i, "rating": 1} for i in SPACE[:10]]
+    pairs = [("new", MUSIC[0]), ("new", MUSIC[-1]), ("new", SPACE[-1])]
+    own, music, space = supplied = impute(bookshop, *pairs, ratings=given)
+    assert (own["source"], music["source"]) == ("stored", "model") and music["rating"] > space["rating"] + 1
+    assert bookshop.get("/users/new").status_code == 404
+
+    like(bookshop, "new", *MUSIC[:10], rating=5)
+    like(bookshop, "new", *SPACE[:10], rating=1)
+    assert impute(bookshop, *pairs) == supplied
+
+
+def test_a_trained_users_new_ratings_count_before_and_after_a_new_snapshot(trained, bookshop):
+    pairs = [("reader-1", "book-144"), ("reader-2", "book-144")]
+    before = impute(bookshop, *pairs)
+    like(bookshop, "reader-1", *MUSIC, rating=5 if before[0]["rating"] < 3 else 1)
+    like(bookshop, "reader-2", "book-1", kind="view")
+    after = impute(bookshop, *pairs)
+    assert abs(after[0]["rating"] - before[0]["rating"]) > 0.5 and after[1] == before[1]
+    (trained.home / "snapshot.safetensors").unlink()
+    assert impute(shop.client_of(trained), *pairs) == after
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"pairs": [{"user_id": "u"}]}, "pairs.0.item_id"),
+        ({"pairs": [{"item_id": "i"}] * (limits.ROWS + 1)}, "at most 10000"),
+        ({"pairs": [{"item_id": "i"}], "ratings": [{"item_id": "book-1", "rating": 9}]}, "outside the scale"),
+        ({"pairs": [{"item_id": "i", "user_id": u} for u in "ab"], "ratings": [{"item_id": "i", "rating": 1}]}, "same"),
+    ],
+)
+def test_a_bad_request_names_its_cause(bookshop, body, cause):
+    refusal = bookshop.post("/impute", json=body)
+    assert refusal.status_code == 422 and cause in refusal.json()["detail"]
+
+
+def test_a_table_goes_in_as_a_job_and_comes_back_filled(bookshop):
+    heights = np.random.default_rng(0).normal(170, 10, 80).round(1)
+    rows = [[f"{n:03}", str(cm), "" if n % 8 == 0 else f"{cm / 2.54:.1f}"] for n, cm in enumerate(heights)]
+    table = "id,cm,inches\n" + "".join(",".join(row) + "\n" for row in rows)
+    accepted = bookshop.post("/impute/table", content=table)
+    assert accepted.status_code == 202
+    address = accepted.headers["Location"]
+    shop.eventually(lambda: bookshop.get(address).status_code != 202, seconds=180)
+
+    header, *filled = csv.reader(io.StringIO(bookshop.get(address).raise_for_status().text))
+    assert header == ["id", "cm", "inches"]
+    assert [row for n, row in enumerate(filled) if n % 8] == [row for n, row in enumerate(rows) if n % 8]
+    assert [float(row[2]) for row in filled[::8]] == pytest.approx(heights[::8] / 2.54, abs=2)
+    assert bookshop.get(f"{address}?report=true").json()["result"]["columns"]
+    assert bookshop.get("/impute/table/1").status_code == 404

@@ -1,0 +1,127 @@
+"""What goes in over HTTP comes out the same, and what is wrong is named and not stored."""
+
+import pytest
+
+from app import limits
+from tests.shop import AWKWARD_IDS, ids, like, segment
+
+
+def rows(client):
+    return client.get("/feedback").json()["feedback"]
+
+
+def test_awkward_ids_are_ten_different_ids_on_every_route(client):
+    client.post("/items", json={"items": [{"item_id": id_, "title": f"of {id_}"} for id_ in AWKWARD_IDS]})
+    for id_ in AWKWARD_IDS:
+        like(client, id_, id_)
+    for id_ in AWKWARD_IDS:
+        at = segment(id_)
+        assert client.get(f"/items/{at}").json()["title"] == f"of {id_}"
+        assert [row["item_id"] for row in client.get(f"/users/{at}").json()["feedback"]] == [id_]
+        assert set(ids(client.get(f"/users/{at}/recommendations"))) == set(AWKWARD_IDS) - {id_}
+        assert set(ids(client.get(f"/users/{at}/recommendations?m=999"))) == set(AWKWARD_IDS) - {id_}
+        assert set(ids(client.get(f"/items/{at}/similar"))) == set(AWKWARD_IDS) - {id_}
+    for left, id_ in enumerate(reversed(AWKWARD_IDS)):
+        assert len(rows(client)) == 10 - left
+        assert client.delete(f"/users/{segment(id_)}/feedback/{segment(id_)}").status_code == 204
+
+
+def test_an_id_is_decoded_once(client):
+    like(client, "50%2F50", "a")
+    assert client.get("/users/50%252F50").json()["user_id"] == "50%2F50"
+    assert client.get("/users/50%2F50").status_code == 404
+
+
+def test_an_integer_id_means_its_decimal_string(client):
+    like(client, 7, 12)
+    assert [(row["user_id"], row["item_id"]) for row in rows(client)] == [("7", "12")]
+
+
+def test_the_later_row_wins_by_timestamp_and_then_by_arrival(client):
+    pair = {"user_id": "u", "item_id": "i"}
+    client.post("/feedback", json={"feedback": [pair | {"rating": 1}, pair | {"rating": 2}]}).raise_for_status()
+    assert rows(client)[0]["rating"] == 2
+    like(client, "u", "i", rating=3, timestamp="2024-06-01T00:00:00Z")
+    assert like(client, "u", "i", rating=4, timestamp="2024-01-01T00:00:00Z") == {"received": 1, "changed": 0}
+    assert rows(client)[0]["rating"] == 3
+
+
+def test_an_omitted_field_keeps_its_value_and_an_empty_one_clears_it(client):
+    item = {"item_id": "i", "title": "T", "description": "D", "tags": ["a"], "hidden": True, "attributes": {"p": 1}}
+    client.post("/items", json={"items": [item]})
+    client.post("/items", json={"items": [{"item_id": "i", "title": "New"}]})
+    assert client.get("/items/i").json() == item | {"title": "New"}
+    cleared = client.patch("/items/i", json={"description": "", "tags": [], "attributes": {}}).json()
+    assert cleared == item | {"title": "New", "description": None, "tags": [], "attributes": {}}
+    assert client.patch("/items/other", json={"title": "T"}).status_code == 404
+
+
+def test_timestamps_are_stored_as_utc(client):
+    spellings = ["2024-03-01T13:00:00+01:00", "2024-03-01 12:00:00", 1709294400, 1709294400000, "1709294400"]
+    for number, timestamp in enumerate([*spellings, ""]):
+        like(client, "u", number, timestamp=timestamp)
+    assert [row["timestamp"] for row in rows(client)] == ["2024-03-01T12:00:00Z"] * 5 + [None]
+
+
+@pytest.mark.parametrize("top", [1, 10])
+def test_a_rating_of_zero_is_low_and_seen(client, top):
+    like(client, "a", "bad", rating=0)
+    like(client, "b", "bad", rating=0)
+    like(client, "b", "good", rating=top)
+    popular = client.get("/users/stranger/recommendations").json()["items"]
+    assert [(entry["item_id"], entry["score"]) for entry in popular] == [("good", 1), ("bad", 0)]
+    assert ids(client.get("/users/a/recommendations")) == ["good"]
+    assert rows(client)[0]["rating"] == 0
+
+
+BAD_ROWS = [
+    ("feedback", '"user_id": "u", "rating": NaN', "rating"),
+    ("feedback", '"user_id": "u", "rating": Infinity', "rating"),
+    ("feedback", '"user_id": "u", "rating": true', "rating"),
+    ("feedback", '"user_id": "u", "weight": -1', "weight"),
+    ("feedback", '"user_id": "u", "timestamp": "soon"', "timestamp"),
+    ("feedback", '"user_id": "u", "ratting": 1', "ratting"),
+    ("feedback", '"user_id": "a\\u0000"', "user_id"),
+    ("feedback", '"user_id": "\\ud800"', "user_id"),
+    ("feedback", '"user_id": 1.5', "user_id"),
+    ("feedback", f'"user_id": "{"x" * 257}"', "user_id"),
+    ("items", '"title": "a\\u0000b"', "title"),
+    ("items", '"tags": "a|b"', "tags"),
+    ("items", '"attributes": {"price": NaN}', "attributes"),
+    ("items", f'"attributes": {{"a": {"[" * 20}{"]" * 20}}}', "attributes"),
+    ("items", f'"attributes": {{"a": "{"x" * limits.ATTRIBUTES_BYTES}"}}', "attributes"),
+]
+
+
+def test_a_bad_row_is_named_and_its_batch_is_not_stored(client):
+    for entity, fields, name in BAD_ROWS:
+        good = '{"item_id": "i", "user_id": "u"}' if entity == "feedback" else '{"item_id": "i"}'
+        body = f'{{"{entity}": [{good}, {{"item_id": "j", {fields}}}]}}'
+        refusal = client.post(f"/{entity}", content=body, headers={"Content-Type": "application/json"})
+        assert (refusal.status_code, refusal.headers["Content-Type"]) == (422, "application/problem+json")
+        assert refusal.json()["errors"][0]["field"] == f"{entity}.1.{name}"
+    assert client.get("/items").json()["items"] == rows(client) == []
+
+
+def test_limits_of_rows_size_and_nesting(client):
+    too_many = [{"item_id": n} for n in range(limits.ROWS + 1)]
+    assert "at most 10000" in client.post("/items", json={"items": too_many}).json()["detail"]
+    assert client.post("/items", json={"items": too_many[1:]}).json()["changed"] == limits.ROWS
+    assert len(ids(client.get("/users/u/recommendations?m=1000"))) == 1000
+    assert client.post("/items", content=b" " * (limits.BODY_BYTES + 1)).status_code == 413
+    for path in ("/items", "/impute"):
+        assert client.post(path, content=(b" " * 2**20 for _ in range(33))).status_code == 413
+        nested = client.post(path, content="[" * 100_000, headers={"Content-Type": "application/json"})
+        assert nested.status_code in (400, 422)
+
+
+def test_listings_page_in_order_of_key(client):
+    for user in AWKWARD_IDS:
+        like(client, user, "b", "a")
+    for entity, count in (("items", 2), ("users", 10), ("feedback", 20)):
+        listed, page = [], {"next_cursor": ""}
+        while page["next_cursor"] is not None:
+            page = client.get(f"/{entity}", params={"limit": 3, "cursor": page["next_cursor"]}).json()
+            listed += [tuple(row.values())[: 2 if entity == "feedback" else 1] for row in page[entity]]
+        assert listed == sorted(set(listed)) and len(listed) == count
+        assert client.get(f"/{entity}?cursor=%FF").status_code == 422

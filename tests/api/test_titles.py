@@ -1,0 +1,70 @@
+"""Titles, over HTTP."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests import shop
+from tests.shop import like
+
+JAZZ = [f"book-{n}" for n in range(109, 115)]
+
+
+def titles(client, route, **query):
+    return [entry["title"] for entry in client.post(f"/titles/{route}", json=query).raise_for_status().json()["titles"]]
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [{"item_id": JAZZ[0]}, {"description": "A music book about jazz piano."}, {"item_ids": JAZZ}, {"user_id": "fan"}],
+)
+def test_each_kind_of_subject_gets_distinct_titles_on_its_topic(bookshop, subject):
+    like(bookshop, "fan", *JAZZ)
+    before = bookshop.get(f"/items/{JAZZ[0]}").json()
+    made = titles(bookshop, "generate", n=3, **subject)
+    assert len(set(made)) == len(made) > 0 and "jazz" in " ".join(made).lower()
+    assert bookshop.get(f"/items/{JAZZ[0]}").json() == before
+
+
+def test_a_cached_answer_never_outlives_what_it_came_from(bookshop):
+    like(bookshop, "fan", *JAZZ)
+    first = titles(bookshop, "generate", user_id="fan")
+    like(bookshop, "fan", *JAZZ, rating=1)
+    like(bookshop, "fan", *[f"book-{n}" for n in range(37, 43)])
+    assert titles(bookshop, "generate", user_id="fan") != first
+
+
+def test_sampling_follows_its_seed(trained, bookshop):
+    query = {"item_id": JAZZ[0], "sample": True, "seed": 1}
+    assert titles(bookshop, "generate", **query) == titles(shop.client_of(trained), "generate", **query)
+
+
+def test_blanks_are_filled_and_the_given_words_stay_as_typed(bookshop):
+    assert titles(bookshop, "fill", title="a SHORT  history _ Jazz Piano")[0] == "a SHORT  history of Jazz Piano"
+
+
+@pytest.mark.parametrize(
+    ("route", "query", "cause"),
+    [
+        ("generate", {"item_id": "bare"}, "nothing to make a title from"),
+        ("generate", {}, "exactly one"),
+        ("fill", {"title": "no blank"}, "blank"),
+        ("fill", {"title": "_ " * 20}, "blanks"),
+        ("fill", {"title": "word " * 100 + "_"}, "at most 300"),
+    ],
+)
+def test_a_hopeless_request_is_refused_with_its_cause(bookshop, route, query, cause):
+    bookshop.post("/items", json={"items": [{"item_id": "bare"}]})
+    refusal = bookshop.post(f"/titles/{route}", json=query)
+    assert refusal.status_code == 422 and cause in refusal.json()["detail"]
+
+
+def test_a_flood_is_turned_away_and_recommendations_keep_flowing(bookshop):
+    def ask(number):
+        if number % 10 == 0:
+            return "list", bookshop.get("/users/reader-1/recommendations").status_code
+        query = {"item_id": JAZZ[0], "n": 20, "sample": True, "seed": number}
+        return "title", bookshop.post("/titles/generate", json=query).status_code
+
+    with ThreadPoolExecutor(60) as pool:
+        assert set(pool.map(ask, range(200))) == {("list", 200), ("title", 200), ("title", 429)}

@@ -1,0 +1,112 @@
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select, text
+
+from app.errors import Conflict
+from app.settings import Settings
+from app.store import changes, database, tables
+from app.store.database import Database, Outage
+from tests import shop
+from tests.operations.rows import submit
+from tests.servers import program
+
+only_postgresql = pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
+
+
+def test_the_migrations_make_the_schema_that_the_code_expects(db):
+    with db.read() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, tables.metadata) == []
+        assert context.get_current_revision() == tables.SCHEMA
+
+
+def test_processes_that_start_together_migrate_once(settings):
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: shop.lacuna(settings, "migrate"), range(3)))
+    with Database(settings).read() as connection:
+        assert changes.read_head(connection).position.revision == 0
+
+
+def test_a_newer_schema_is_refused(db):
+    with db.write() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(Conflict, match="needs a newer Lacuna"):
+        Database(db.settings)
+
+
+def test_revisions_commit_in_order_whatever_the_servers_isolation(db):
+    if db.settings.database_url:
+        with db.write() as connection:
+            setting = "default_transaction_isolation = 'repeatable read'"
+            connection.execute(text(f"ALTER DATABASE {db.engine.url.database} SET {setting}"))
+
+    def revise(process):
+        with changes.revise(process) as revision:
+            revision.touch_everything()
+            revision.rows_changed += 1
+            order.append(revision.position.revision)
+
+    order, processes = [], [Database(db.settings) for _ in range(3)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(revise, processes * 20))
+    assert order == list(range(1, 61))
+
+
+@only_postgresql
+def test_a_frozen_writer_does_not_block_the_rest_for_ever(db, monkeypatch):
+    begin = database._BEGIN_WRITE["postgresql"].replace(f"'{database.IDLE_SECONDS}s'", "'200ms'")
+    monkeypatch.setitem(database._BEGIN_WRITE, "postgresql", begin)
+    with pytest.raises(Outage), db.write():
+        other = threading.Thread(target=submit, args=[db])
+        other.start()
+        other.join(timeout=10)
+    assert submit(db).id == 2
+
+
+def everything(db):
+    with db.read() as connection:
+        return {table: connection.execute(select(table)).all() for table in tables.metadata.sorted_tables}
+
+
+def assert_restored(original, restored):
+    before, after = shop.client_of(original), shop.client_of(restored)
+    for address in ("/users/newcomer/recommendations", "/admin/models", "/admin/jobs", "/users/reader-1"):
+        assert after.get(address).raise_for_status().json() | {"next_cursor": ""} == (
+            before.get(address).json() | {"next_cursor": ""}
+        )
+    assert after.get("/users/newcomer/recommendations").json()["source"] == "personal"
+    shop.like(after, "newcomer", "book-2")
+    assert submit(Database(restored)).id == submit(Database(original)).id
+
+
+def test_the_embedded_store_is_backed_up_in_use_and_restored(trained, bookshop, tmp_path):
+    shop.like(bookshop, "newcomer", "book-1")  # as yet only in the write-ahead log
+    shop.lacuna(trained, "backup", backup := tmp_path / "backup.db")
+    assert "File exists" in shop.lacuna(trained, "backup", backup, check=False).stderr
+    (home := tmp_path / "restored").mkdir()
+    shutil.copy(backup, home / "lacuna.db")
+    assert_restored(trained, Settings(home=home, encoder="none", **shop.KEYS))
+
+
+@only_postgresql
+def test_postgresql_is_dumped_and_restored(db, trained, postgresql, tmp_path):
+    with db.write() as connection:
+        for table, rows in everything(Database(trained)).items():
+            connection.execute(table.delete())
+            if rows:
+                connection.execute(table.insert(), [row._asdict() for row in rows])
+        connection.execute(text("SELECT setval('jobs_id_seq', 100)"))
+    shop.like(shop.client_of(db.settings), "newcomer", "book-1")
+
+    dump, url = tmp_path / "lacuna.dump", postgresql.new_database()
+    subprocess.run([program("pg_dump"), "--format=custom", "--file", dump, db.settings.database_url], check=True)
+    subprocess.run([program("pg_restore"), "--single-transaction", "--dbname", url, dump], check=True)
+    assert_restored(db.settings, db.settings.model_copy(update={"database_url": url, "home": tmp_path / "new"}))
+    with pytest.raises(Conflict, match="pg_dump"):
+        db.back_up(tmp_path / "backup.db")

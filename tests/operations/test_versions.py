@@ -1,0 +1,133 @@
+import shutil
+
+import numpy as np
+import pytest
+from sqlalchemy import update
+
+from app.errors import Conflict, Corrupt
+from app.models.artifact import Artifact
+from app.store import blobs, jobs, tables, versions
+from app.store.database import Database
+from tests import shop
+from tests.operations.rows import count, stored
+from workers.tasks.publishing import publish
+
+ABOUT = versions.Summary(users=1, items=1, rows=1)
+
+
+@pytest.fixture
+def release(db, perform):
+    """Publish a model of one number, as a training job would."""
+
+    def release(value=1.0, rows_changed=0, probe=lambda artifact: artifact.arrays["x"], first=None, **options):
+        def task(attempt):
+            if first:
+                first(attempt)
+            artifact = Artifact(arrays={"x": np.full(100, value)})
+            publish(attempt, "recommender", artifact, ABOUT, rows_changed=rows_changed, probe=probe, **options)
+
+        return perform(db, task)
+
+    return release
+
+
+def states(db):
+    return [(version.id, version.active) for version in stored(db)]
+
+
+def damage(db, version):
+    with db.write() as connection:
+        connection.execute(update(tables.blobs).filter_by(name=version.blob, position=0).values(data=b"bad"))
+    shutil.rmtree(db.settings.home / "models", ignore_errors=True)
+
+
+def test_a_version_comes_back_whole_from_its_chunks(db, release, monkeypatch):
+    monkeypatch.setattr(blobs, "CHUNK_BYTES", 256)
+    assert release(0.5).result == {"version": 1, "active": True, "held_back": None}
+    assert count(db, tables.blobs) > 3
+    assert versions.load(db, stored(db)[0]).arrays["x"].tolist() == [0.5] * 100
+
+
+def test_retention_keeps_the_newest_and_the_active(db, release):
+    db.settings.keep_versions = 2
+    release()
+    for _ in range(3):
+        release(held_back="Worse.")
+    assert states(db) == [(4, False), (3, False), (1, True)]
+    versions.load(db, stored(db)[-1])
+    release()
+    assert states(db) == [(5, True), (4, False)]
+    assert count(db, tables.blobs) == 2
+    versions.load(db, stored(db)[0])
+    assert [path.stem for path in (db.settings.home / "models").iterdir()] == [stored(db)[0].blob]
+
+
+def test_rollback_passes_over_what_never_served(db, release):
+    release()
+    assert release(held_back="Worse.").result == {"version": 2, "active": False, "held_back": "Worse."}
+    release()
+    assert versions.roll_back(db, "recommender").id == 1
+    with pytest.raises(Conflict, match="no earlier"):
+        versions.roll_back(db, "recommender")
+    assert versions.activate(db, 2).active
+
+
+def test_an_older_run_never_replaces_a_newer_version(db, release):
+    release(rows_changed=20)
+    assert release(rows_changed=10).result["held_back"] == "Version 1 learned from newer data."
+    assert states(db) == [(2, False), (1, True)]
+
+
+def test_a_cancelled_job_publishes_nothing(db, release):
+    assert release(first=lambda attempt: jobs.cancel(db, attempt.job.id)).state == "cancelled"
+    assert stored(db) == []
+
+
+def test_an_unsound_model_is_never_published(db, release):
+    release()
+    assert "not finite, in x" in release(np.inf).error
+    assert "does not reload" in release(probe=lambda artifact: artifact.arrays["x"].flags.writeable).error
+    assert states(db) == [(1, True)]
+
+
+def test_a_damaged_cache_is_filled_again_but_a_damaged_version_is_refused(db, release):
+    release(1.0)
+    release(2.0)
+    first = stored(db)[-1]
+    versions.load(db, first)
+    (db.settings.home / "models" / f"{first.blob}.safetensors").write_bytes(b"bad")
+    assert versions.load(db, first).arrays["x"][0] == 1
+    damage(db, first)
+    with pytest.raises(Corrupt, match="Version 1 is refused"):
+        versions.activate(db, 1)
+    assert states(db) == [(2, True), (1, False)]
+
+
+def test_the_previous_version_serves_while_the_active_one_is_corrupt(trained):
+    db = Database(trained)
+    assert shop.train(db).result["active"]
+    newest, previous = stored(db)
+    damage(db, newest)
+    with shop.client_of(trained) as client:
+        answer = client.get("/users/reader-1/recommendations").json()
+        assert (answer["source"], answer["model_version"]) == ("personal", previous.id)
+        assert client.get("/readyz").json()["recommender"] == previous.id
+        assert "checksum" in client.post(f"/admin/models/{newest.id}/activate").json()["detail"]
+        assert client.post("/admin/models/rollback").json()["id"] == previous.id
+        compared = client.get(f"/admin/models/{previous.id}/compare/{newest.id}").json()["metrics"]
+    assert compared[0]["values"] == [v.summary.metrics[compared[0]["metric"]] for v in (previous, newest)]
+
+
+def test_a_clearly_worse_candidate_is_stored_but_not_served(trained, monkeypatch):
+    from workers.training import recommender
+
+    def shuffled(model, split, *rest):
+        return model_lists(model, split._replace(train=split.train[::-1]), *rest)
+
+    model_lists = recommender.model_lists
+    monkeypatch.setattr(recommender, "model_lists", shuffled)  # each user gets someone else's list
+    db = Database(trained)
+    result = shop.train(db).result
+    assert "against the active version" in result["held_back"]
+    assert [version.active for version in stored(db)] == [False, True]
+    assert result["held_back"] in shop.lacuna(trained, "models", "list").stdout

@@ -1,0 +1,37 @@
+"""The rounded scan against an exhaustive sort, and the packed formats beneath it."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.models.artifact import Artifact
+from app.models.ranking import INELIGIBLE, TOP, Index, Place
+from app.models.vocabulary import Vocabulary
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(0, 300), st.integers(0, 70), st.integers(1, 40), st.booleans())
+def test_pages_of_the_scan_are_an_exhaustive_sort(seed, n, width, m, cosine):
+    rng = np.random.default_rng(seed)
+    distinct = rng.normal(size=(1 + n // 2, width)) * rng.lognormal(0, 2, (1 + n // 2, 1))
+    rows = rng.choice(distinct, n) * (1 + rng.choice([0, 1e-4], (n, 1)) * rng.normal(size=(n, width)))
+    query = rng.normal(size=width).astype(np.float32)
+    offsets = rng.choice(np.float32([0, 0, 0.5, INELIGIBLE]), n)
+    index = Index.of(rows, rng.permutation(n).astype(np.uint64) << np.uint64(55))
+    index = index.by_cosine() if cosine else index
+
+    scores = index.gains * (index.rows.astype(float) @ query).astype(np.float32) + offsets
+    expected = [i for i in np.lexsort((index.ties, -scores)) if offsets[i] != INELIGIBLE]
+    found, after = [], TOP
+    while len((page := index.top(query, offsets, m, after)).numbers):
+        found += page.numbers.tolist()
+        after = Place(page.scores[-1], index.ties[found[-1]])
+    assert found == expected
+
+
+@given(st.lists(st.text(), unique=True), st.text())
+def test_a_vocabulary_survives_its_file(tmp_path, ids, stranger):
+    Artifact().nest("ids", Vocabulary.of(ids).artifact).save(tmp_path / "model")
+    loaded = Vocabulary(Artifact.load(tmp_path / "model").part("ids"))
+    assert list(loaded) == ids
+    assert loaded.numbers(ids).tolist() == list(range(len(ids)))
+    assert (stranger in loaded) == (stranger in ids)

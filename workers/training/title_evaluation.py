@@ -1,0 +1,107 @@
+"""How well hidden titles are written and filled in, beside the plain ways of doing so."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import regex
+import sacrebleu
+
+from app.errors import Invalid
+from app.models.artifact import Artifact
+from app.models.crae.words import END, is_word, located, without_full_stop
+from app.models.data import Interactions
+from app.models.recommender import Recommender
+from app.models.titles import MAX_CHARACTERS, Prompt, Titler
+
+HIDDEN_SHARE = 0.2
+MAX_FILLS = 3000
+
+Figures = dict[str, dict[str, float]]
+
+
+def evaluate_titles(data: Interactions, train: Callable[[Interactions], Artifact], seed: int = 0) -> Figures:
+    """Hide all the text of a fifth of the titled items, train, and score each method on their titles."""
+    rng = np.random.default_rng(seed)
+    catalogue = data.catalogue
+    titled = np.array([bool(title.strip()) for title in catalogue.titles])
+    hidden = titled & (rng.random(len(titled)) < HIDDEN_SHARE)
+    liked = np.bincount(data.strengths.indices[data.strengths.data > 0], minlength=len(titled)) > 0
+    if not (hidden & liked).any() or not (titled & ~hidden).any():
+        raise Invalid("Too few items have both a title and a like to evaluate titles on.")
+    shown = replace(
+        catalogue,
+        titles=["" if hide else title for title, hide in zip(catalogue.titles, hidden, strict=True)],
+        descriptions=[
+            "" if hide else text for text, hide in zip(catalogue.descriptions, hidden, strict=True)
+        ],
+        tags=[() if hide else tags for tags, hide in zip(catalogue.tags, hidden, strict=True)],
+    )
+    model = Recommender(train(replace(data, catalogue=shown)))
+    titler = Titler(model)
+
+    items = np.flatnonzero(hidden & liked)
+    prompts = [Prompt(factor) for factor in model.factors[items]]
+    known, _, neighbours = titler.subjects.locate(prompts)
+    nearest = [""] * len(items)
+    for row, near in zip(known, neighbours, strict=True):
+        nearest[row] = shown.titles[int(near[0])]
+    generated = [found[0].title if found else "" for found in titler.generate(prompts)]
+    truth = [catalogue.titles[item] for item in items]
+    figures = {
+        "decoder": generation_scores(generated, truth, shown.titles),
+        "nearest neighbour": generation_scores(nearest, truth, shown.titles),
+    }
+    blanked = [catalogue.titles[item] for item in rng.permutation(np.flatnonzero(hidden))[:MAX_FILLS]]
+    for method, scores in filling_scores(titler, blanked, rng).items():
+        figures.setdefault(method, {}).update(scores)
+    return figures
+
+
+def generation_scores(made: Sequence[str], truth: Sequence[str], known: Sequence[str]) -> dict[str, float]:
+    """In lower case. A title is copied if it is a known one, or holds one of four words or more."""
+    made, references = [title.lower() for title in made], [[title.lower() for title in truth]]
+    titles = {tuple(title.lower().split()) for title in known}
+
+    def is_copy(words: tuple[str, ...]) -> bool:
+        parts = (words[start:end] for start in range(len(words)) for end in range(start + 4, len(words) + 1))
+        return words in titles or not titles.isdisjoint(parts)
+
+    return {
+        "bleu": sacrebleu.corpus_bleu(made, references, force=True).score,
+        "chrf": sacrebleu.corpus_chrf(made, references).score,
+        "distinct": len(set(made)) / len(made),
+        "copied": float(np.mean([is_copy(tuple(title.split())) for title in made])),
+    }
+
+
+def filling_scores(titler: Titler, titles: Sequence[str], rng: np.random.Generator) -> Figures:
+    """With one random word of each title blanked, how often it is in the first one or five guesses."""
+    lexicon, bigrams = titler.library.lexicon, titler.bigrams
+    only_words = np.where(titler.library.traits["is_word"], 0, -np.inf)
+    hits: dict[str, list[list[bool]]] = {}
+    for title in titles:
+        title = title.replace("_", " ")[: MAX_CHARACTERS - 2]
+        tokens, spans = located(title)
+        places = [at for at, token in enumerate(tokens) if is_word(token)]
+        if not places:
+            continue
+        at = rng.choice(places)
+        start, end = spans[at]
+        words = [END, *lexicon.numbers(without_full_stop(tokens)), END]
+        forwards = bigrams.after(words[at]) + only_words
+        both_ways = forwards + bigrams.before(words[at + 2])
+        # Beside a letter, as in text that mixes scripts, an underscore alone would not be a blank.
+        before, after = (regex.sub(r"(?<=\w)$", " ", title[:start]), regex.sub(r"^(?=\w)", " ", title[end:]))
+        filled = titler.fill(f"{before}_{after}", 5)
+        guesses = {
+            "decoder": [found.title[len(before) : len(found.title) - len(after)] for found in filled],
+            "bigram, word before": [lexicon.keys[word] for word in np.argsort(-forwards)[:5]],
+            "bigram, both sides": [lexicon.keys[word] for word in np.argsort(-both_ways)[:5]],
+        }
+        for method, guessed in guesses.items():
+            hits.setdefault(method, []).append([guess.lower() == tokens[at].lower() for guess in guessed])
+    return {
+        method: {f"fill@{m}": float(np.mean([any(row[:m]) for row in rows])) for m in (1, 5)}
+        for method, rows in hits.items()
+    }
