@@ -97,7 +97,8 @@ def serving_lacuna(home: Path, *options: str, **variables: str):
 def serving_peer(factory: str, **variables: str):
     """A peer's FastAPI application, as "module:function", on the uvicorn settings that Lacuna uses."""
     options = ["--factory", "--no-access-log", "--no-proxy-headers", "--no-server-header"]
-    return serving([sys.executable, "-m", "uvicorn", factory, *options], os.environ | variables)
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables  # as implicit asks
+    return serving([sys.executable, "-m", "uvicorn", factory, *options], env)
 
 
 def wrk(url: str, calls: Sequence[Call], *, seconds: int = 5, connections: int = 16) -> Load:

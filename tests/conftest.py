@@ -2,6 +2,7 @@ import os
 
 import hypothesis
 import pytest
+from filelock import FileLock
 
 from app.settings import Settings
 from app.store.database import Database
@@ -50,13 +51,19 @@ def client(settings):
 
 
 @pytest.fixture(scope="session")
-def trained_home(tmp_path_factory):
-    db = Database(Settings(home=tmp_path_factory.mktemp("trained"), encoder="none"))
-    shop.stock(db)
-    for model in ("recommender", "imputer"):
-        assert shop.train(db, model).error is None
-    db.close()
-    return db.settings.home
+def trained_home(tmp_path_factory, worker_id):
+    """Trained once, however many pytest workers there are."""
+    run = tmp_path_factory.getbasetemp()
+    home = (run if worker_id == "master" else run.parent) / "bookshop"
+    with FileLock(home.with_suffix(".lock")):
+        if not home.exists():
+            db = Database(Settings(home=tmp_path_factory.mktemp("training"), encoder="none"))
+            shop.stock(db)
+            for model in ("recommender", "imputer"):
+                assert shop.train(db, model).error is None
+            db.close()
+            db.settings.home.rename(home)
+    return home
 
 
 @pytest.fixture

@@ -28,7 +28,18 @@ def test_the_main_job_in_the_embedded_mode(tmp_path):
         shop.eventually(lambda: client.get(url).json()["source"] == "personal")
         served = ids(client.get(url))
 
-    lacuna(settings, "export", "recommendations", tmp_path / "top.csv", "-m", 7, "--tag", "music", "--tag", "space")
+    lacuna(
+        settings,
+        "export",
+        "recommendations",
+        tmp_path / "top.csv",
+        "-m",
+        7,
+        "--tag",
+        "music",
+        "--tag",
+        "space",
+    )
     exported = pl.read_csv(tmp_path / "top.csv")
     assert exported.columns == ["user_id", "rank", "item_id", "score"] and len(exported) == 400 * 7
     assert exported.filter(user_id="reader-1")["rank", "item_id"].rows() == list(enumerate(served, 1))
@@ -42,7 +53,10 @@ def test_pairs_are_imputed_in_order_as_over_http(trained, bookshop, tmp_path):
     pairs = [{"user_id": user, "item_id": "book-1"} for user in ("reader-2", "007", "reader-1", "reader-2")]
     pl.DataFrame(pairs).write_csv(tmp_path / "pairs.csv")
     lacuna(trained, "impute", "pairs", tmp_path / "pairs.csv", tmp_path / "out.csv", "--intervals")
-    assert pl.read_csv(tmp_path / "out.csv").to_dicts() == bookshop.post("/impute", json={"pairs": pairs}).json()["ratings"]
+    assert (
+        pl.read_csv(tmp_path / "out.csv").to_dicts()
+        == bookshop.post("/impute", json={"pairs": pairs}).json()["ratings"]
+    )
 
 
 def test_exported_factors_give_similar_users_their_scores(trained, bookshop, tmp_path):
@@ -50,7 +64,9 @@ def test_exported_factors_give_similar_users_their_scores(trained, bookshop, tmp
     factors = {user: pl.Series(vector) for user, vector in pl.read_parquet(tmp_path / "users.parquet").rows()}
     nearest = bookshop.get("/users/reader-1/similar").json()["users"][0]
     one, other = factors["reader-1"], factors[nearest["user_id"]]
-    assert one.dot(other) / (one.dot(one) * other.dot(other)) ** 0.5 == pytest.approx(nearest["score"], abs=1e-4)
+    assert one.dot(other) / (one.dot(one) * other.dot(other)) ** 0.5 == pytest.approx(
+        nearest["score"], abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +81,9 @@ def test_exported_factors_give_similar_users_their_scores(trained, bookshop, tmp
 )
 def test_a_failure_is_one_clear_line(tmp_path, words, variables, cause):
     env = shop.environment(Settings(home=tmp_path / "home"), **variables)
-    done = subprocess.run([shop.LACUNA, *words.split()], env=env, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [shop.LACUNA, *words.split()], env=env, cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 1 and cause in done.stderr and "secret" not in done.stderr
     assert len(done.stderr.splitlines()) == 1
 

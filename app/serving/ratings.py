@@ -115,7 +115,9 @@ def impute(
 
     raters = np.where(afresh, UNKNOWN, _translate(numbering["users"], users))
     known_user = raters >= 0
-    stored = _stored(np.where(known_user, users, UNKNOWN), items, state.users.starts, *state.users.histories[::2])
+    stored = _stored(
+        np.where(known_user, users, UNKNOWN), items, state.users.starts, *state.users.histories[::2]
+    )
     estimates = np.array(model.predict(raters, known_items), np.float64)
     for user, history in groups:
         own = np.flatnonzero(users == user)

@@ -91,5 +91,7 @@ class Users:
                 self._bind(with_room(self._columns, 2 * number))
             self.by_taste.ties[number] = fingerprints([user_id])[0]
         self.changed[number] = history
-        self.rerated[number] |= not (np.array_equal(old.items, new.items) and np.array_equal(old.ratings, new.ratings))
+        self.rerated[number] |= not (
+            np.array_equal(old.items, new.items) and np.array_equal(old.ratings, new.ratings)
+        )
         put_rows(self.by_taste, np.array([number], np.int32), Index.of(taste[None]))

@@ -2,9 +2,9 @@
 
 import re
 
-import pytest
 import schemathesis
-from hypothesis import Phase, settings
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 from schemathesis.specs.openapi import checks
 
 from tests import shop
@@ -29,7 +29,9 @@ def test_every_route_but_health_needs_a_key(bookshop):
     for path, operations in bookshop.get("/openapi.json").json()["paths"].items():
         for method in operations:
             for wrong in ("", "Bearer ", "Bearer test-admi", "Basic test-admin"):
-                answer = bookshop.request(method, re.sub(r"{\w+}", "1", path), headers={"Authorization": wrong})
+                answer = bookshop.request(
+                    method, re.sub(r"{\w+}", "1", path), headers={"Authorization": wrong}
+                )
                 assert answer.status_code == (200 if path in OPEN else 401), path
 
 
@@ -41,21 +43,23 @@ def test_each_key_does_only_its_own_work(bookshop):
             assert (answer.status_code == 403) == (roles.index(role) < roles.index(weakest)), (path, role)
 
 
-@pytest.fixture(scope="module")
-def api_schema(trained_home, tmp_path_factory):
-    with shop.server(shop.copy_of(trained_home, tmp_path_factory.mktemp("schema"))) as client:
-        schema = schemathesis.openapi.from_url(f"{client.base_url}/openapi.json")
-        # Each of these would start a worker process for every example.
-        yield schema.exclude(method="POST", path=["/admin/retrain", "/admin/import", "/impute/table"])
-
-
-@schemathesis.pytest.from_fixture("api_schema").parametrize()
-@settings(max_examples=10, phases=[Phase.generate])
-def test_no_server_error_and_no_departure_from_the_schema(case):
+def test_no_server_error_and_no_departure_from_the_schema(trained):
     conformance = [
         schemathesis.checks.not_a_server_error,
         checks.status_code_conformance,
         checks.content_type_conformance,
         checks.response_schema_conformance,
     ]
-    case.call_and_validate(headers=shop.ADMIN, checks=conformance)
+
+    @settings(max_examples=8, phases=[Phase.generate])
+    @given(st.data())
+    def conforms(operation, data):
+        case = data.draw(st.one_of(*map(operation.as_strategy, schemathesis.GenerationMode)))
+        case.call_and_validate(headers=shop.ADMIN, checks=conformance)
+
+    with shop.server(trained) as client:
+        schema = schemathesis.openapi.from_url(f"{client.base_url}/openapi.json")
+        # Each of these would start a worker process for every example.
+        schema = schema.exclude(method="POST", path=["/admin/retrain", "/admin/import", "/impute/table"])
+        for operation in schema.get_all_operations():
+            conforms(operation.ok())

@@ -66,7 +66,9 @@ def test_a_deleted_user_is_unknown_to_every_route_and_to_the_next_model(trained,
         assert bookshop.request(method, f"/users/{neighbour}{path}").status_code == 404
     assert bookshop.get(f"/users/{neighbour}/recommendations").json()["source"] == "popular"
     assert bookshop.get(f"/users/{neighbour}/recommendations?cursor={cursor}").status_code == 410
-    assert neighbour not in [user["user_id"] for user in bookshop.get("/users/reader-1/similar?m=1000").json()["users"]]
+    assert neighbour not in [
+        user["user_id"] for user in bookshop.get("/users/reader-1/similar?m=1000").json()["users"]
+    ]
     assert bookshop.post("/titles/generate", json={"user_id": neighbour}).status_code == 404
     imputed = bookshop.post("/impute", json={"pairs": [{"user_id": neighbour, "item_id": rated}]}).json()
     assert imputed["ratings"][0]["source"] == "fallback"
@@ -76,8 +78,14 @@ def test_a_deleted_user_is_unknown_to_every_route_and_to_the_next_model(trained,
 
 def test_more_new_items_and_users_than_there_is_room_for(bookshop):
     before = ids(bookshop.get("/users/reader-1/recommendations?tag=music&m=100"))
-    bookshop.post("/items", json={"items": [NEW_BOOK | {"item_id": f"n{n}", "tags": ["new"]} for n in range(300)]})
-    bookshop.post("/feedback", json={"feedback": [{"user_id": f"u{n}", "item_id": JAZZ[0]} for n in range(300)]})
-    eventually(lambda: min(e["score"] for e in bookshop.get("/search?q=jazz&tag=new&m=300").json()["items"]) > 0)
+    bookshop.post(
+        "/items", json={"items": [NEW_BOOK | {"item_id": f"n{n}", "tags": ["new"]} for n in range(300)]}
+    )
+    bookshop.post(
+        "/feedback", json={"feedback": [{"user_id": f"u{n}", "item_id": JAZZ[0]} for n in range(300)]}
+    )
+    eventually(
+        lambda: min(e["score"] for e in bookshop.get("/search?q=jazz&tag=new&m=300").json()["items"]) > 0
+    )
     assert len(bookshop.get("/users/u299/similar?m=1000").json()["users"]) > 600
     assert ids(bookshop.get("/users/reader-1/recommendations?tag=music&m=100")) == before

@@ -37,7 +37,9 @@ def test_each_answer_has_its_source_and_an_interval_within_the_scale(bookshop):
 
 
 def test_supplied_and_newly_stored_ratings_give_the_same_estimates(trained, bookshop):
-    given = [{"item_id": i, "rating": 5} for i in MUSIC[:10]] + [{"item_id": i, "rating": 1} for i in SPACE[:10]]
+    given = [{"item_id": i, "rating": 5} for i in MUSIC[:10]] + [
+        {"item_id": i, "rating": 1} for i in SPACE[:10]
+    ]
     pairs = [("new", MUSIC[0]), ("new", MUSIC[-1]), ("new", SPACE[-1])]
     own, music, space = supplied = impute(bookshop, *pairs, ratings=given)
     assert (own["source"], music["source"]) == ("stored", "model") and music["rating"] > space["rating"] + 1
@@ -65,7 +67,13 @@ def test_a_trained_users_new_ratings_count_before_and_after_a_new_snapshot(train
         ({"pairs": [{"user_id": "u"}]}, "pairs.0.item_id"),
         ({"pairs": [{"item_id": "i"}] * (limits.ROWS + 1)}, "at most 10000"),
         ({"pairs": [{"item_id": "i"}], "ratings": [{"item_id": "book-1", "rating": 9}]}, "outside the scale"),
-        ({"pairs": [{"item_id": "i", "user_id": u} for u in "ab"], "ratings": [{"item_id": "i", "rating": 1}]}, "same"),
+        (
+            {
+                "pairs": [{"item_id": "i", "user_id": u} for u in "ab"],
+                "ratings": [{"item_id": "i", "rating": 1}],
+            },
+            "same",
+        ),
     ],
 )
 def test_a_bad_request_names_its_cause(bookshop, body, cause):

@@ -39,7 +39,9 @@ def test_an_integer_id_means_its_decimal_string(client):
 
 def test_the_later_row_wins_by_timestamp_and_then_by_arrival(client):
     pair = {"user_id": "u", "item_id": "i"}
-    client.post("/feedback", json={"feedback": [pair | {"rating": 1}, pair | {"rating": 2}]}).raise_for_status()
+    client.post(
+        "/feedback", json={"feedback": [pair | {"rating": 1}, pair | {"rating": 2}]}
+    ).raise_for_status()
     assert rows(client)[0]["rating"] == 2
     like(client, "u", "i", rating=3, timestamp="2024-06-01T00:00:00Z")
     assert like(client, "u", "i", rating=4, timestamp="2024-01-01T00:00:00Z") == {"received": 1, "changed": 0}
@@ -47,7 +49,14 @@ def test_the_later_row_wins_by_timestamp_and_then_by_arrival(client):
 
 
 def test_an_omitted_field_keeps_its_value_and_an_empty_one_clears_it(client):
-    item = {"item_id": "i", "title": "T", "description": "D", "tags": ["a"], "hidden": True, "attributes": {"p": 1}}
+    item = {
+        "item_id": "i",
+        "title": "T",
+        "description": "D",
+        "tags": ["a"],
+        "hidden": True,
+        "attributes": {"p": 1},
+    }
     client.post("/items", json={"items": [item]})
     client.post("/items", json={"items": [{"item_id": "i", "title": "New"}]})
     assert client.get("/items/i").json() == item | {"title": "New"}

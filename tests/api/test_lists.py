@@ -102,7 +102,9 @@ def test_filters_leave_exactly_what_is_eligible(bookshop, url):
     bookshop.post("/items", json={"items": [{"item_id": id_, "tags": ["sale", "x"]} for id_ in JAZZ[1:4]]})
     url += "keep_seen=true&"
     assert set(ids(bookshop.get(f"{url}tag=sale&tag=none"))) == set(JAZZ[1:4])
-    assert ids(bookshop.get(f"{url}all_tags=sale&all_tags=x&exclude={JAZZ[1]}&exclude={JAZZ[2]}")) == [JAZZ[3]]
+    assert ids(bookshop.get(f"{url}all_tags=sale&all_tags=x&exclude={JAZZ[1]}&exclude={JAZZ[2]}")) == [
+        JAZZ[3]
+    ]
     assert ids(bookshop.get(f"{url}tag=sale&not_tag=x")) == []
     assert bookshop.get(f"{url}tags=sale").status_code == bookshop.get(f"{url}m=1001").status_code == 422
 
@@ -154,12 +156,16 @@ def test_explanations_are_the_models_own_terms(bookshop):
 
     assert entry(["book-1", JAZZ[0], "book-200"])["because"][0]["item_id"] == JAZZ[0]
     # Whatever the history, all of a score that it does not explain is the item's own bias.
-    unexplained = [e["score"] - sum(r["contribution"] for r in e["because"]) for e in map(entry, (JAZZ[:1], JAZZ[1:3]))]
+    unexplained = [
+        e["score"] - sum(r["contribution"] for r in e["because"]) for e in map(entry, (JAZZ[:1], JAZZ[1:3]))
+    ]
     assert unexplained[0] == pytest.approx(unexplained[1], abs=1e-4)
 
 
 def test_attributes_come_on_request(bookshop):
     best = ids(bookshop.get("/users/reader-1/recommendations"))[0]
     bookshop.patch(f"/items/{best}", json={"attributes": {"price": 9.5}})
-    plain, full = (bookshop.get(f"/users/reader-1/recommendations?{q}").json() for q in ("", "attributes=true"))
+    plain, full = (
+        bookshop.get(f"/users/reader-1/recommendations?{q}").json() for q in ("", "attributes=true")
+    )
     assert full["items"][0] == plain["items"][0] | {"attributes": {"price": 9.5}}

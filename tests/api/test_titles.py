@@ -11,12 +11,20 @@ JAZZ = [f"book-{n}" for n in range(109, 115)]
 
 
 def titles(client, route, **query):
-    return [entry["title"] for entry in client.post(f"/titles/{route}", json=query).raise_for_status().json()["titles"]]
+    return [
+        entry["title"]
+        for entry in client.post(f"/titles/{route}", json=query).raise_for_status().json()["titles"]
+    ]
 
 
 @pytest.mark.parametrize(
     "subject",
-    [{"item_id": JAZZ[0]}, {"description": "A music book about jazz piano."}, {"item_ids": JAZZ}, {"user_id": "fan"}],
+    [
+        {"item_id": JAZZ[0]},
+        {"description": "A music book about jazz piano."},
+        {"item_ids": JAZZ},
+        {"user_id": "fan"},
+    ],
 )
 def test_each_kind_of_subject_gets_distinct_titles_on_its_topic(bookshop, subject):
     like(bookshop, "fan", *JAZZ)
@@ -40,7 +48,9 @@ def test_sampling_follows_its_seed(trained, bookshop):
 
 
 def test_blanks_are_filled_and_the_given_words_stay_as_typed(bookshop):
-    assert titles(bookshop, "fill", title="a SHORT  history _ Jazz Piano")[0] == "a SHORT  history of Jazz Piano"
+    assert (
+        titles(bookshop, "fill", title="a SHORT  history _ Jazz Piano")[0] == "a SHORT  history of Jazz Piano"
+    )
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ items = st.sampled_from([f"book-{n}" for n in range(1, 217, 5)] + [f"new-{n}" fo
 tags = st.lists(st.sampled_from([*SHELVES, "sale"]), max_size=2, unique=True)
 titles = st.sampled_from(["Notes on Jazz Piano", "The Art of Comets", "Winter Soups", ""])
 writes = st.one_of(
-    st.tuples(st.just("say"), users, items, st.sampled_from(["like", "dislike"]), st.sampled_from([None, 1, 5])),
+    st.tuples(
+        st.just("say"), users, items, st.sampled_from(["like", "dislike"]), st.sampled_from([None, 1, 5])
+    ),
     st.tuples(st.just("put"), items, titles, tags, st.booleans()),
     st.tuples(st.just("hide_best"), users),
     st.tuples(st.just("unsay"), users, items),
@@ -56,6 +58,7 @@ class World:
         self.model = self.live.state.recommender
         catalogue, feedback = bookshop()
         self.items = {row[0]: (row[1], row[2], row[3], False) for row in catalogue.rows()}
+        self.trained_texts = {item: item_text(*fields[:3]) for item, fields in self.items.items()}
         self.feedback = {row[:3]: row[3] for row in feedback.rows()}
 
     def do(self, action, *arguments):
@@ -102,7 +105,7 @@ class World:
 
     def vector_and_bias(self, item):
         number, text = self.model.items.number(item), item_text(*self.items[item][:3])
-        if number >= 0 and self.model.popularity[number]:
+        if number >= 0 and (self.model.popularity[number] or text == self.trained_texts[item]):
             return self.model.factors[number], self.model.bias[number]
         return tuple(part[0] for part in self.model.place(self.model.embed([text])))
 
@@ -134,11 +137,15 @@ class World:
         links = np.pad(self.model.links.toarray(), (0, 1))  # number -1 has none
         linked = taste.link_weights @ links[[number(item) for item in seen]]
         parts = {item: self.vector_and_bias(item) for item in eligible}
-        return {i: v @ taste.vector + taste.bias_weight * b + linked[number(i)] for i, (v, b) in parts.items()}
+        return {
+            i: v @ taste.vector + taste.bias_weight * b + linked[number(i)] for i, (v, b) in parts.items()
+        }
 
 
 @settings(max_examples=40)
-@given(st.lists(st.tuples(st.lists(writes, max_size=3), users, filters, st.lists(items, max_size=2)), max_size=4))
+@given(
+    st.lists(st.tuples(st.lists(writes, max_size=3), users, filters, st.lists(items, max_size=2)), max_size=4)
+)
 def test_lists_are_those_of_an_exhaustive_ranking(trained_home, tmp_path, rounds):
     world = World(shutil.copytree(trained_home, tmp_path / uuid.uuid4().hex))
     for changes, user, options, liked_between_pages in rounds:
@@ -155,7 +162,9 @@ def test_lists_are_those_of_an_exhaustive_ranking(trained_home, tmp_path, rounds
             if not query.keep_seen and item not in [entry["item_id"] for entry in listed]:
                 expected.pop(item, None)
         while page["next_cursor"]:
-            page = lists.for_user(world.live, user, query.model_copy(update={"cursor": page["next_cursor"], "m": 40}))
+            page = lists.for_user(
+                world.live, user, query.model_copy(update={"cursor": page["next_cursor"], "m": 40})
+            )
             listed += page["items"]
 
         assert len(listed) == len(expected)
