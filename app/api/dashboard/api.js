@@ -12,7 +12,7 @@ export class Problem extends Error {
 }
 
 /** The key lasts as long as the tab. `session` fires "change" when it is set or forgotten. */
-export const session = new EventTarget();
+export const session = Object.assign(new EventTarget(), { keyRetired: false });
 export const signedIn = () => sessionStorage.getItem(KEY) !== null;
 
 export async function signIn(key) {
@@ -22,7 +22,8 @@ export async function signIn(key) {
   session.dispatchEvent(new Event("change"));
 }
 
-export function signOut() {
+export function signOut({ keyRetired = false } = {}) {
+  session.keyRetired = keyRetired;
   sessionStorage.removeItem(KEY);
   session.dispatchEvent(new Event("change"));
 }
@@ -86,6 +87,6 @@ async function send(address, options = {}, key = sessionStorage.getItem(KEY)) {
 }
 
 function refusal(status, body) {
-  if (status === 401 && signedIn()) signOut(); // the key was retired
+  if (status === 401 && signedIn()) signOut({ keyRetired: true });
   return new Problem(status, body?.detail);
 }

@@ -6,7 +6,7 @@ import { label, precise } from "./format.js";
 export function curves(losses) {
   const charts = Object.entries(losses).map(([name, values]) => chart(label(name), values));
   const note = h("small", "Losses, epoch by epoch. A jump is the start of another fit.");
-  return charts.length > 0 && [h("div.curves", charts), note];
+  return charts.length > 0 && [h("div.columns.curves", charts), note];
 }
 
 function chart(name, values) {
@@ -19,8 +19,8 @@ function chart(name, values) {
   const description = `${name}, from ${precise(values[0])} to ${precise(values.at(-1))}`;
   return h(
     "figure",
-    h("figcaption", h("span", name), h("strong", precise(values.at(-1)))),
-    h("div.axis", { "aria-hidden": "true" }, h("span", precise(high)), h("span", precise(low))),
+    h("figcaption.card-head", h("span", name), h("strong", precise(values.at(-1)))),
+    h("div.axis.number.muted", { "aria-hidden": "true" }, h("span", precise(high)), h("span", precise(low))),
     svg(
       "svg",
       { viewBox: "0 0 1 1", preserveAspectRatio: "none", role: "img", "aria-label": description },

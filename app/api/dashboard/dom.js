@@ -42,7 +42,7 @@ export function card(title, ...content) {
 /** What is missing, what to do about it, and where. */
 export function empty(title, advice, action, view, parameters) {
   const button = action && h("a.button.primary", { href: address(view, parameters) }, action);
-  return h("div.empty", h("strong", title), h("p", advice), button);
+  return h("div.empty", h("strong", title), h("p.muted", advice), button);
 }
 
 export function facts(pairs) {

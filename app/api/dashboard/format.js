@@ -7,8 +7,8 @@ export const precise = formatter({ minimumSignificantDigits: 3, maximumSignifica
 export const decimal = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const percent = formatter({ style: "percent" });
 export const change = formatter({ style: "percent", signDisplay: "exceptZero" });
-export const megabytes = (bytes) => `${precise(bytes / 1e6)} MB`;
-export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const megabytes = (bytes) => `${precise(bytes / 1e6)}\u00a0MB`;
+export const count = (n, noun) => `${number(n)}\u00a0${noun}${n === 1 ? "" : "s"}`;
 
 export const day = (moment) => new Date(moment).toLocaleDateString(undefined, { dateStyle: "medium" });
 export const time = (moment) =>

@@ -40,7 +40,7 @@ export function choice(legend, name, options, chosen) {
       h("span", h("strong", title), h("small", explanation)),
     ),
   );
-  return h("fieldset.choice", h("legend", legend), h("div", radios));
+  return h("fieldset.choice", h("legend", legend), h("div.columns", radios));
 }
 
 export const submit = (text) => h("button.button.primary", text);

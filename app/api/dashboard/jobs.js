@@ -23,7 +23,7 @@ export function jobName({ kind, params }) {
  * `result(job)` shows what a job achieved, and `error(message)` why it failed.
  */
 export async function jobList(title, kinds, { result, error = failure }) {
-  const list = h("div.jobs");
+  const list = h("div.stack");
   const section = h("section.stack", { hidden: true }, h("h2", title), list);
   const known = new Set();
 
@@ -52,10 +52,10 @@ export async function jobList(title, kinds, { result, error = failure }) {
 
 /** Updated in parts, so that the keyboard's focus stays where it is. */
 function jobCard(job, open, { result, error }) {
-  const [state, when, stage] = [h("span", { role: "status" }), h("span.muted"), h("span.muted")];
+  const [state, when, stage] = [h("span", { role: "status" }), h("small"), h("span.muted")];
   const [bar, body] = [h("progress", { "aria-label": "Progress" }), h("div.stack")];
-  const running = h("div.running", h("div", stage, bar), action("button.button", "Cancel", cancel));
-  const summary = h("summary", h("strong", jobName(job)), state, when);
+  const running = h("div.actions", stage, bar, action("button.button", "Cancel", cancel));
+  const summary = h("summary.actions", h("strong", jobName(job)), state, when);
   const element = h("details.card.job", { open }, summary, h("div.stack", running, body));
 
   function show(news) {

@@ -57,9 +57,7 @@ function broken(error) {
   return [heading("This page did not load"), failure(error.message), h("div.actions", again)];
 }
 
-document
-  .querySelector("#sign-out") // A link to where we are fires no hashchange, but should still refresh the view.
-  .addEventListener("click", signOut);
+document.querySelector("#sign-out").addEventListener("click", () => signOut());
 session.addEventListener("change", show);
 addEventListener("hashchange", show);
 // A link to where we are fires no hashchange, but should still refresh the view.

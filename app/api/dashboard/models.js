@@ -46,16 +46,17 @@ export function metricBars(name, versions) {
       h("span", title),
       h("i", { "--share": value / most }),
       h("span.number", precise(value)),
-      h("span", more),
+      h("span.number", more),
     );
   const pairs = versions.map((version) =>
     h(
       "div",
       bar("div.bar", `Version ${version.id}`, version.summary.metrics[name], lift(version, name)),
-      bar("div.bar.baseline", MODELS[version.model].baseline, version.summary.baseline[name]),
+      bar("div.bar.muted", MODELS[version.model].baseline, version.summary.baseline[name]),
     ),
   );
-  return h("figure.bars", h("figcaption", label(name), h("small", HINTS[name])), pairs);
+  const caption = h("figcaption.actions", h("span", label(name)), h("small", HINTS[name]));
+  return h("figure.bars", caption, pairs);
 }
 
 export const unmeasured = () => h("p.muted", "There was too little data to hold any out for validation.");

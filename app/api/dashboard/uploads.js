@@ -43,7 +43,7 @@ export function uploadForm({ address, before, after, without = [], button, start
   const fields = [
     before,
     field("File", file, "CSV, TSV, JSON, JSON Lines, Parquet or Excel; gzipped or not."),
-    h("details.options", h("summary", "Reading options"), h("div.grid", options.map(option))),
+    h("details.options", h("summary.muted", "Reading options"), h("div.columns", options.map(option))),
     h("div.actions", submit(button), after, progress),
   ];
   return form(fields, async ({ file, ...parameters }) => {

@@ -72,7 +72,7 @@ async function estimates(users, items, scale) {
     ...pairs.map(({ item_id }) => find(path`items/${item_id}`)),
   ]);
   return h(
-    "ul.list.estimates",
+    "ul.list.wrapping",
     ratings.map((row, at) => estimate(row, known[at], scale)),
   );
 }
@@ -84,11 +84,11 @@ function estimate({ user_id, item_id, rating, low, high, source }, item, [least,
     h("div", item ? itemLink(item) : h("bdi", item_id), h("small", "For ", h("bdi", user_id ?? "anyone"))),
     h("strong.number", decimal(rating)),
     h(
-      "div",
-      h("i.range", { "--low": share(low), "--at": share(rating), "--high": share(high) }),
+      "span.interval",
+      h("i", { "--low": share(low), "--at": share(rating), "--high": share(high) }),
       h("small", `80% interval: ${decimal(low)} to ${decimal(high)}`),
     ),
-    badge(label(source), SOURCE_TONES[source]),
+    h("span.status", badge(label(source), SOURCE_TONES[source])),
   );
 }
 

@@ -66,7 +66,7 @@ function firstSteps(status) {
     link("import your items", "import", { entity: "items" }),
     " too.",
   ];
-  return card("Get started", h("ol.steps", entries), h("p.muted", items));
+  return card("Get started", h("ol.list.ranked.wrapping", entries), h("p.muted", items));
 }
 
 function modelCard(model, version) {
@@ -91,9 +91,7 @@ function modelCard(model, version) {
 }
 
 function health(ready, status) {
-  const serving = Object.keys(MODELS).flatMap((model) =>
-    ready[model] ? `${model} version ${ready[model]}` : [],
-  );
+  const serving = (version, otherwise) => (version ? `Serving version ${version}` : otherwise);
   const stored = status && {
     Database: DATABASES[status.database],
     Workers: status.workers === "celery" ? "Celery, through Redis" : "A local process",
@@ -104,7 +102,8 @@ function health(ready, status) {
     !ready.fresh &&
       h("p.notice.bad", "The database is out of reach or slow. Lists are still served, but writes may fail."),
     facts({
-      Serving: label(serving.join(", ") || "popular items"),
+      Recommender: serving(ready.recommender, "Serving popular items"),
+      Imputer: serving(ready.imputer, "Not trained"),
       "Changes last read": `${ready.lag_seconds.toFixed(1)} s ago`,
       ...stored,
     }),

@@ -1,4 +1,4 @@
-import { signIn } from "./api.js";
+import { session, signIn } from "./api.js";
 import { failure, h } from "./dom.js";
 import { field, form, input, submit } from "./forms.js";
 
@@ -20,8 +20,9 @@ export default async function () {
     );
   return h(
     "section.card.sign-in",
-    h("img", { src: "dashboard/icon.svg", alt: "" }),
+    h("img", { src: "dashboard/icon.svg", alt: "", width: 32 }),
     h("h1", "Sign in"),
+    session.keyRetired && h("p.notice", "The server no longer accepts the key that you signed in with."),
     form([field("Admin key", key, hint), submit("Sign in to Lacuna")], attempt),
   );
 }

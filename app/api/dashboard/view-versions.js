@@ -1,6 +1,6 @@
 import { get, post } from "./api.js";
 import { address, badge, card, fill, h, heading } from "./dom.js";
-import { count, label, megabytes, precise, time } from "./format.js";
+import { count, label, megabytes, time } from "./format.js";
 import { action, confirmed, field, select } from "./forms.js";
 import { headline, lift, metricBars, MODELS, unmeasured, untrained } from "./models.js";
 
@@ -48,7 +48,7 @@ function listing(model, versions, change) {
   return card(
     [h("h2", `${label(model)} versions`), rollBack],
     h(
-      "ul.list.versions",
+      "ul.list.wrapping",
       versions.map((v) => entry(v, change)),
     ),
   );
@@ -68,14 +68,7 @@ function entry(version, change) {
       h("small", [`${label(preset)} preset`, ...sizes, megabytes(version.size)].join(" · ")),
       held_back && !version.active && h("small.warning", `Held back. ${held_back}`),
     ),
-    h(
-      "span.metric",
-      metric && [
-        h("span.muted", label(metric)),
-        precise(summary.metrics[metric]),
-        lift(version, metric, against),
-      ],
-    ),
+    metric && h("span", { title: label(metric) }, lift(version, metric, against)),
     h(
       "span.status",
       version.active ? badge("Active", "good") : action("button.button", "Activate", activate),
