@@ -1,6 +1,6 @@
 """Exact top-M by inner product, for HTTP, export and evaluation alike.
 
-The scan reads one byte per factor. A row is scored in full only where its rounding error could
+The scan reads five bits per factor. A row is scored in full only where its rounding error could
 lift it into the list, so the answer is that of an exhaustive ranking.
 """
 
@@ -16,6 +16,12 @@ from app.models.data import Floats, Numbers
 
 Mask = NDArray[np.bool_]
 INELIGIBLE = np.float32(-np.inf)
+
+_LARGE = np.float32(1e38)  # past any score
+_LEVELS = 15  # a code runs from minus this to this, and is stored from 0
+_SPREAD = 6  # the most that a row's codes may be in root mean square, before rounding
+_TILE = 8_192  # rows whose running sums stay in the first-level cache
+_FEW = 16  # where under one row in so many is eligible, the scan costs more than it saves
 
 
 class Taste(NamedTuple):
@@ -49,7 +55,7 @@ class Index:
     rows: Floats  # (n, K)
     ties: NDArray[np.uint64]  # (n,), distinct
     gains: Floats  # (n,)
-    codes: NDArray[np.int8]  # (n, K): a row is about step * code
+    codes: NDArray[np.uint16]  # (K / 3, n), three to a word: a row is about step * code
     steps: Floats  # (n,)
     errors: Floats  # (n,): the length of row - step * code
     norms: Floats  # (n,)
@@ -90,21 +96,29 @@ def _arrays(*dtypes: str) -> tuple[Any, ...]:
     )
 
 
+@numba.njit(fastmath=True)
+def _dot(row: Floats, query: Floats) -> float:
+    total = 0.0
+    for k in range(len(query)):
+        total += np.float64(row[k]) * np.float64(query[k])
+    return total
+
+
 @numba.njit(_arrays("f4²"), cache=True, nogil=True, fastmath=True)
-def _quantise(rows: Floats) -> tuple[NDArray[np.int8], Floats, Floats, Floats]:
+def _quantise(rows: Floats) -> tuple[NDArray[np.uint16], Floats, Floats, Floats]:
     n, width = rows.shape
-    codes = np.empty((n, width), np.int8)
+    codes = np.zeros(((width + 2) // 3, n), np.uint16)
     steps, errors, norms = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
     for i in range(n):
-        largest, error, norm = 1e-30, 0.0, 0.0
+        largest, error, norms[i] = 1e-30, 0.0, np.sqrt(_dot(rows[i], rows[i]))
         for k in range(width):
             largest = max(largest, abs(rows[i, k]))
-        steps[i] = largest / 127
+        steps[i] = max(largest / _LEVELS, norms[i] / (_SPREAD * np.sqrt(max(width, 1))))
         for k in range(width):
-            codes[i, k] = np.rint(rows[i, k] / steps[i])
-            error += (np.float64(rows[i, k]) - np.float64(steps[i]) * codes[i, k]) ** 2
-            norm += np.float64(rows[i, k]) ** 2
-        errors[i], norms[i] = np.sqrt(error), np.sqrt(norm)
+            code = np.rint(np.float64(rows[i, k]) / steps[i])
+            codes[k // 3, i] |= int(code + _LEVELS) << 5 * (k % 3)
+            error += (rows[i, k] - steps[i] * code) ** 2
+        errors[i] = np.sqrt(error)
     return codes, steps, errors, norms
 
 
@@ -133,23 +147,32 @@ def _offsets(
     return offsets
 
 
-@numba.njit(fastmath=True, inline="always")
-def _rough_dot(codes: NDArray[np.int8], i: int, query: NDArray[np.int16]) -> np.int32:
-    total = np.int32(0)
-    for k in range(len(query)):  # kept to 32 bits, which the compiler turns into packed multiply-adds
-        total = np.int32(total + np.int32(codes[i, k]) * np.int32(query[k]))
-    return total
-
-
-@numba.njit(fastmath=True)
-def _dot(row: Floats, query: Floats) -> float:
-    total = 0.0
-    for k in range(len(query)):
-        total += np.float64(row[k]) * np.float64(query[k])
-    return total
-
-
 @numba.njit(nogil=True)
+def _scan(codes: NDArray[np.uint16], query: Floats) -> tuple[NDArray[np.int16], np.float32, np.float32]:
+    """Each row's codes times the query in whole units; that unit; and the length that rounding to it lost.
+
+    Sums are kept to 16 bits, so that one instruction serves 32 rows. They may wrap on the way, but by
+    Cauchy-Schwarz the unit is large enough for every total to fit.
+    """
+    root = np.sqrt(max(len(query), 1))
+    unit = max(np.sqrt(_dot(query, query)), 1e-30) / (32_000 / ((_SPREAD + 0.5) * root) - root / 2)
+    whole, lost, bias = np.zeros(3 * len(codes), np.int16), 0.0, 0
+    for k in range(len(query)):
+        whole[k] = np.rint(query[k] / unit)
+        lost += (query[k] - unit * whole[k]) ** 2
+        bias += _LEVELS * whole[k]
+    sums = np.empty(codes.shape[1], np.int16)
+    for first in range(0, len(sums), _TILE):
+        tile = sums[first : first + _TILE]
+        tile[:] = np.int16(-bias)
+        for k in range(len(codes)):
+            words, a, b, c = codes[k, first:], whole[3 * k], whole[3 * k + 1], whole[3 * k + 2]
+            for i in range(len(tile)):
+                tile[i] += (words[i] & 31) * a + (words[i] >> 5 & 31) * b + (words[i] >> 10) * c
+    return sums, np.float32(unit), np.float32(np.sqrt(lost))
+
+
+@numba.njit(_nrt=False)  # counting references to its arrays would double the cost
 def _sink(numbers: Numbers, scores: Floats, ties: NDArray[np.uint64], number: int, score: np.float32) -> None:
     """Replace the root of a heap that keeps its worst entry there. An empty slot has number -1."""
     slot = 0
@@ -173,7 +196,7 @@ def _worse(
 
 @numba.njit(
     (
-        *_arrays("f4²", "u8", "f4", "i1²", "f4", "f4", "f4", "f4", "f4"),
+        *_arrays("f4²", "u8", "f4", "u2²", "f4", "f4", "f4", "f4", "f4"),
         numba.int64,
         numba.float32,
         numba.uint64,
@@ -185,7 +208,7 @@ def _top(
     rows: Floats,
     ties: NDArray[np.uint64],
     gains: Floats,
-    codes: NDArray[np.int8],
+    codes: NDArray[np.uint16],
     steps: Floats,
     errors: Floats,
     norms: Floats,
@@ -195,31 +218,40 @@ def _top(
     after_score: np.float32,
     after_tie: np.uint64,
 ) -> tuple[Numbers, Floats]:
-    largest = 1e-30
-    for value in query:
-        largest = max(largest, abs(value))
-    step = np.float32(largest / 4096)  # 127 × 4096 × K stays within 32 bits up to K = 4,096
-    rough = np.empty(len(query), np.int16)
-    for k in range(len(query)):
-        rough[k] = np.rint(query[k] / step)
-    length = np.float32(np.sqrt(_dot(query, query)))
-    rounding = np.float32(step * np.sqrt(len(query)))  # twice the query's, which covers float error too
+    m, eligible, bounds = min(m, len(rows)), 0, np.empty(len(rows), np.float32)
+    numbers, scores = np.empty(m, np.int32), np.empty(m, np.float32)
+    if not m:
+        return numbers, scores
+    for i in range(len(rows)):
+        eligible += offsets[i] > INELIGIBLE
+    if eligible * _FEW < len(rows):
+        for i in range(len(rows)):
+            bounds[i] = offsets[i] + _LARGE
+    else:
+        sums, unit, lost = _scan(codes, query)
+        length = np.float32(np.sqrt(_dot(query, query)))
+        lost += np.float32(1e-5) * length  # for float error
+        for i in range(len(rows)):
+            estimate = sums[i] * unit * steps[i]
+            doubt = errors[i] * (length + lost) + norms[i] * lost  # Cauchy-Schwarz
+            listed = gains[i] * (estimate - doubt) + offsets[i] > after_score
+            bounds[i] = INELIGIBLE if listed else gains[i] * (estimate + doubt) + offsets[i]
 
-    m = min(m, len(rows))
-    numbers, scores = np.full(m, -1, np.int32), np.full(m, INELIGIBLE)
-    for i in range(len(rows) if m else 0):
-        if offsets[i] == INELIGIBLE:
-            continue
-        estimate = np.float32(_rough_dot(codes, i, rough)) * steps[i] * step
-        doubt = errors[i] * length + norms[i] * rounding  # Cauchy-Schwarz
-        if gains[i] * (estimate + doubt) + offsets[i] < scores[0]:
-            continue
-        if gains[i] * (estimate - doubt) + offsets[i] > after_score:
-            continue
-        score = np.float32(gains[i] * np.float32(_dot(rows[i], query)) + offsets[i])
-        past = score < after_score or (score == after_score and ties[i] > after_tie)
-        if past and _worse(scores[0], numbers[0], score, i, ties):
-            _sink(numbers, scores, ties, i, score)
+    # Score the m highest bounds first. That raises the bar so far that few other rows can reach it.
+    numbers[:], scores[:] = -1, -_LARGE
+    for i in range(len(rows)):
+        if bounds[i] > scores[0]:
+            _sink(numbers, scores, ties, i, bounds[i])
+    likeliest = numbers.copy()
+    numbers[:], scores[:] = -1, -_LARGE
+    for turn in range(m + len(rows)):
+        i = likeliest[turn] if turn < m else turn - m
+        if i >= 0 and bounds[i] >= scores[0]:
+            bounds[i] = INELIGIBLE
+            score = np.float32(gains[i] * np.float32(_dot(rows[i], query)) + offsets[i])
+            past = score < after_score or (score == after_score and ties[i] > after_tie)
+            if past and _worse(scores[0], numbers[0], score, i, ties):
+                _sink(numbers, scores, ties, i, score)
 
     for end in range(m - 1, 0, -1):  # heapsort: the worst goes last
         number, score = numbers[end], scores[end]

@@ -63,12 +63,17 @@ def with_room(columns: Artifact, rows: int) -> Artifact:
     """Every array padded with zeros to `rows` and some to spare, so that new rows are written in place."""
     capacity = rows + max(64, rows // 16)
 
-    def padded(array: NDArray[Any]) -> NDArray[Any]:
-        longer = np.zeros((capacity, *array.shape[1:]), array.dtype)
-        longer[: len(array)] = array
+    def padded(name: str, array: NDArray[Any]) -> NDArray[Any]:
+        axis = _row_axis(name)
+        longer = np.zeros((*array.shape[:axis], capacity, *array.shape[axis + 1 :]), array.dtype)
+        longer.swapaxes(0, axis)[: array.shape[axis]] = array.swapaxes(0, axis)
         return longer
 
-    return Artifact(columns.manifest, {name: padded(array) for name, array in columns.arrays.items()})
+    return Artifact(columns.manifest, {name: padded(name, array) for name, array in columns.arrays.items()})
+
+
+def _row_axis(name: str) -> int:
+    return 1 if name.endswith("codes") else 0
 
 
 _OWN = [field.name for field in fields(Index) if field.name != "ties"]
@@ -84,7 +89,8 @@ def unpack_index(packed: Artifact, ties: NDArray[np.uint64]) -> Index:
 
 def put_rows(index: Index, numbers: Numbers, rows: Index) -> None:
     for name in _OWN:
-        getattr(index, name)[numbers] = getattr(rows, name)
+        into, new = (getattr(of, name).swapaxes(0, _row_axis(name)) for of in (index, rows))
+        into[numbers] = new
 
 
 def unit(vectors: Floats) -> Floats:

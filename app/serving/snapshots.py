@@ -31,6 +31,7 @@ from app.settings import Settings
 from app.store import changes, datasets, versions
 from app.store.database import Database
 
+LAYOUT = 2  # of the file; one of another layout is built again
 SHORTLIST_LENGTH = 32
 SHORTLIST_WORK = 1e11  # users × items × factors: a few seconds
 LARGE_ROWS = 250_000
@@ -161,7 +162,7 @@ def _path(settings: Settings) -> Path:
 
 
 def _maker(settings: Settings) -> str:
-    return f"{package_version('lacuna-recsys')} {datasets.configured_meaning(settings)}"
+    return f"{package_version('lacuna-recsys')} {LAYOUT} {datasets.configured_meaning(settings)}"
 
 
 def _usable(settings: Settings, connection: Connection) -> bool:

@@ -1,6 +1,7 @@
 """The rounded scan against an exhaustive sort, and the packed formats beneath it."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,6 +27,18 @@ def test_pages_of_the_scan_are_an_exhaustive_sort(seed, n, width, m, cosine):
         found += page.numbers.tolist()
         after = Place(page.scores[-1], index.ties[found[-1]])
     assert found == expected
+
+
+@pytest.mark.parametrize("width", [1, 50, 384, 4_096])
+@pytest.mark.parametrize("eligible", [0.01, 1])
+def test_no_sum_overflows_where_rows_lie_along_the_query(width, eligible):
+    rng = np.random.default_rng(width)
+    query, n = rng.choice(np.float32([-3, 3]), width), 20_000 if width < 100 else 1_000
+    rows = query * rng.normal(size=(n, 1)) + rng.normal(size=(n, width)) * rng.choice([0, 1], (n, 1))
+    offsets = np.where(rng.random(n) < eligible, np.float32(0), INELIGIBLE)
+    index = Index.of(rows)
+    expected = np.argsort(-(index.rows.astype(float) @ query + offsets))[:5]
+    assert index.top(query, offsets, 5).numbers.tolist() == expected.tolist()
 
 
 @given(st.lists(st.text(), unique=True), st.text())
