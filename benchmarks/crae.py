@@ -17,19 +17,31 @@ from torch import Tensor
 
 from app.models.crae.config import NetworkConfig
 from app.models.crae.losses import word_loss
-from app.models.data import Catalogue
 from app.models.titles.decoder import decoder_starts
+from benchmarks.datasets import citeulike
 from workers.training.autoencoder import LearningConfig, Targets, Trainer
 from workers.training.corpus import Corpus
+from workers.training.optimiser import BETAS, AdamW
 from workers.training.word_vectors import fit_word_vectors
+
+
+class PlainAdamW:
+    def __init__(self, like: AdamW) -> None:
+        groups = [{"params": parameters, "weight_decay": decay} for parameters, decay in like.groups]
+        self.optimiser = torch.optim.AdamW(groups, betas=BETAS)
+
+    def step(self, rate: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        self.optimiser.step()
+        self.optimiser.zero_grad()
 
 
 class PlainTrainer(Trainer):
     def __init__(self, corpus: Corpus, network: NetworkConfig, config: LearningConfig, seed: int) -> None:
         super().__init__(corpus, network, config, seed)
         self.bf16 = False
-        groups = [group | {"fused": None} for group in self.optimiser.param_groups]
-        self.optimiser = torch.optim.AdamW(groups)
+        self.optimiser = PlainAdamW(self.optimiser)
 
     def word_loss(self, outputs: Tensor, words: Tensor, generator: torch.Generator) -> Tensor:
         return word_loss(outputs, words, self.network.embedding.weight, self.network.word_bias)
@@ -40,8 +52,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--epochs", type=int, default=6)
     args = parser.parse_args()
-    titles = (args.data / "citeulike-a/titles.txt").read_text("utf-8").rstrip("\n").split("\n")
-    corpus = Corpus.of(Catalogue(titles, [""] * len(titles), [()] * len(titles)), titles_only=True)
+    catalogue = citeulike(args.data).catalogue
+    titles, corpus = catalogue.titles, Corpus.of(catalogue, titles_only=True)
     network = NetworkConfig()
     vectors = fit_word_vectors(titles, network.state_size)
     topics = decoder_starts(vectors.embed(titles)[:, : network.code_size])

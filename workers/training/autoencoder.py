@@ -21,6 +21,7 @@ from app.models.data import Floats, Numbers
 from app.models.vocabulary import Vocabulary
 from workers.training.corpus import Corpus
 from workers.training.device import has_bf16, pick_device
+from workers.training.optimiser import AdamW
 
 WORD_VECTOR_LENGTH = 2.0
 
@@ -78,14 +79,7 @@ class Trainer:
         )
         self.network.word_bias.data[: len(counts)] = torch.from_numpy(np.log(counts / counts.mean()))
         self.network.to(self.device)
-        groups = [
-            {
-                "params": [p for p in self.network.parameters() if p.ndim > 1],
-                "weight_decay": config.weight_decay,
-            },
-            {"params": [p for p in self.network.parameters() if p.ndim == 1], "weight_decay": 0},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self.optimiser = AdamW(self.network.parameters(), config.weight_decay)
 
     def start_from(self, vectors: WordVectors) -> None:
         """Begin with words that share texts close together."""
@@ -124,11 +118,8 @@ class Trainer:
         for index, rate in zip(rng.permutation(len(batches)), rates, strict=True):
             batch, texts = batches[index]
             words, coupling = self._noisy_losses(batch, texts, targets, generator)
-            self.optimiser.zero_grad()
             ((words + self.config.coupling * coupling) / self.config.batch_size).backward()
-            for group in self.optimiser.param_groups:
-                group["lr"] = float(rate)
-            self.optimiser.step()
+            self.optimiser.step(float(rate))
             totals += torch.stack([words, coupling]).detach()
         self.is_trained = True
         return self._means(totals, items)

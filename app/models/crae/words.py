@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
+from sys import intern
 from typing import Self
 
 import regex
@@ -33,7 +34,8 @@ _WORDLIKE = regex.compile(r"\w")
 def split(text: str) -> list[str]:
     """The tokens of a text, with its white space reduced to single spaces."""
     tidy = " ".join(unicodedata.normalize("NFC", text).split())
-    return [word or other for word, other in _TOKEN.findall(tidy)]
+    # Interned, so that a catalogue's tokens take a pointer each.
+    return [intern(word or other) for word, other in _TOKEN.findall(tidy)]
 
 
 def located(text: str) -> tuple[list[str], list[tuple[int, int]]]:
