@@ -12,13 +12,13 @@ from typing import Any
 import structlog
 from filelock import FileLock, Timeout
 
+from app.cores import CORES, environment
 from app.settings import Settings
 from app.store import blobs, jobs
 from app.store.database import Database
 
 TASK = "lacuna.run_job"
 QUEUE = "lacuna"
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 LOCAL_RUNNERS = min(CORES, 4)
 
 log = structlog.get_logger()
@@ -86,7 +86,7 @@ def start_local_runners(settings: Settings, wanted: int) -> None:
         for lock in free[:wanted]:
             subprocess.Popen(
                 [sys.executable, "-P", "-m", "workers.local", lock],
-                env=os.environ | settings.environment(),
+                env=os.environ | settings.environment() | environment(CORES),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,6 +1,7 @@
 """One JSON object a line on standard error, from Lacuna and its libraries alike."""
 
 import logging
+import os
 
 import structlog
 
@@ -9,6 +10,7 @@ def configure() -> None:
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
+        lambda _logger, _level, event: {**event, "pid": os.getpid()},
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,  # a traceback without locals, which could hold a key
     ]

@@ -52,15 +52,16 @@ class PostgreSQL:
         return self
 
     def __exit__(self, *_):
-        self._run(self.pg_ctl, "stop", "-m", "immediate", check=False)
+        self.crash()
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
         self._run(self.pg_ctl, "start", "-w", "-l", str(self.folder / "log"), "-o", options)
 
-    def stop(self):
-        self._run(self.pg_ctl, "stop", "-w", "-m", "fast")
+    def crash(self):
+        """Stop with no checkpoint, so that the next start has to recover."""
+        self._run(self.pg_ctl, "stop", "-w", "-m", "immediate")
 
     def new_database(self):
         """The URL of a new, empty database."""
@@ -69,9 +70,9 @@ class PostgreSQL:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
 
-    def _run(self, *command, check=True):
+    def _run(self, *command):
         command = [*command, "-D", str(self.folder / "data")]
-        subprocess.run(command, user=self.user, cwd=self.folder, check=check, stdout=subprocess.DEVNULL)
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
 
 class Redis:

@@ -88,6 +88,12 @@ class Attempt(Monitor):
         with self.ending() as connection:
             jobs.release(connection, self.job.id)
 
+    def give_up(self) -> None:
+        """Have the job tried again as soon as the database is back. This counts as a lost worker."""
+        self._await_database()
+        with self.ending() as connection:
+            jobs.renew(connection, self.job.id, seconds=0)
+
     @contextmanager
     def heartbeat(self) -> Iterator[None]:
         thread = threading.Thread(target=self._beat, name="heartbeat", daemon=True)

@@ -9,7 +9,7 @@ import structlog
 from celery import bootsteps, shared_task, signals
 from threadpoolctl import threadpool_limits
 
-from app import dispatch, logs
+from app import cores, dispatch, logs
 from app.errors import Invalid
 from app.settings import Settings
 from app.store.database import Database, Outage
@@ -24,18 +24,18 @@ def work(settings: Settings, concurrency: int) -> None:
     """Run jobs until stopped. The parent never touches CUDA or the database, so its forks may."""
     if not settings.redis_url:
         raise Invalid("A worker needs LACUNA_REDIS_URL. Without it, jobs run in a local child process.")
-    threads = os.environ.setdefault("OMP_NUM_THREADS", str(max(1, dispatch.CORES // concurrency)))
-    os.environ.setdefault("NUMBA_NUM_THREADS", threads)
-    threadpool_limits(int(threads))  # NumPy is loaded already, and has not seen the variable
+    threads = max(1, cores.CORES // concurrency)
+    os.environ.update(cores.environment(threads))
+    threadpool_limits(threads)  # NumPy is loaded already, and has not seen the variables
 
     celery = dispatch.celery_client(settings.redis_url)
     celery.conf.update(
         include=[__name__],  # where children are spawned, not forked
-        task_acks_late=True,  # so a busy worker prefetches no fold that an idle one could run
-        worker_prefetch_multiplier=1,
+        # A message is acknowledged as its job starts, so Redis's visibility timeout never sends it again.
+        worker_disable_prefetch=True,  # or a busy worker would hold a fold that an idle one could run
         worker_max_memory_per_child=2 * 2**20,  # KiB; checked between jobs
         worker_enable_remote_control=False,
-        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # it concerns late acknowledgement only
         broker_connection_max_retries=None,
     )
     celery.steps["consumer"].add(_Alive)

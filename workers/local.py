@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from filelock import FileLock, Timeout
 
 from app import dispatch, logs
+from app.cores import CORES
 from app.settings import Settings
 from app.store import jobs
 from app.store.database import Database
@@ -18,24 +19,25 @@ def drain(db: Database, *, with_help: bool = False) -> None:
     """Run what is ready. `with_help` starts more runners for what this one cannot take at once."""
     while True:
         with db.read() as connection:
-            ready = [jobs.get(connection, job_id) for job_id in jobs.ready(connection)]
-        if not ready:
-            return
+            if not (ready := jobs.ready(connection)):
+                return
+            job = jobs.get(connection, ready[0])
+            folds = jobs.folds(connection, job.parent_id) if job.parent_id and with_help else []
         if with_help:
             dispatch.start_local_runners(db.settings, len(ready) - 1)
-        with _share_of_cores() if ready[0].kind == "fold" else nullcontext():
-            run_job(db, ready[0].id)
+        with _share_of_cores(len(folds)) if folds else nullcontext():
+            run_job(db, job.id)
 
 
 @contextmanager
-def _share_of_cores() -> Iterator[None]:
+def _share_of_cores(folds: int) -> Iterator[None]:
     """Folds run side by side, one in each runner."""
     import numba
     import torch
     from threadpoolctl import threadpool_limits
 
     before = torch.get_num_threads(), numba.get_num_threads()
-    share = min(dispatch.CORES // dispatch.LOCAL_RUNNERS, *before)
+    share = min(CORES // min(folds, dispatch.LOCAL_RUNNERS), *before)
     with threadpool_limits(share):
         torch.set_num_threads(share)
         numba.set_num_threads(share)

@@ -48,8 +48,11 @@ def _run(attempt: Attempt) -> None:
         try:
             task: Callable[[Attempt], None] = resolve_name(TASKS[attempt.job.kind])
             task(attempt)
-        except (jobs.Superseded, Outage):
-            raise  # after an outage the lease runs out, and the job is tried again
+        except jobs.Superseded:
+            raise
+        except Outage as error:
+            log.warning("job interrupted", error=str(error))
+            attempt.give_up()
         except (SystemExit, KeyboardInterrupt):
             with suppress(jobs.Superseded, Outage):
                 attempt.hand_back()

@@ -43,3 +43,13 @@ def lapse(db, job):
 def age(db, column, hours):
     with db.write() as connection:
         connection.execute(update(column.table).values({column: column - 3600 * hours}))
+
+
+def unfinished(db):
+    with db.read() as connection:
+        return sum(jobs.counts(connection)[state] for state in jobs.UNFINISHED)
+
+
+def files(db, job):
+    with db.read() as connection:
+        return jobs.attached(connection, job.id)

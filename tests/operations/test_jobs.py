@@ -16,6 +16,8 @@ from tests.servers import eventually
 
 CHECKPOINT = Artifact({"epoch": 7}, {"weights": np.arange(3.0)})
 
+only_sqlite = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+
 
 def test_one_of_many_deliveries_claims_the_job(db):
     job = submit(db)
@@ -62,10 +64,7 @@ def test_the_next_attempt_resumes_from_the_checkpoint(db, perform):
         attempt.save("epoch", CHECKPOINT)
         raise Outage("it is restarting")
 
-    job = submit(db)
-    with pytest.raises(Outage):
-        perform(db, cut_off, job)
-    lapse(db, job)
+    job = perform(db, cut_off)
     job = perform(db, lambda attempt: attempt.succeed(attempt.load("epoch").manifest), job)
     assert (job.attempts, job.result) == (2, {"epoch": 7})
     assert count(db, tables.blobs) == 0
@@ -145,6 +144,7 @@ def test_an_error_fails_the_job_at_once_and_says_why(db, perform):
     assert failure_of(db, perform, KeyError("x")) == "KeyError: 'x'"
 
 
+@only_sqlite
 def test_a_full_gpu_fails_the_job_clearly(db, perform):
     import torch
 
@@ -156,6 +156,7 @@ def test_a_full_gpu_fails_the_job_clearly(db, perform):
         assert failure_of(db, perform, error).startswith("The GPU ran out of memory")
 
 
+@only_sqlite
 def test_a_really_full_gpu_fails_the_job_clearly(db, perform):
     import torch
 

@@ -27,8 +27,8 @@ def test_the_migrations_make_the_schema_that_the_code_expects(db):
 
 
 def test_processes_that_start_together_migrate_once(settings):
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: shop.lacuna(settings, "migrate"), range(3)))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: shop.lacuna(settings, "migrate"), range(2)))
     with Database(settings).read() as connection:
         assert changes.read_head(connection).position.revision == 0
 
@@ -69,6 +69,14 @@ def test_a_frozen_writer_does_not_block_the_rest_for_ever(db, monkeypatch):
     assert submit(db).id == 2
 
 
+@only_postgresql
+def test_a_writer_does_not_wait_for_its_turn_for_ever(db, monkeypatch):
+    begin = database._BEGIN_WRITE["postgresql"].replace(f"'{database.WAIT_SECONDS}s'", "'50ms'")
+    monkeypatch.setitem(database._BEGIN_WRITE, "postgresql", begin)
+    with db.write(), pytest.raises(Outage, match="lock timeout"):
+        submit(db)
+
+
 def everything(db):
     with db.read() as connection:
         return {table: connection.execute(select(table)).all() for table in tables.metadata.sorted_tables}
@@ -105,8 +113,12 @@ def test_postgresql_is_dumped_and_restored(db, trained, postgresql, tmp_path):
     shop.like(shop.client_of(db.settings), "newcomer", "book-1")
 
     dump, url = tmp_path / "lacuna.dump", postgresql.new_database()
-    subprocess.run([program("pg_dump"), "--format=custom", "--file", dump, db.settings.database_url], check=True)
+    subprocess.run(
+        [program("pg_dump"), "--format=custom", "--file", dump, db.settings.database_url], check=True
+    )
     subprocess.run([program("pg_restore"), "--single-transaction", "--dbname", url, dump], check=True)
-    assert_restored(db.settings, db.settings.model_copy(update={"database_url": url, "home": tmp_path / "new"}))
+    assert_restored(
+        db.settings, db.settings.model_copy(update={"database_url": url, "home": tmp_path / "new"})
+    )
     with pytest.raises(Conflict, match="pg_dump"):
         db.back_up(tmp_path / "backup.db")

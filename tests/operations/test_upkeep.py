@@ -16,7 +16,12 @@ def write(db, *users):
 
 def add_version(db):
     with db.write() as connection:
-        columns = {"preset": "paper", "blob": "none", "size": 0, "summary": {"users": 0, "items": 0, "rows": 0}}
+        columns = {
+            "preset": "paper",
+            "blob": "none",
+            "size": 0,
+            "summary": {"users": 0, "items": 0, "rows": 0},
+        }
         seen = changes.read_head(connection).rows_changed
         versions.publish(connection, "recommender", held_back=None, keep=5, rows_changed=seen, **columns)
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,12 +20,16 @@ ABOUT = versions.Summary(users=1, items=1, rows=1)
 def release(db, perform):
     """Publish a model of one number, as a training job would."""
 
-    def release(value=1.0, rows_changed=0, probe=lambda artifact: artifact.arrays["x"], first=None, **options):
+    def release(
+        value=1.0, rows_changed=0, probe=lambda artifact: artifact.arrays["x"], first=None, **options
+    ):
         def task(attempt):
             if first:
                 first(attempt)
             artifact = Artifact(arrays={"x": np.full(100, value)})
-            publish(attempt, "recommender", artifact, ABOUT, rows_changed=rows_changed, probe=probe, **options)
+            publish(
+                attempt, "recommender", artifact, ABOUT, rows_changed=rows_changed, probe=probe, **options
+            )
 
         return perform(db, task)
 
@@ -122,7 +127,8 @@ def test_a_clearly_worse_candidate_is_stored_but_not_served(trained, monkeypatch
     from workers.training import recommender
 
     def shuffled(model, split, *rest):
-        return model_lists(model, split._replace(train=split.train[::-1]), *rest)
+        histories = replace(split.train, strengths=split.train.strengths[::-1])
+        return model_lists(model, replace(split, train=histories), *rest)
 
     model_lists = recommender.model_lists
     monkeypatch.setattr(recommender, "model_lists", shuffled)  # each user gets someone else's list

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from app.api import metrics
 from app.api.deps import LiveDep
 
-FRESH_SECONDS = 5
+FRESH_SECONDS = 3
 
 router = APIRouter(tags=["Health"])
 
@@ -19,6 +19,7 @@ class Readiness(BaseModel):
         description="False while the database is out of reach: lists are served, writes are not."
     )
     lag_seconds: float = Field(description="Since this process last read the change log.")
+    rebuilding: bool = Field(description="A new version or a bulk import is not served yet.")
     recommender: int | None = Field(description="The version being served.")
     imputer: int | None
 
@@ -31,9 +32,13 @@ async def liveness() -> dict[str, str]:
 @router.get("/readyz")
 async def readiness(live: LiveDep) -> Readiness:
     """200 whenever the process can answer. It opens its port only once its state is loaded."""
-    lag, (recommender, imputer) = time.time() - live.checked_at, live.state.models.versions
+    state, lag = live.state, time.time() - live.checked_at
     return Readiness(
-        fresh=lag < FRESH_SECONDS, lag_seconds=round(lag, 3), recommender=recommender, imputer=imputer
+        fresh=lag < FRESH_SECONDS,
+        lag_seconds=round(lag, 3),
+        rebuilding=state.outdated,
+        recommender=state.models.recommender_version,
+        imputer=state.models.imputer_version,
     )
 
 
