@@ -86,7 +86,11 @@ def main() -> None:
             train(data, trained)
         peer = serving_peer(f"{__spec__.name}:implicit_service", DATA=str(options.data))
         with serving_lacuna(shutil.copytree(trained, Path(folder, "home"))) as (url, _), peer as (rival, _):
-            for name, calls in [("stored users", stored), ("filter", filtered), ("supplied history", supplied)]:
+            for name, calls in [
+                ("stored users", stored),
+                ("filter", filtered),
+                ("supplied history", supplied),
+            ]:
                 compare(name, (url, calls), (rival, stored), options.rounds)
             with httpx.Client(headers=HEADERS, trust_env=False, timeout=60) as client:
                 client.post(f"{url}/feedback", json={"feedback": news}).raise_for_status()

@@ -3,25 +3,26 @@
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 import fastapi
 from fastapi import Depends, Request
 
+from app.api.writing import Writer
 from app.errors import Invalid
 from app.serving.fields import Name
 from app.serving.live import Live
 from app.store.database import Database
 
 
-async def _live(request: Request) -> Live:
-    live: Live = request.app.state.live
-    return live
+def shared(name: str) -> Any:
+    """The dependency on something that the application holds one of."""
 
+    async def get(request: Request) -> Any:
+        return getattr(request.app.state, name)
 
-async def _database(request: Request) -> Database:
-    return (await _live(request)).db
+    return Depends(get)
 
 
 async def _upload(request: Request) -> AsyncIterator[Path]:
@@ -38,8 +39,10 @@ async def _upload(request: Request) -> AsyncIterator[Path]:
         yield path
 
 
-LiveDep = Annotated[Live, Depends(_live)]
-Db = Annotated[Database, Depends(_database)]
+LiveDep = Annotated[Live, shared("live")]
+Db = Annotated[Database, shared("db")]
+ItemWriter = Annotated[Writer, shared("item_writer")]
+FeedbackWriter = Annotated[Writer, shared("feedback_writer")]
 Upload = Annotated[Path, Depends(_upload)]
 PathId = Annotated[Name, fastapi.Path(description="Percent-encoded, a slash as %2F.")]
 Number = Annotated[int, fastapi.Path(ge=1, lt=2**31)]

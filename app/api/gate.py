@@ -20,7 +20,7 @@ from app.keys import Keyring, Role
 SLOW_SECONDS = 1.0
 
 _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
-_OPEN = re.compile(r"/(|healthz|readyz|docs|openapi\.json|dashboard/.*)")
+_OPEN = re.compile(r"/(|healthz|readyz|docs|docs/static/.*|openapi\.json|dashboard/.*)")
 _QUERIES = frozenset(["/recommendations", "/impute", "/titles/generate", "/titles/fill"])
 _BULK_READS = re.compile(r"/users|/feedback|/impute/table/.*")
 _BODY_LIMITS = {"/admin/import": limits.FILE_BYTES, "/impute/table": limits.TABLE_BYTES}

@@ -4,13 +4,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 
 import orjson
-import polars as pl
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StrictBool, WithJsonSchema
 
 from app import limits
 from app.serving.fields import Description, Id, Kind, Rating, Request, Title, Weight
 from app.store import datasets
-from app.store.upserts import FEEDBACK_SCHEMA, ITEM_SCHEMA
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -77,13 +75,6 @@ class ItemIn(ItemPatch):
 class ItemsIn(Request):
     items: list[ItemIn] = Field(max_length=limits.ROWS)
 
-    def frame(self) -> pl.DataFrame:
-        return item_frame([item.row(item.item_id) for item in self.items])
-
-
-def item_frame(rows: list[tuple[Any, ...]]) -> pl.DataFrame:
-    return pl.DataFrame(rows, ITEM_SCHEMA, orient="row")
-
 
 class FeedbackIn(Request):
     user_id: Id
@@ -101,13 +92,9 @@ class FeedbackIn(Request):
 class FeedbackBatch(Request):
     feedback: list[FeedbackIn] = Field(max_length=limits.ROWS)
 
-    def frame(self) -> pl.DataFrame:
-        return pl.DataFrame([row.row() for row in self.feedback], FEEDBACK_SCHEMA, orient="row")
-
 
 class Written(BaseModel):
     received: int
-    changed: int = Field(description="Rows added or altered.")
 
 
 class ItemOut(BaseModel):

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -15,11 +16,13 @@ from app.api import openapi, problems
 from app.api.gate import Gate
 from app.api.routes import admin, dashboard, health, imputation, lists, records, titles
 from app.api.shortcuts import Shortcuts
+from app.api.writing import Writer
 from app.chores import repeating
 from app.errors import LacunaError
 from app.keys import Keyring
 from app.serving.live import Live
 from app.settings import Settings
+from app.store import upserts
 from app.store.database import Database
 
 
@@ -33,11 +36,12 @@ def create_app(settings: Settings) -> ASGIApp:
             yield
         db.close()
 
-    api = FastAPI(
+    api = FastAPIOffline(  # /docs then loads nothing from another host
         title="Lacuna",
         summary="Recommendations, rating imputation and title generation.",
         version=version("lacuna-recsys"),
         lifespan=lifespan,
+        static_url="/docs/static",
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
@@ -45,7 +49,9 @@ def create_app(settings: Settings) -> ASGIApp:
             (LacunaError, HTTPException, RequestValidationError), problems.handle
         ),
     )
-    api.state.live, api.state.decoding = live, titles.Decoding()
+    api.state.db, api.state.live, api.state.decoding = db, live, titles.Decoding()
+    api.state.item_writer = Writer(live, upserts.upsert_items, upserts.ITEM_SCHEMA)
+    api.state.feedback_writer = Writer(live, upserts.upsert_feedback, upserts.FEEDBACK_SCHEMA)
     for routes in (lists, imputation, titles, records, admin, health, dashboard):
         api.include_router(routes.router)
     openapi.complete(api.openapi())

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from app.dispatch import CORES
+from app.cores import CORES
 from app.errors import NotTrained
 from app.models.ranking import Ranked
 from app.serving import rankings, ratings, snapshots

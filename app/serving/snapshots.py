@@ -16,7 +16,7 @@ import structlog
 from filelock import FileLock
 from sqlalchemy import Connection
 
-from app.dispatch import CORES
+from app.cores import CORES
 from app.errors import Corrupt, LacunaError, Unavailable
 from app.models.artifact import Artifact
 from app.models.data import Scale

@@ -87,4 +87,5 @@ def _delete_feedback(revision: changes.Revision, *conditions: ColumnElement[bool
         revision.touch_everything()
     else:
         revision.touch_feedback([(user_id, item_id, kind) for user_id, item_id, kind in keys])
+        conditions += (feedback.c.user_id.in_({key.user_id for key in keys}),)  # spares a second scan
     return revision.connection.execute(delete(feedback).where(*conditions)).rowcount if keys else 0

@@ -1,5 +1,7 @@
 """What goes in over HTTP comes out the same, and what is wrong is named and not stored."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from app import limits
@@ -44,8 +46,18 @@ def test_the_later_row_wins_by_timestamp_and_then_by_arrival(client):
     ).raise_for_status()
     assert rows(client)[0]["rating"] == 2
     like(client, "u", "i", rating=3, timestamp="2024-06-01T00:00:00Z")
-    assert like(client, "u", "i", rating=4, timestamp="2024-01-01T00:00:00Z") == {"received": 1, "changed": 0}
+    assert like(client, "u", "i", rating=4, timestamp="2024-01-01T00:00:00Z") == {"received": 1}
     assert rows(client)[0]["rating"] == 3
+
+
+def test_writes_sent_at_once_are_each_stored_and_served(client):
+    def write(n):
+        like(client, f"u{n % 40}", "i", **({"rating": 5} if n < 40 else {"weight": 1}))
+        return ids(client.get(f"/users/u{n % 40}/recommendations"))
+
+    with ThreadPoolExecutor(20) as pool:
+        assert list(pool.map(write, sorted(range(80), key=lambda n: n % 40))) == [[]] * 80
+    assert [(row["rating"], row["weight"]) for row in rows(client)] == [(5, 1)] * 40
 
 
 def test_an_omitted_field_keeps_its_value_and_an_empty_one_clears_it(client):
@@ -115,7 +127,7 @@ def test_a_bad_row_is_named_and_its_batch_is_not_stored(client):
 def test_limits_of_rows_size_and_nesting(client):
     too_many = [{"item_id": n} for n in range(limits.ROWS + 1)]
     assert "at most 10000" in client.post("/items", json={"items": too_many}).json()["detail"]
-    assert client.post("/items", json={"items": too_many[1:]}).json()["changed"] == limits.ROWS
+    assert client.post("/items", json={"items": too_many[1:]}).json()["received"] == limits.ROWS
     assert len(ids(client.get("/users/u/recommendations?m=1000"))) == 1000
     assert client.post("/items", content=b" " * (limits.BODY_BYTES + 1)).status_code == 413
     for path in ("/items", "/impute"):

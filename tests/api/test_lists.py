@@ -111,7 +111,7 @@ def test_filters_leave_exactly_what_is_eligible(bookshop, url):
 
 @pytest.mark.parametrize("url", LISTS)
 def test_a_hidden_or_deleted_item_is_gone_at_once(bookshop, url):
-    first, second, *rest = ids(bookshop.get(url))
+    first, second, *_ = ids(bookshop.get(url))
     bookshop.patch(f"/items/{first}", json={"hidden": True})
     bookshop.delete(f"/items/{second}")
     now = ids(bookshop.get(url))

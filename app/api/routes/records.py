@@ -4,14 +4,15 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api import schemas
-from app.api.deps import Db, LiveDep, PathId
+from app.api.deps import Db, FeedbackWriter, ItemWriter, LiveDep, PathId
 from app.api.schemas import FeedbackOut, ItemOut, Written
 from app.errors import Invalid, NotFound
 from app.serving.fields import Kind, Length, Request
-from app.store import records, upserts
+from app.store import records
 
 router = APIRouter(tags=["Data"])
 
@@ -42,17 +43,17 @@ PagingDep = Annotated[Paging, Query()]
 
 
 @router.post("/items")
-def upsert_items(live: LiveDep, body: schemas.ItemsIn) -> Written:
+async def upsert_items(writer: ItemWriter, body: schemas.ItemsIn) -> Written:
     """Add or update items, all or nothing."""
-    with live.writing() as db:
-        return Written(received=len(body.items), changed=upserts.upsert_items(db, body.frame()))
+    await writer.store([item.row(item.item_id) for item in body.items])
+    return Written(received=len(body.items))
 
 
 @router.post("/feedback")
-def upsert_feedback(live: LiveDep, body: schemas.FeedbackBatch) -> Written:
+async def upsert_feedback(writer: FeedbackWriter, body: schemas.FeedbackBatch) -> Written:
     """Add or update feedback, all or nothing. For one user, item and kind, the later row wins."""
-    with live.writing() as db:
-        return Written(received=len(body.feedback), changed=upserts.upsert_feedback(db, body.frame()))
+    await writer.store([feedback.row() for feedback in body.feedback])
+    return Written(received=len(body.feedback))
 
 
 @router.get("/items")
@@ -73,11 +74,10 @@ def get_item(db: Db, item_id: PathId) -> ItemOut:
 
 
 @router.patch("/items/{item_id:id}")
-def patch_item(live: LiveDep, item_id: PathId, patch: schemas.ItemPatch) -> ItemOut:
-    with live.writing() as db:
-        get_item(db, item_id)
-        upserts.upsert_items(db, schemas.item_frame([patch.row(item_id)]))
-        return get_item(db, item_id)
+async def patch_item(db: Db, writer: ItemWriter, item_id: PathId, patch: schemas.ItemPatch) -> ItemOut:
+    await run_in_threadpool(get_item, db, item_id)
+    await writer.store([patch.row(item_id)])
+    return await run_in_threadpool(get_item, db, item_id)
 
 
 @router.delete("/items/{item_id:id}", status_code=204)

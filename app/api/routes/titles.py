@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 import anyio
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter
 
-from app.api.deps import LiveDep
+from app.api.deps import LiveDep, shared
 from app.errors import Busy
 from app.serving import titles
 from app.serving.state import State
@@ -46,12 +46,7 @@ class Decoding:
         return self._answers[key]
 
 
-async def _decoding(request: Request) -> Decoding:
-    decoding: Decoding = request.app.state.decoding
-    return decoding
-
-
-DecodingDep = Annotated[Decoding, Depends(_decoding)]
+DecodingDep = Annotated[Decoding, shared("decoding")]
 
 
 @router.post("/titles/generate")

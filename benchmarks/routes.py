@@ -1,0 +1,164 @@
+"""Every route's latency and rate, on a copy of a trained embedded store.
+
+python -m benchmarks.routes HOME [--only WORD] [--seconds 2]
+"""
+
+import argparse
+import random
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx
+
+from benchmarks.load import HEADERS, Call, Load, serving_lacuna, wrk
+
+CALLS = 20_000  # so many that a cache cannot serve them
+DELETIONS = 30
+
+
+class Traffic:
+    """Random calls about the store's own users, items and words."""
+
+    def __init__(self, client: httpx.Client) -> None:
+        self._random, self._serial = random.Random(0), count()
+        self.users = [user["user_id"] for user in client.get("/users?limit=1000").json()["users"]]
+        catalogue = client.get("/items?limit=1000").json()["items"]
+        self.items = [item["item_id"] for item in catalogue]
+        self._words = [word for item in catalogue for word in (item["title"] or "").split() if word.isalpha()]
+        self._tag = next((tag for item in catalogue for tag in item["tags"]), "none")
+        first_pages = (client.get(self.listing(user).path).json() for user in self.users[:100])
+        self._cursors = [
+            (user, page["next_cursor"]) for user, page in zip(self.users, first_pages, strict=False)
+        ]
+
+    def user(self) -> str:
+        return self._random.choice(self.users)
+
+    def item(self) -> str:
+        return self._random.choice(self.items)
+
+    def text(self) -> str:
+        return " ".join(self._random.choices(self._words, k=4))
+
+    def listing(self, user: str | None = None, **query: Any) -> Call:
+        return Call("GET", f"/users/{quote(user or self.user(), safe='')}/recommendations?{urlencode(query)}")
+
+    def second_page(self) -> Call:
+        user, cursor = self._random.choice(self._cursors)
+        return self.listing(user, cursor=cursor)
+
+    def feedback(self, rows: int) -> Call:
+        """The weight is new each time, so that every row is a change."""
+        feedback = [
+            {"user_id": self.user(), "item_id": self.item(), "weight": 1 + self._random.random()}
+            for _ in range(rows)
+        ]
+        return Call("POST", "/feedback", {"feedback": feedback})
+
+    def new_item(self) -> Call:
+        return Call(
+            "POST", "/items", {"items": [{"item_id": f"new-{next(self._serial)}", "title": self.text()}]}
+        )
+
+    def routes(self) -> dict[str, Callable[[], Call]]:
+        """Reads come first, since writes leave the stored lists behind."""
+        user, item, text = self.user, self.item, self.text
+
+        def get(path: str) -> Callable[[], Call]:
+            parts = {"user": user, "item": item, "text": text}
+            return lambda: Call("GET", path.format(**{k: quote(v(), safe="") for k, v in parts.items()}))
+
+        def post(path: str, body: Callable[[], Any]) -> Callable[[], Call]:
+            return lambda: Call("POST", path, body())
+
+        return {
+            "recommendations": self.listing,
+            "… unknown user": lambda: self.listing("a stranger"),
+            "… scored afresh": lambda: self.listing(keep_seen="true"),
+            "… tag": lambda: self.listing(tag=self._tag),
+            "… second page": self.second_page,
+            "… m=1000": lambda: self.listing(m=1000),
+            "… diversity": lambda: self.listing(diversity=0.5),
+            "… explain": lambda: self.listing(explain="true"),
+            "… history of 20": post("/recommendations", lambda: {"history": [item() for _ in range(20)]}),
+            "… text": post("/recommendations", lambda: {"text": text()}),
+            "… 100 candidates": post(
+                "/recommendations", lambda: {"user_id": user(), "candidates": [item() for _ in range(100)]}
+            ),
+            "… 100 users": post("/recommendations", lambda: {"user_ids": [user() for _ in range(100)]}),
+            "similar items": get("/items/{item}/similar"),
+            "… personalised": get("/items/{item}/similar?user_id={user}"),
+            "similar users": get("/users/{user}/similar"),
+            "search": get("/search?q={text}"),
+            "search, personalised": get("/search?q={text}&user_id={user}"),
+            "impute, 10 pairs": post(
+                "/impute", lambda: {"pairs": [{"user_id": user(), "item_id": item()} for _ in range(10)]}
+            ),
+            "titles/generate": post("/titles/generate", lambda: {"item_ids": [item(), item()], "n": 1}),
+            "titles/fill": post("/titles/fill", lambda: {"title": f"{text()} _"}),
+            "get item": get("/items/{item}"),
+            "get user": get("/users/{user}"),
+            **{path: get(path) for path in ("/items", "/users", "/feedback", "/readyz", "/metrics")},
+            **{path: get(path) for path in ("/admin/status", "/admin/jobs", "/admin/models")},
+            "mix, 10% writes": lambda: self.feedback(1) if self._random.random() < 0.1 else self.listing(),
+            "post feedback, 1 row": lambda: self.feedback(1),
+            "post feedback, 100 rows": lambda: self.feedback(100),
+            "patch item": lambda: Call("PATCH", get("/items/{item}")().path, {"attributes": {"a": text()}}),
+            "post item": self.new_item,
+        }
+
+
+def once_each(client: httpx.Client, paths: list[str]) -> Load:
+    """A deletion cannot be repeated, so wrk cannot time it."""
+    seconds = []
+    for path in paths:
+        start = time.perf_counter()
+        client.delete(path).raise_for_status()
+        seconds.append(time.perf_counter() - start)
+    seconds.sort()
+    return Load(len(paths) / sum(seconds), 1e3 * seconds[len(paths) // 2], 1e3 * seconds[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("home", type=Path)
+    parser.add_argument("--only", default="", help="the routes whose name holds this")
+    parser.add_argument("--seconds", type=int, default=2)
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        home, start = shutil.copytree(options.home, Path(folder, "home")), time.perf_counter()
+        with (
+            serving_lacuna(home) as (url, _),
+            httpx.Client(base_url=url, headers=HEADERS, trust_env=False, timeout=120) as client,
+        ):
+            print(f"ready in {time.perf_counter() - start:.1f} s; p50 and p99 alone, then 16 clients at once")
+            traffic = Traffic(client)
+            for name, make in traffic.routes().items():
+                if options.only not in name:
+                    continue
+                method, path, body = make()
+                start = time.perf_counter()
+                if client.request(method, path, json=body).status_code == 409:
+                    print(f"{name:26}no model")
+                    continue
+                first = time.perf_counter() - start
+                figures = (
+                    wrk(url, [make() for _ in range(CALLS // (1 + len(str(body)) // 200))], **load)
+                    for load in [{"seconds": options.seconds, "connections": n} for n in (1, 16)]
+                )
+                print(f"{name:26}first {1e3 * first:6.0f} ms |", *figures, sep=" |", flush=True)
+            if options.only in "delete":
+                for kind, ids in [("users", traffic.users), ("items", traffic.items)]:
+                    paths = [f"/{kind}/{quote(id_, safe='')}" for id_ in ids[:DELETIONS]]
+                    print(f"{'delete ' + kind:43}|{once_each(client, paths)}")
+
+
+if __name__ == "__main__":
+    main()
