@@ -13,7 +13,7 @@ from tests.servers import Redis, program
 from workers.local import drain
 
 MARKUP = '<img src=x onerror="alert(1)"><b>Bold</b> & co'
-PATIENCE = 180_000  # milliseconds; a first training compiles code
+PATIENCE = 60_000  # milliseconds
 VIEWS = ["Overview", "Import", "Training", "Versions", "Users", "Search", "Imputation", "Titles"]
 
 expect.set_options(timeout=PATIENCE)
@@ -89,7 +89,8 @@ def start(page, button):
 
 
 def outcome(job):
-    expect(job.get_by_role("status")).to_have_text(re.compile("Succeeded|Failed|Cancelled"))
+    ended = re.compile("Succeeded|Failed|Cancelled")
+    expect(job.get_by_role("status")).to_have_text(ended, timeout=5 * PATIENCE)  # a first training compiles
     return job.inner_text().replace("\N{NO-BREAK SPACE}", " ")
 
 
@@ -166,9 +167,7 @@ def test_markup_in_the_data_shows_as_text(page, served):
     expect(card(page, "Details").get_by_text(MARKUP)).to_have_count(3)
     assert page.locator("main :is(img, b)").count() == 0
 
-
-def test_the_policy_refuses_markup_from_strings(page):
-    page.expected.append("TrustedHTML")
+    page.expected.append("TrustedHTML")  # the policy would stop a slip, too
     assert page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch { return 'refused' } }")
 
 

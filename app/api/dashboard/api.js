@@ -3,7 +3,7 @@
 const KEY = "lacuna-admin-key";
 const UPLOAD_FAILED = "The upload broke off. If the file has changed since you chose it, choose it again.";
 
-export class Problem extends Error {
+class Problem extends Error {
   /** A status of 0 means that no answer came. */
   constructor(status, detail) {
     super(detail ?? (status ? `The server answered ${status}.` : "The server cannot be reached."));

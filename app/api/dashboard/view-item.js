@@ -18,8 +18,12 @@ export default async function ({ id = "" }) {
     attributes.length > 0 && facts(Object.fromEntries(attributes)),
     ready.recommender && h("p", link("Suggest titles for it", "titles", { subject: "item_id", about: id })),
   );
-  const similar = ready.recommender
-    ? card("Similar items", (await ranking(path`items/${id}/similar`)).content)
-    : untrained("recommender");
+  const similar = ready.recommender ? await similarItems(id) : untrained("recommender");
   return [heading(item.title || id, ["Item ", h("bdi", id)]), h("div.columns.profile", about, similar)];
+}
+
+async function similarItems(id) {
+  const { source, content } = await ranking(path`items/${id}/similar`);
+  const why = "The model knows nothing of this item yet, so these are the popular ones.";
+  return card("Similar items", source === "popular" && h("p.muted", why), content);
 }

@@ -57,8 +57,7 @@ function firstSteps(status) {
   const next = steps.find(([, , , done]) => !done);
   const entries = steps.map((step) => {
     const [title, explanation, href, done] = step;
-    const start =
-      step === next ? h("a.button.primary", { href }, title) : done ? badge("Done", "good") : null;
+    const start = step === next ? h("a.button.primary", { href }, title) : done > 0 && badge("Done", "good");
     return h("li", h("div", h("strong", title), h("p.muted", explanation)), start);
   });
   const items = [
@@ -101,6 +100,7 @@ function health(ready, status) {
     [h("h2", "Health"), ready.fresh ? badge("Healthy", "good") : badge("Degraded", "bad")],
     !ready.fresh &&
       h("p.notice.bad", "The database is out of reach or slow. Lists are still served, but writes may fail."),
+    ready.rebuilding && h("p.notice", "A new version or a bulk import is loading, and is not served yet."),
     facts({
       Recommender: serving(ready.recommender, "Serving popular items"),
       Imputer: serving(ready.imputer, "Not trained"),

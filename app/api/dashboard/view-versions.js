@@ -58,7 +58,7 @@ function entry(version, change) {
   const { id, preset, summary, held_back } = version;
   const metric = headline(version);
   const sizes = [count(summary.rows, "row"), count(summary.users, "user"), count(summary.items, "item")];
-  const against = ` against ${MODELS[version.model].baseline.toLowerCase()}`;
+  const baseline = MODELS[version.model].baseline.toLowerCase();
   const activate = () => change(`admin/models/${id}/activate`, version, "Activate");
   return h(
     "li",
@@ -68,7 +68,7 @@ function entry(version, change) {
       h("small", [`${label(preset)} preset`, ...sizes, megabytes(version.size)].join(" · ")),
       held_back && !version.active && h("small.warning", `Held back. ${held_back}`),
     ),
-    metric && h("span", { title: label(metric) }, lift(version, metric, against)),
+    metric && lift(version, metric, ` ${label(metric)} vs ${baseline}`),
     h(
       "span.status",
       version.active ? badge("Active", "good") : action("button.button", "Activate", activate),
