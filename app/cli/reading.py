@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.files.options import ReadOptions
+from app.files.options import DateOrder, ReadOptions
 
 
 def _option(name: str, *flags: str) -> typer.models.OptionInfo:
@@ -19,5 +19,5 @@ Header = Annotated[bool | None, _option("header", "--header/--no-header")]
 Separator = Annotated[str | None, _option("separator")]
 Encoding = Annotated[str | None, _option("encoding")]
 Sheet = Annotated[str | None, _option("sheet")]
-Dates = Annotated[Literal["day-first", "month-first"] | None, _option("dates")]
+Dates = Annotated[DateOrder | None, _option("dates")]
 Decimal = Annotated[Literal["point", "comma"] | None, _option("decimal")]

@@ -70,7 +70,7 @@ FEEDBACK = Shape(
     PAIRS.spellings
     | {
         "kind": _words("kind feedbacktype eventtype event action interactiontype interaction behaviortype"),
-        "rating": _words("rating ratings bookrating userrating stars starrating score overall"),
+        "rating": _words("rating ratings bookrating userrating stars starrating score overall liked"),
         "weight": _words("weight plays playcount count quantity qty strength"),
         "timestamp": _words(
             "timestamp datetime eventtime ratedat updatedat createdat date time ts unixtime unixreviewtime "

@@ -34,6 +34,8 @@ class Question:
                     if (hinted := hint is not None and hint in cell) not in doubts:
                         line = batch["line"].filter(batch[str(at)] == cell)[0]
                         doubts[hinted] = f"{grid.unit.title()} {line}, column {grid.label(at)}: {cell!r}"
+        if proven and True in doubts and grid.separator is None:
+            proven.add(next(iter(self.proofs)))  # it may be a typed value, which no text can overrule
         if len(proven) == 1:
             return proven.pop()
         if doubt := next(iter(doubts.values()), None) if proven else doubts.get(False):

@@ -26,13 +26,15 @@ DATE_ORDER = Question(
 
 _NUMBER = r"^[-+]?[0-9]+(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?$"
 _SERIAL = r"^[2-7][0-9]{4}(?:[.,][0-9]+)?$"  # a spreadsheet's count of days, from 1954 to 2119
+_SERIAL_OF_1970 = 25_569
 _COMPACT = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9](?:[0-9]{6})?$"  # 20240131, 20240131120000
 _ISO = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for zone in ("%#z", "") for gap in "T "]
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.+?)"
     r"(?:(?:T|,? +(?:at )?)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
-    r"\s*(?<half>[ap]m)?\s*(?:Z|UTC|GMT)?(?:(?<sign>[-+])(?<hours>[01][0-9]):?(?<minutes>[0-5][0-9])?)?)?$"
+    r"\s*(?<half>[ap]m)?\s*(?:Z|UTC|GMT)?"
+    r"(?:(?<sign>[-+])(?<hours>[01][0-9]):?(?<minutes>[0-5][0-9])?(?: \([a-z ]+\))?)?)?$"
 )
 
 
@@ -82,9 +84,7 @@ def _epoch(cells: pl.Series) -> pl.Series:
 
 
 def _calendar_number(cells: pl.Series) -> pl.Series:
-    days = (
-        cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False) - 25_569
-    )  # since 1899-12-30
+    days = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False) - _SERIAL_OF_1970
     serial = (days * 86_400).round().cast(pl.Int64, strict=False) * 10**6
     compact = _strptime(cells.str.pad_end(14, "0"), "%Y%m%d%H%M%S")
     times = pl.when(cells.str.contains(_SERIAL)).then(serial).when(cells.str.contains(_COMPACT)).then(compact)
@@ -106,6 +106,8 @@ def _spelled(cells: pl.Series, order: str) -> pl.Series:
     words = pl.col("day").str.replace(r"([0-9])(?:st|nd|rd|th)\b", "$1").str.replace_all(r"[-./,\s]+", " ")
     forms = ["%d %B", "%B %d", "%d %m" if order == "day-first" else "%m %d"]
     forms = [f"{form} {year}" for year in ("%y", "%Y") for form in forms] + ["%Y %m %d", "%Y %B %d"]
+    if order == "year-first":
+        forms = ["%y %m %d", "%Y %m %d"]
     dates = [words.str.to_date(form, strict=False) for form in forms]
     day = pl.coalesce(pl.when(date.dt.year() >= 1000).then(date) for date in dates)
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import TextIO
 
 import polars as pl
@@ -20,7 +21,8 @@ _SAMPLE_LINES = 200
 
 def find_separator(text: TextIO, recognise: Recognise) -> str:
     """The separator that uncovers a known header, or else gives the most rows of one width."""
-    sample = "".join(text.readline(LINE_LENGTH) for _ in range(_SAMPLE_LINES))
+    start = io.StringIO(text.read(_BLOCK // 8) + text.readline(LINE_LENGTH), newline="")
+    sample = "".join(islice(start, _SAMPLE_LINES))
 
     def merit(separator: str) -> tuple[float, float]:
         frames = read_rows(io.StringIO(sample, newline=""), separator)
@@ -56,6 +58,18 @@ def read_rows(text: TextIO, separator: str) -> Iterator[pl.DataFrame]:
         yield rows
 
 
+def swallowed_rows(rows: pl.DataFrame, separator: str) -> list[str]:
+    """A note, if two stray quotes may have made one value of several rows. By the rules of CSV they do."""
+    if rows["line"][-1] - rows["line"][0] == len(rows) - 1:
+        rows = rows.tail(1)  # no other can have more than one line
+    for line, cells in rows.filter(pl.col("cells").list.join("").str.contains("\n")).iter_rows():
+        lines = separator.join(cell if "\n" in cell else "" for cell in cells).split("\n")
+        if len(cells) > 1 and all(text.count(separator) == len(cells) - 1 for text in lines):
+            span = f"Lines {line} to {line + len(lines) - 1}"
+            return [f"{span} are read as one row, since a quote opens and closes there. Are those stray?"]
+    return []
+
+
 def _lines(block: str) -> pl.Series:
     if "\r" in block:
         block = block.replace("\r\n", "\n").replace("\r", "\n")
@@ -65,7 +79,9 @@ def _lines(block: str) -> pl.Series:
 def _split(lines: pl.Series, separator: str, first: int) -> pl.DataFrame:
     if separator == " ":
         lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
-    cells = lines.str.split(separator).list.eval(pl.element().str.strip_chars())
+    cells = lines.str.split(separator)
+    if lines.str.contains(rf"[\s--\x{{{ord(separator[0]):x}}}]").any():  # looking is quicker than stripping
+        cells = cells.list.eval(pl.element().str.strip_chars())
     return pl.DataFrame({"line": pl.int_range(first, first + len(lines), eager=True), "cells": cells})
 
 
@@ -121,5 +137,8 @@ def _strip_unquoted(cells: list[str], lines: list[str]) -> list[str]:
 def _with_stray_quotes(line: str, separator: str) -> list[str]:
     """A line that breaks the quoting rules: a quote is a plain character unless a pair wraps the value."""
     mark = re.escape(separator)
-    cells = re.findall(f'(?: *"((?:[^"]|"")*)" *|([^{mark}]*)){mark}', line.rstrip("\r\n") + separator)
-    return [quoted.replace('""', '"') or bare.strip() for quoted, bare in cells]
+    cell = rf' *"((?:[^"]|"")*)" *| *"((?:[^"\\]|\\.)*)" *|([^{mark}]*)'  # MySQL and PHP write \" for ""
+    return [
+        doubled.replace('""', '"') or slashed.replace('\\"', '"') or bare.strip()
+        for doubled, slashed, bare in re.findall(f"(?:{cell}){mark}", line.rstrip("\r\n") + separator)
+    ]

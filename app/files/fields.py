@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,8 @@ TYPES: dict[str, pl.DataType] = {
     "attributes": pl.String(),
 }
 
-_ABSENT = ["NULL", "null", "\\N", "NA", "N/A", "n/a", "None", "NaT"]  # in columns that hold no text
+_ABSENT = ["NULL", "null", "\\N", "NA", "N/A", "n/a", "None", "NaT", "<NA>"]  # in columns that hold no text
+_ABSENT += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0"], False
 )
@@ -46,9 +47,19 @@ class Spelling:
     decimal: str
     dates: str
     epoch: bool
+    exact: bool  # text means itself, as in JSON, Parquet and our own exports
+    floated: list[str]  # the id fields whose every value is a whole number spelled as 12.0
+
+
+def floated_ids(columns: Iterable[pl.Series]) -> bool:
+    return all(cells.str.contains(r"^[0-9]+\.0+$").all() for cells in columns)
 
 
 def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
+    if field in spelling.floated:
+        cells = cells.str.replace(r"\.0+$", "")
+    if not spelling.exact and field in ("kind", "title", "description", "tags", "attributes"):
+        cells = cells.replace(["NULL", "\\N"], None)  # as databases dump a missing value
     if field not in ("title", "description"):  # JSON and Parquet can clear these with "", as HTTP can
         cells = cells.replace("", None)
     match field:

@@ -16,6 +16,9 @@ def escape(text: pl.Expr) -> pl.Expr:
 
 
 def unescape(text: pl.Series) -> pl.Series:
+    """Also reads ="007", the formula with which programs make a spreadsheet keep leading zeros."""
+    if text.str.starts_with('="').any():
+        text = text.str.replace(r'^="([^"]*)"$', "$1")
     if not text.str.starts_with("'").any():
         return text
     escaped = text.str.contains(f"^'+(?:{_TRIGGER})") & ~text.str.contains(f"^'+{_NUMBER}")

@@ -1,6 +1,5 @@
 """Any file as a grid of text cells under column names. The format is told from the content."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ import polars as pl
 
 from app.errors import Invalid, TooLarge
 from app.files import delimited, json_records
-from app.files.layout import Recognise, Row, find_header, is_title, usual_width
+from app.files.layout import Recognise, Row, find_header, is_rule, is_title, usual_width
 from app.files.options import ReadOptions
 from app.files.parquet import read_parquet
 from app.files.source import COLUMNS, Source
@@ -35,21 +34,16 @@ class Grid:
     names: list[str]  # "" where a column has none
     batches: Iterable[pl.DataFrame]
     separator: str | None = None  # of delimited text
+    sheet: str | None = None  # of a workbook
     header: int | None = None  # the line that was taken for one
     above: list[Row] = field(default_factory=list)  # a title, export details
     keyed: bool = False  # JSON and Parquet: names and rows are certain, and text is exact
     types: dict[str, pl.DataType] = field(default_factory=dict)  # by name, where the format has them
+    notes: list[str] = field(default_factory=list)  # what was skipped or assumed; reading may add to them
 
     @property
     def cells(self) -> list[str]:
         return [str(at) for at in range(len(self.names))]
-
-    @property
-    def notes(self) -> list[str]:
-        if self.keyed:
-            return []
-        notes = [f"Skipped {len(self.above)} row(s) above the table."] if self.above else []
-        return notes + ([] if self.header else ["Found no header. If the first row is one, set --header."])
 
     def label(self, at: int) -> str:
         return self.names[at] or str(at + 1)
@@ -76,25 +70,31 @@ def read_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Gri
 
     def rows() -> Iterator[pl.DataFrame]:
         with source.text() as text:
-            yield from delimited.read_rows(text, separator)
+            doubt: list[str] = []
+            for frame in delimited.read_rows(text, separator):
+                if not doubt:
+                    grid.notes += (doubt := delimited.swallowed_rows(frame, separator))
+                yield frame
 
     grid = Grid(f"{source.encoding} text separated by {separator!r}", "line", [], [], separator)
+    grid.notes += source.notes
     return _lay_out(grid, rows(), options, recognise)
 
 
 def _binary_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Grid:
-    file = io.BytesIO(source.binary().read()) if source.packed else source.binary()  # both formats seek
+    file = source.seekable()
     if source.head.startswith(b"PAR1"):
         schema, frames = read_parquet(file)
         return Grid("Parquet", "row", schema.names(), frames, keyed=True, types=schema)
     from app.files.workbook import read_sheet  # openpyxl is slow to load
 
     sheet, rows = read_sheet(file, options.sheet, recognise)
-    return _lay_out(Grid(f"xlsx, sheet {sheet!r}", "row", [], []), rows, options, recognise)
+    return _lay_out(Grid(f"xlsx, sheet {sheet!r}", "row", [], [], sheet=sheet), rows, options, recognise)
 
 
 def _json_grid(source: Source, array: bool) -> Grid:
     grid = Grid(*(("JSON", "record") if array else ("JSON Lines", "line")), [], [], keyed=True)
+    grid.notes += source.notes
     with source.text() as text:  # read to the end, since the last record may bring a new key
         records = json_records.read_array(text) if array else json_records.read_lines(text)
         frames = Spool(json_records.cell_frames(records, grid.names, grid.types))
@@ -133,6 +133,12 @@ def _lay_out(grid: Grid, frames: Iterator[pl.DataFrame], options: ReadOptions, r
         grid.names = rows[header] + [""] * (width - len(rows[header])) * ragged
         grid.header, grid.above = sample["line"][header], rows[:header]
         first = first.filter(pl.col("line") > grid.header)
+        if header + 1 < len(rows) and is_rule(rows[header + 1]):
+            first = first.filter(pl.col("line") > sample["line"][header + 1])
+    if grid.above:
+        grid.notes.append(f"Skipped {len(grid.above)} row(s) above the table.")
+    if header is None and options.header is None:
+        grid.notes.append("Found no header. If the first row is one, set --header.")
     named = max((at + 1 for at, name in enumerate(grid.names) if name), default=width)
     grid.batches = (
         _spread(frame, len(grid.names), 0 if ragged else named) for frame in chain([first], frames)

@@ -12,9 +12,8 @@ from app.errors import Invalid, TooLarge
 from app.files.source import COLUMNS, LINE_LENGTH, decoded
 
 # An array of records, bare or wrapped as in a request's body.
-ARRAY = re.compile(
-    r'\s*(\{\s*"(items|products|feedback|pairs|data|rows|records|results)"\s*:\s*)?\[(?=\s*[]{])'
-)
+_WRAPPERS = "items|products|feedback|ratings|events|interactions|pairs|data|rows|records|results"
+ARRAY = re.compile(rf'\s*(\{{\s*"({_WRAPPERS})"\s*:\s*)?\[(?=\s*[]{{])')
 
 Record = tuple[int, dict[str, Any] | str]
 """A line or record number, and the object there or what is wrong with it."""
@@ -52,8 +51,10 @@ def read_array(text: TextIO) -> Iterator[Record]:
         else:
             yield number, _checked(value, buffer[at:end])
             at, number = end, number + 1
-    if not opening[1] and (buffer[at + 1 :] + text.read(_BLOCK)).strip():
-        raise Invalid(f"The JSON array ends after record {number - 1}, but the file goes on.")
+    try:  # without its records, the file must still be one JSON value
+        json.loads(opening[0].lstrip() + buffer[at:] + text.read(LINE_LENGTH))
+    except (ValueError, RecursionError):
+        raise Invalid(f"The JSON array ends after record {number - 1}, but the file goes on.") from None
 
 
 def cell_frames(

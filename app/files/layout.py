@@ -12,7 +12,7 @@ Row = Sequence[str]
 Recognise = Callable[[Row], int]
 """How many fields a row names, if taken as the header; 0 unless it names all the required ones."""
 
-BLANKS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"]  # in a table to impute
+BLANKS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", "<NA>"]  # in tables
 
 _NUMBER = re.compile(r"[-+]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
@@ -41,7 +41,8 @@ def find_header(rows: Sequence[Row], recognise: Recognise, given: bool | None) -
     if fields:
         return at
     first = next(iter(_full(rows)), 0)
-    return first if given or _stands_out(rows[first], rows[first + 1 :]) else None
+    below = [row for row in rows[first + 1 :] if not is_rule(row)]
+    return first if given or _stands_out(rows[first], below) else None
 
 
 def known_header(rows: Sequence[Row], recognise: Recognise) -> tuple[int, int]:
@@ -62,6 +63,11 @@ def is_title(row: Row, apart: bool) -> bool:
     return row[0].startswith("sep=") or (apart and not any(row[1:]) and not _NUMBER.fullmatch(row[0]))
 
 
+def is_rule(row: Row) -> bool:
+    """The dashes that Markdown and database shells put under a header."""
+    return all(re.fullmatch(r"(:?[-+=]{3,}:?)?", cell) for cell in row)
+
+
 def is_total(row: Sequence[str | None]) -> bool:
     label, *sums = [cell for cell in row if cell] or [""]
     return bool(_TOTAL.fullmatch(label) and sums) and all(map(_NUMBER.fullmatch, sums))
@@ -76,6 +82,8 @@ def _full(rows: Sequence[Row]) -> list[int]:
 
 def _stands_out(first: Row, below: Sequence[Row]) -> bool:
     """Whether a row of unknown names differs in kind from the rows below it."""
+    if all(cell in BLANKS for cell in first):
+        return False
     numbers = [cell for cell in first if _NUMBER.fullmatch(cell)]
     if len(numbers) > 2 and all(number.isdecimal() and len(number) < 5 for number in numbers):
         counting = all(int(after) == int(before) + 1 for before, after in pairwise(numbers))
@@ -99,4 +107,4 @@ def _stands_out(first: Row, below: Sequence[Row]) -> bool:
 
 
 def _mostly(test: Callable[[str], object], cells: Row) -> bool:
-    return sum(bool(test(cell)) for cell in cells) > 0.7 * len(cells)
+    return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)

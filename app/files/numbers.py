@@ -23,6 +23,30 @@ _DECIMAL = Question(
         "comma": r"^[-+−0-9.\s'’]*,[0-9]+(?:[eE][-+]?[0-9]+)?$|^[-+−0-9]+(?:\.[0-9]{3}){2,}$",
     },
 )
+_FULL_WIDTH = dict(zip("０１２３４５６７８９．，－", "0123456789.,-", strict=True))
+_WITH_UNIT = r"^-?(?<before>\p{Sc}\s?)?-?[0-9](?:[0-9.,\s'’]*[0-9])?(?<after>\s?[\p{Sc}%])?$"
+
+Unit = tuple[str, str]
+"""What a spreadsheet shows before and after each number of a column, such as $ or %."""
+
+
+def without_unit(cells: pl.Series) -> tuple[pl.Series, Unit]:
+    """A table's column less its unit, if it has just one, and with accountants' (5) and 5- as -5."""
+    if cells.cast(pl.Float64, strict=False).count() == cells.count():
+        return cells, ("", "")
+    cells = cells.str.replace_many(_FULL_WIDTH).str.replace(r"^\((.+)\)$|^(.*[0-9])-$", "-${1}${2}")
+    found = cells.str.extract_groups(_WITH_UNIT).struct.unnest().fill_null("")
+    units = found.filter(pl.concat_str(pl.all()) != "").unique()
+    if len(units) != 1:
+        return cells, ("", "")
+    return cells.str.replace(r"\s?[\p{Sc}%]\s?", ""), units.row(0)
+
+
+def spelled(column: str, unit: Unit, mark: str) -> pl.Expr:
+    """A column of plain numbers as the file writes them."""
+    number = pl.col(column).str.replace(".", _MARKS[mark][0], literal=True)
+    sign = number.str.extract("^(-?)")
+    return pl.concat_str(sign, pl.lit(unit[0]), number.str.strip_prefix("-"), pl.lit(unit[1]))
 
 
 def decimal_mark(grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+DateOrder = Literal["day-first", "month-first", "year-first"]
+
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -20,7 +22,7 @@ class ReadOptions(BaseModel):
     separator: str | None = Field(None, description="One character, ::, tab or space.")
     encoding: str | None = Field(None, description="The text's encoding, such as cp1250.")
     sheet: str | None = Field(None, description="The name of the workbook's sheet to read.")
-    dates: Literal["day-first", "month-first"] | None = Field(None, description="How to read 01/02/2024.")
+    dates: DateOrder | None = Field(None, description="How to read 01/02/03.")
     decimal: Literal["point", "comma"] | None = Field(None, description="The decimal mark in numbers.")
 
     @field_validator("separator")

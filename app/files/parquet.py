@@ -18,19 +18,20 @@ def read_parquet(file: BinaryIO) -> tuple[pl.Schema, Iterator[pl.DataFrame]]:
     table = pl.scan_parquet(file)
     try:
         schema = table.collect_schema()
-        check_size(table.select(pl.len()).collect().item() * len(schema))  # a cell is a byte at the least
+        rows = table.select(pl.len()).collect().item()
     except _DAMAGE as error:
         raise _damaged(error) from None
-    return schema, _frames(table)
+    check_size(rows * len(schema))  # a cell is a byte at the least
+    return schema, _frames(table, rows)
 
 
-def _frames(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+def _frames(table: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
     line, size = 1, 0.0
     try:
         for batch in table.collect_batches(chunk_size=_BATCH):
             cells = pl.DataFrame({str(at): _text(column) for at, column in enumerate(batch)})
             size += cells.estimated_size()
-            check_size(size)
+            check_size(size, (line + batch.height) / (rows + 1))
             yield cells.with_columns(line=pl.int_range(pl.len()) + line, fault=pl.lit(None, pl.String))
             line += batch.height
     except _DAMAGE as error:
@@ -38,12 +39,21 @@ def _frames(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
 
 
 def _text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
-        values = (value.hex() if isinstance(value, bytes) else value for value in column.to_list())
-        return pl.Series(map(as_text, values), dtype=pl.String)
+    if column.dtype == pl.Binary:
+        return pl.Series(
+            [value and _bytes_text(value) for value in column.replace(b"", None)], dtype=pl.String
+        )
+    if column.dtype.is_nested() or column.dtype == pl.Duration:
+        return pl.Series(map(as_text, column.to_list()), dtype=pl.String)
     text = column.cast(pl.String)
-    # pandas turns a column of integer ids into floats as soon as one is missing.
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+    # Integer ids come as floats from pandas, once one is missing, and as decimals from warehouses.
+    return text.str.replace(r"\.0+$", "") if column.dtype.is_float() or column.dtype.is_decimal() else text
+
+
+def _bytes_text(value: bytes) -> str:
+    """Older writers store text as bare bytes. Other bytes, such as a UUID's, are given in hexadecimal."""
+    text = value.decode(errors="surrogateescape")
+    return text if "".join(text.split()).isprintable() else value.hex()
 
 
 def _damaged(error: BaseException) -> Invalid:

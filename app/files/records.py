@@ -55,19 +55,16 @@ def read_records(
         places = _places(grid, shape, options)
         field_at = {at: field for field, at in places.items()}
         columns = [Column(name=grid.label(at), field=field_at.get(at)) for at in range(len(grid.names))]
-        report = Report(format=grid.format, unit=grid.unit, columns=columns, notes=grid.notes)
+        report = Report(format=grid.format, unit=grid.unit, columns=columns)
         if grid.header and not shape.recognise(grid.names) and options.header is None:
-            report.notes.append(
-                f"Took {grid.unit} {grid.header} for a header. If it is data, set --no-header."
-            )
+            grid.notes.append(f"Took {grid.unit} {grid.header} for a header. If it is data, set --no-header.")
         cells = Spool()
-        for batch in _body(grid, report):
+        for batch in _body(grid):
             cells.append(batch)
             progress(source.fraction / 2)
 
     spelling = _spelling(grid, cells, places, options)
-    if cells:
-        report.notes += remarks(grid, cells[0], places, spelling)
+    report.notes = [*grid.notes, *(remarks(grid, cells[0], places, spelling) if cells else ())]
     records = Records(report, Spool(), Spool())
     for batch in cells:
         _sort_out(batch, grid, shape, places, spelling, records)
@@ -99,7 +96,12 @@ def _places(grid: Grid, shape: Shape, options: ReadOptions) -> dict[str, int]:
     raise Invalid(f"{grid.unit.title()} {first['line']} is not a header that names {missing}: {row}. {fix}")
 
 
-def _body(grid: Grid, report: Report) -> Iterator[pl.DataFrame]:
+def _exported(grid: Grid) -> bool:
+    """Whether the header is that of Lacuna's own export, whose every row must come back as it was."""
+    return grid.names in (list(ITEMS.spellings), list(FEEDBACK.spellings))
+
+
+def _body(grid: Grid) -> Iterator[pl.DataFrame]:
     """The rows of data: no empty ones, no header again where files were joined, and no totals."""
     if grid.keyed:
         yield from grid.batches
@@ -115,8 +117,8 @@ def _body(grid: Grid, report: Report) -> Iterator[pl.DataFrame]:
             if last is not None:
                 yield last
             last = batch
-    if last is not None and is_total(last.select(grid.cells).row(-1)):
-        report.notes.append(f"Skipped the totals on {grid.unit} {last['line'][-1]}.")
+    if last is not None and not _exported(grid) and is_total(last.select(grid.cells).row(-1)):
+        grid.notes.append(f"Skipped the totals on {grid.unit} {last['line'][-1]}.")
         last = last.head(-1)
     if last is not None and not last.is_empty():
         yield last
@@ -125,7 +127,11 @@ def _body(grid: Grid, report: Report) -> Iterator[pl.DataFrame]:
 def _spelling(grid: Grid, cells: Spool, places: dict[str, int], options: ReadOptions) -> fields.Spelling:
     numbers = [places[field] for field in ("rating", "weight") if field in places]
     times = [places["timestamp"]] if "timestamp" in places else []
+    exact = grid.keyed or _exported(grid)
+    ids = {field: str(at) for field, at in places.items() if field.endswith("_id") and not exact}
     return fields.Spelling(
+        exact=exact,
+        floated=[field for field, cell in ids.items() if fields.floated_ids(batch[cell] for batch in cells)],
         decimal=options.decimal or decimal_mark(grid, cells, numbers),
         dates=options.dates or DATE_ORDER.settle(grid, cells, times),
         epoch=counts_from_epoch(batch[str(at)] for at in times for batch in cells),

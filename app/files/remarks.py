@@ -5,6 +5,7 @@ from itertools import islice
 
 import polars as pl
 
+from app.files.dates import parse_times
 from app.files.fields import Spelling
 from app.files.grid import Grid
 
@@ -12,8 +13,9 @@ VALUE_SHOWN = 60  # characters
 
 _SAMPLE_ROWS = 10_000
 _ALTERED_ID = (
-    r"^[0-9]+\.0+$|^[0-9](?:[.,][0-9]+)?E\+[0-9]{2}$|^#(?:N/A|[A-Z/0]+[!?])$",
-    "is kept as an id just as it stands. Did a spreadsheet alter it?",
+    r"^(?:[0-9]+\.0+|[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]{2}|[-0-9]{10}T00:00:00"  # made a number or a date
+    r"|#N/A|#[A-Z/0]+[!?]|NULL|\\N|NaN|nan|'.*')$",
+    "is kept as an id just as it stands. Did another program alter it?",
 )
 _GARBLED = (r"Ã[\x80-\xbf]|â€", "looks like text that was read in the wrong encoding.")
 _DOUBTS = {
@@ -29,14 +31,20 @@ def remarks(grid: Grid, first: pl.DataFrame, places: dict[str, int], spelling: S
     """Judging by the file's first batch of cells."""
     for field, at in places.items():
         column, cells = f"Column {grid.label(at)}", first[str(at)].head(_SAMPLE_ROWS).drop_nulls()
-        if field in _DOUBTS:
+        if field in spelling.floated:
+            yield from (
+                f"{column}: ids such as {shown([cell])} are read as whole numbers." for cell in cells.head(1)
+            )
+        elif field in _DOUBTS:
             pattern, doubt = _DOUBTS[field]
             for cell in cells.filter(cells.str.contains(pattern)).head(1):
                 yield f"{column}: {shown([cell])} {doubt}"
         elif field == "kind" and len(cells):
             yield f"{column} has kinds such as {shown(cells.unique(maintain_order=True).head(10))}."
-        elif field == "timestamp" and not spelling.epoch and cells.cast(pl.Float64, strict=False).count():
-            yield f"{column} is read as calendar dates, not as seconds since 1970."
+        elif field == "timestamp":
+            times = parse_times(cells, spelling.dates, spelling.epoch).cast(pl.Datetime("us"))
+            if (earliest := times.arg_min()) is not None:  # where a year or a counter would show, as 1970
+                yield f"{column}: {shown([cells[earliest]])} is read as {times[earliest]} UTC."
     if spelling.decimal == "comma":
         yield "Numbers are read with a decimal comma."
 

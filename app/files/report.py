@@ -22,7 +22,7 @@ class Report(BaseModel):
     format: str
     unit: str = Field(description="What a problem's `line` counts: line, row or record.")
     columns: list[Column]
-    notes: list[str] = Field(description="What was skipped or assumed.")
+    notes: list[str] = Field([], description="What was skipped or assumed.")
     read: int = Field(0, description="Rows in the file, bad ones included.")
     rejected: int = 0
     problems: list[Problem] = Field([], description="The first of the rejected rows.")

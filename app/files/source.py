@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,14 +17,16 @@ from app.errors import Invalid, TooLarge
 LINE_LENGTH = 2**24  # characters
 COLUMNS = 2_000
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
-_ENCODINGS += ["cp1252", "cp1251", "gb18030", "cp932", "cp949"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += [*(f"cp{page}" for page in (*range(1250, 1257), 874, 932, 949)), "gb18030", "big5hkscs"]
+_PRIOR = {"Windows-1252": 1.5}  # the commonest by far, and a few accents fit its neighbours about as well
 _BLOCK = 2**16
 _FAIR_SAMPLE = 2**26  # unpacked bytes after which an archive's ratio foretells its size
 
 
-def check_size(size: float) -> None:
-    if size > limits.FILE_BYTES:
+def check_size(size: float, share: float = 1) -> None:
+    """Refuse a file whose first `share` has unpacked to `size` bytes, as soon as that shows it too large."""
+    if size > limits.FILE_BYTES or (size > _FAIR_SAMPLE and 0.9 * size / share > limits.FILE_BYTES):
         raise TooLarge(
             f"The file is larger than {limits.FILE_BYTES / 2**30:g} GiB, unpacked. Split it into several."
         )
@@ -44,11 +47,8 @@ class Source:
         for block in self._blocks():
             if not sample and not block.isascii():
                 sample = block
-        self.encoding = (
-            encoding
-            or chardet.detect(sample or self.head, include_encodings=_ENCODINGS)["encoding"]
-            or "utf-8"
-        )
+        self.encoding = encoding or _likeliest_encoding(sample or self.head)
+        self.notes = [] if encoding else _guess_notes(sample, self.encoding)
 
     @property
     def fraction(self) -> float:
@@ -58,6 +58,10 @@ class Source:
     def binary(self) -> BinaryIO:
         self._file.seek(0)
         return cast(BinaryIO, gzip.GzipFile(fileobj=self._file)) if self.packed else self._file
+
+    def seekable(self) -> BinaryIO:
+        """For Parquet and xlsx, which are read from their end."""
+        return io.BytesIO(self.binary().read()) if self.packed else self.binary()
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
@@ -77,10 +81,23 @@ class Source:
         stream, unpacked = self.binary(), 0
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
             unpacked += len(block)
-            check_size(unpacked)
-            if unpacked > _FAIR_SAMPLE:
-                check_size(0.9 * unpacked / self.fraction)
+            check_size(unpacked, self.fraction)
             yield block
+
+
+def _likeliest_encoding(sample: bytes) -> str:
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
+    best = max(guesses, key=lambda guess: guess["confidence"] * _PRIOR.get(guess["encoding"] or "", 1))
+    return best["encoding"] or "utf-8"
+
+
+def _guess_notes(sample: bytes, encoding: str) -> list[str]:
+    """Nothing in a file proves its code page, so show the user what this one makes of it."""
+    words = re.findall(r"[A-Za-z]*[^\0-\x7f]\w{0,20}", sample.decode(encoding, "replace"))
+    if encoding.lower().startswith("utf") or not words:
+        return []
+    examples = ", ".join(map(repr, list(dict.fromkeys(words))[:5]))
+    return [f"The encoding is a guess, which gives {examples}. If that is wrong, set --encoding."]
 
 
 def decoded(text: str, line: int) -> str:

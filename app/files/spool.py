@@ -15,7 +15,7 @@ _SAMPLES_PER_RANGE = 100
 
 
 class Spool:
-    """A list of frames. The first stay in memory; the rest go to a temporary file that has no name to leak."""
+    """A list of frames. The first stay in memory; the rest go to a temporary file with no name to leak."""
 
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self.rows = 0
@@ -32,7 +32,9 @@ class Spool:
         if self._bytes <= _MEMORY_BYTES:
             self._frames.append(frame)
         else:
-            data = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getbuffer()  # the smallest
+            data = frame.write_ipc_stream(
+                None, compat_level=pl.CompatLevel.oldest()
+            ).getbuffer()  # the smallest
             self._frames.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
 
     def __len__(self) -> int:

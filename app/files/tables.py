@@ -10,13 +10,21 @@ from app.errors import Invalid, TooLarge
 from app.files.formulas import escape
 from app.files.grid import Grid, read_grid
 from app.files.layout import BLANKS, is_total
-from app.files.numbers import decimal_mark, parse_numbers
+from app.files.numbers import Unit, decimal_mark, parse_numbers, spelled, without_unit
 from app.files.options import ReadOptions
 from app.files.source import open_source
-from app.files.writing import FORMATS, SEPARATORS, format_of, replacing, suffix_of, write, write_delimited
+from app.files.writing import (
+    FORMATS,
+    SEPARATORS,
+    check_target,
+    format_of,
+    replacing,
+    suffix_of,
+    write,
+    write_delimited,
+)
 
 _CELLS = 10**7  # a table is held in memory
-_MOSTLY = 0.9  # a column with more numbers than this is numeric, whatever else it holds
 
 
 @dataclass(frozen=True)
@@ -27,8 +35,10 @@ class Table:
     notes: list[str]
     _grid: Grid
     _cells: pl.DataFrame  # as they came: the data's rows, then any totals and empty rows
-    _decimal_commas: list[str]  # the columns that have them
-    _suffix: str
+    _units: dict[str, Unit]  # of the numeric columns
+    _decimal: str
+    _lines: pl.Series
+    _path: Path
 
 
 def read_table(path: Path, options: ReadOptions | None = None) -> Table:
@@ -42,18 +52,22 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     cells = rows.select(grid.cells)
     data = rows if grid.keyed else rows.head(_data_height(cells))
     data = data.with_columns(pl.col(grid.cells).replace(BLANKS, None))
-    notes, numeric = grid.notes, []
+    if len(data) == 1:
+        raise Invalid("The table has only one row, so there is nothing to learn from.")
+    units: dict[int, Unit] = {}  # of the numeric columns
     for at, cell in enumerate(grid.cells):
-        stray = _non_numbers(data[cell])
-        if data[cell].count() - stray.sum() > _MOSTLY * data[cell].count():
-            numeric.append(at)
+        bare, unit = without_unit(data[cell])
+        stray = _non_numbers(bare)
+        if _is_numeric(bare, stray):
             for line, text in data.filter(stray).select("line", cell).head(1).rows():
-                notes.append(
+                grid.notes.append(
                     f"Column {grid.label(at)} has {stray.sum()} cell(s) that are not numbers, such as "
-                    f"{text!r} on {grid.unit} {line}. They are left as they are, and not learned from."
+                    f"{text!r} on {grid.unit} {line}. They are left as they are, and not learned from. "
+                    "Empty them to have them filled."
                 )
-    mark = options.decimal or decimal_mark(grid, [data], numeric)
-    data = data.with_columns(_plainly(data[str(at)], mark) for at in numeric)
+            units[at], data = unit, data.with_columns(bare)
+    mark = options.decimal or decimal_mark(grid, [data], list(units))
+    data = data.with_columns(_plainly(data[str(at)], mark) for at in units)
 
     names = dict(zip(grid.cells, _distinct_names(grid), strict=True))
     margins = [
@@ -62,16 +76,15 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     frame = data.select(
         pl.col(cell).alias(name) for cell, name in names.items() if cell not in margins or not grid.header
     )
-    commas = [names[str(at)] for at in numeric if mark == "comma"]
-    return Table(frame, notes, grid, cells.rename(names), commas, suffix_of(path))
+    named_units = {names[str(at)]: unit for at, unit in units.items()}
+    return Table(frame, grid.notes, grid, cells.rename(names), named_units, mark, data["line"], path)
 
 
 def check_output(path: Path, table: Table) -> None:
     """Fail now, and not after the imputation, if the table could not be written to `path`."""
-    if _separator(path, table) is None:
+    if _separator(path, table) is None and not _copies_workbook(path, table):
         format_of(path)
-    if not path.parent.is_dir():
-        raise Invalid(f"The folder {path.parent} does not exist.")
+    check_target(path)
 
 
 def write_table(path: Path, table: Table, filled: pl.DataFrame) -> None:
@@ -81,13 +94,38 @@ def write_table(path: Path, table: Table, filled: pl.DataFrame) -> None:
     fills = filled.select(
         pl.when(cells.is_null()).then(pl.col(cells.name).cast(pl.String)) for cells in known
     )
-    if separator is None:
+    # Where the known numbers keep their spelling, the new ones follow it.
+    fills = fills.with_columns(
+        spelled(name, unit, table._decimal)
+        for name, unit in table._units.items()
+        if separator or grid.types.get(name) == pl.String
+    )
+    if separator:
+        _write_delimited(path, table, fills, separator)
+    elif _copies_workbook(path, table):
+        _write_workbook(path, table, fills)
+    else:
         # Each cell comes from the first of these that has it. Only typed input keeps its own spellings.
         layers = (known, fills, table._cells) if grid.keyed else (table.frame, known, fills)
         merged = pl.select(pl.coalesce(layer[name] for layer in layers) for name in filled.columns)
         write(path, [pl.DataFrame([_typed(column, grid.types.get(column.name)) for column in merged])])
-        return
-    fills = fills.with_columns(pl.col(table._decimal_commas).str.replace(".", ",", literal=True))
+
+
+def _write_workbook(path: Path, table: Table, fills: pl.DataFrame) -> None:
+    from app.files.workbook import write_cells  # openpyxl is slow to load
+
+    cells = (
+        (line, table._cells.get_column_index(column.name) + 1, text)
+        for column in fills
+        for line, text in zip(table._lines, column, strict=True)
+        if text is not None
+    )
+    with replacing(path) as file, open_source(table._path, None) as source:
+        write_cells(source.seekable(), table._grid.sheet or "", cells, file)
+
+
+def _write_delimited(path: Path, table: Table, fills: pl.DataFrame, separator: str) -> None:
+    grid = table._grid
     padding = len(table._cells) - len(fills)
     cells = table._cells.with_columns(
         fill.extend_constant(None, padding).fill_null(table._cells[fill.name]) for fill in fills
@@ -113,12 +151,16 @@ def _all_rows(grid: Grid) -> pl.DataFrame:
     return pl.concat(batches)
 
 
+def _copies_workbook(path: Path, table: Table) -> bool:
+    return table._grid.sheet is not None and path.suffix.lower() == ".xlsx"
+
+
 def _separator(path: Path, table: Table) -> str | None:
     """The table's own, unless the new name asks for another format."""
     suffix = suffix_of(path)
     if suffix == ".xlsx" or (suffix in FORMATS and suffix not in SEPARATORS):
         return None
-    if table._grid.separator and (suffix not in SEPARATORS or table._suffix in (suffix, "")):
+    if table._grid.separator and (suffix not in SEPARATORS or suffix_of(table._path) in (suffix, "")):
         return table._grid.separator
     return SEPARATORS.get(suffix)
 
@@ -137,11 +179,17 @@ def _non_numbers(cells: pl.Series) -> pl.Series:
     return cells.is_not_null() & ~parse_numbers(cells, "point").is_finite().fill_null(False)
 
 
+def _is_numeric(cells: pl.Series, stray: pl.Series) -> bool:
+    """Numbers with a few other cells, or with few other words, such as - or unknown. 2, 3, 4, more is not."""
+    numbers, others = cells.filter(~stray).drop_nulls(), cells.filter(stray)
+    return len(numbers) > 9 * len(others) or numbers.n_unique() >= 5 * others.n_unique() > 0
+
+
 def _plainly(cells: pl.Series, mark: str) -> pl.Series:
     """Numbers with a decimal point and no thousands marks. Those already so spelled are left alone."""
     numbers = parse_numbers(cells, mark).set(_non_numbers(cells), None)
-    spelled = numbers.cast(pl.String).str.strip_suffix(".0").alias(cells.name)
-    return cells.zip_with((cells.cast(pl.Float64, strict=False) == numbers).fill_null(False), spelled)
+    plain = numbers.cast(pl.String).str.strip_suffix(".0").alias(cells.name)
+    return cells.zip_with((cells.cast(pl.Float64, strict=False) == numbers).fill_null(False), plain)
 
 
 def _typed(cells: pl.Series, own: pl.DataType | None) -> pl.Series:

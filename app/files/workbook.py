@@ -1,16 +1,18 @@
-"""An xlsx workbook, as rows of cells."""
+"""An xlsx workbook: read as rows of cells, and copied with some cells set."""
 
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from datetime import date, time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date, datetime, time
 from itertools import islice
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError
 
 import openpyxl
 import polars as pl
+from openpyxl.cell import MergedCell
 
 from app.errors import Invalid
 from app.files.layout import Recognise, known_header, rows_frame
@@ -43,6 +45,28 @@ def read_sheet(file: BinaryIO, name: str | None, recognise: Recognise) -> tuple[
     sheet = max(chosen, key=merit)
     rows = _rows(sheet)
     return sheet.title, map(rows_frame, iter(lambda: list(islice(rows, _BATCH)), []))
+
+
+def write_cells(original: BinaryIO, name: str, cells: Iterable[tuple[int, int, str]], file: BinaryIO) -> None:
+    """Copy a workbook, with some cells of one sheet set: row, column (both from 1) and text."""
+    with warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(original)
+    for row, column, text in cells:
+        if not isinstance(cell := book[name].cell(row, column), MergedCell):
+            cell.value = _value(text)
+            if cell.data_type == "f":
+                cell.data_type = "s"  # text stays text
+    book.save(file)
+
+
+def _value(text: str) -> str | bool | float | datetime:
+    """What `_text` would read as `text`."""
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]+)?", text):
+        return float(text)
+    if re.fullmatch(r"[-0-9]{10}T[0-9:.]+", text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    return text == "true" if text in ("true", "false") else text
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:

@@ -34,6 +34,13 @@ def format_of(path: Path) -> str:
     return suffix
 
 
+def check_target(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise Invalid(f"The folder {path.parent} does not exist.")
+    if path.exists() and not path.is_file():
+        raise Invalid(f"{path} is not an ordinary file, so it cannot be replaced.")
+
+
 def write(path: Path, frames: Iterable[pl.DataFrame], *, embedded_json: Iterable[str] = ()) -> int:
     """Write frames of one schema, and count their rows. To get a header with no rows, give an empty frame.
 
@@ -65,7 +72,8 @@ def write(path: Path, frames: Iterable[pl.DataFrame], *, embedded_json: Iterable
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete. It is packed if the name ends in .gz."""
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    check_target(path)
+    draft = path.resolve().with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
             if path.suffix.lower() == ".gz":
@@ -73,7 +81,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                     yield cast(BinaryIO, packed)
             else:
                 yield file
-        draft.replace(path)
+        draft.replace(path.resolve())
     except OSError as error:
         raise Invalid(f"{path} cannot be written: {error.strerror or error}.") from None
     finally:
@@ -102,7 +110,9 @@ def _as_cell(column: pl.Series) -> pl.Expr:
     if dtype == pl.List(pl.String):
         # Tags are joined by |, unless they would not come back from that.
         fragile = value.list.eval(pl.element().str.contains(r"\||^[\s\[]|\s$")).list.any()
-        value = pl.when(fragile | (value.list.len() == 0)).then(_as_json(value)).otherwise(value.list.join("|"))
+        value = (
+            pl.when(fragile | (value.list.len() == 0)).then(_as_json(value)).otherwise(value.list.join("|"))
+        )
     elif dtype.is_nested():
         return _as_json(value).alias(column.name)
     elif dtype not in (pl.String, pl.Categorical, pl.Enum):

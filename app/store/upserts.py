@@ -55,9 +55,8 @@ def upsert_items(db: Database, frame: pl.DataFrame) -> int:
 def upsert_feedback(db: Database, frame: pl.DataFrame) -> int:
     """Store rows of FEEDBACK_SCHEMA likewise. The later row wins, by timestamp and then by arrival."""
     frame = one_row_per_key(frame, feedback)
-    name_items = _prepare(
-        db, items, frame["item_id"].unique().sort().to_frame()
-    )  # every named item has a row
+    named = frame["item_id"].unique().sort().to_frame()
+    name_items = _prepare(db, items, named)  # every named item has a row
     write = _prepare(db, feedback, frame)
     with changes.revise(db) as revision:
         if len(frame) > changes.MOST_LISTED:
@@ -70,7 +69,10 @@ def upsert_feedback(db: Database, frame: pl.DataFrame) -> int:
 
 
 def one_row_per_key(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
-    """In key order, each key's rows merged as if they had been stored one after another."""
+    """In key order, each key's rows merged as if stored one after another in an empty table.
+
+    The merged row then meets the stored one as a whole, so that storing a frame twice changes nothing.
+    """
     if len(frame) < 2:
         return frame
     key = _key(table)

@@ -72,6 +72,10 @@ SAME = {
     "title": "Ratings, March 2024\nExported by,Ann\n\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "totals": CLEAN + "Total,,7.5\n",
+    "rule under the header": CLEAN.replace("rating\n", "rating\n-------,-------,------\n"),
+    "markdown": "|"
+    + CLEAN.replace("rating\n", "rating\n---,:---,---:\n").replace(",", "|").replace("\n", "|\n|"),
+    "zeros kept by a formula": CLEAN.replace("007", '="007"'),
     "joined files": CLEAN.replace("Ab,", "user_id,item_id,rating\nAb,"),
     "other headers": CLEAN.replace("user_id,item_id,rating", "Customer ID,SKU,Stars (1-5)"),
     "movielens headers": CLEAN.replace("user_id,item_id", "userId,movieId"),
@@ -138,8 +142,50 @@ def test_accent_far_into_a_windows_file(load):
     assert column(load(text.encode("cp1252"), "items"), "title")[-1] == "Les Misérables"
 
 
+@pytest.mark.parametrize(
+    ("encoding", "title"),
+    [
+        ("cp1250", "Příliš žluťoučký kůň"),
+        ("cp1251", "Война и мир"),
+        ("cp1252", "Ærø naïve"),
+        ("cp1253", "Καλημέρα κόσμε"),
+        ("cp1254", "Çalışkan öğrenci"),
+        ("cp932", "千と千尋の神隠し"),
+    ],
+)
+def test_code_page_is_found_and_its_reading_shown(load, encoding, title):
+    records = load(f"item_id,title\n1,{title}\n2,Plain\n".encode(encoding), "items")
+    assert column(records, "title") == [title, "Plain"]
+    assert f"a guess, which gives '{title.split()[0]}'" in records.report.describe()
+
+
 def test_encoding_can_be_named(load):
-    assert column(load("id,name\n1,Łódź\n".encode("cp1250"), "items", encoding="cp1250"), "title") == ["Łódź"]
+    records = load("id,name\n1,Crème\n".encode("mac_roman"), "items", encoding="mac_roman")
+    assert (column(records, "title"), records.report.notes) == (["Crème"], [])
+
+
+def test_ids_that_pandas_made_floats(load):
+    records = load("user,item\n17850.0,1.0\n12.0,1.5\n")
+    assert rows(records, "user_id", "item_id") == [("17850", "1.0"), ("12", "1.5")]
+    assert "'17850.0' are read as whole numbers" in records.report.notes[0]
+
+
+def test_parquet_ids_as_decimals_and_bytes(load, tmp_path):
+    users = pl.Series([120, 7]).cast(pl.Decimal(10, 2))
+    pl.DataFrame({"user": users, "item": ["größe 42".encode(), b"\x00\xff"]}).write_parquet(tmp_path / "f")
+    assert rows(load(tmp_path / "f"), "user_id", "item_id") == [("120", "größe 42"), ("7", "00ff")]
+
+
+def test_database_dump(load):
+    records = load('id,title,tags\nNULL,"Say \\"hi\\", Ann",\\N\n2,NULL,a\n', "items")
+    assert rows(records, "item_id", "title", "tags") == [("NULL", 'Say "hi", Ann', None), ("2", None, ["a"])]
+    assert "'NULL' is kept as an id" in records.report.notes[0]
+
+
+def test_stray_quotes_that_pair_up_across_rows_are_pointed_out(load):
+    notes = load('id\ttitle\n1\t"Weird Al\n2\tB\n3\tDisc 7"\n4\tC\n', "items").report.notes
+    assert notes[0].startswith("Lines 2 to 4 are read as one row")
+    assert not load('id,title\n1,"Two\nlines"\n', "items").report.notes
 
 
 def test_quotes(load):
@@ -204,7 +250,13 @@ def test_movielens_layout_and_a_film_called_like_a_header(load):
 
 def test_account_of_the_columns(load):
     account = load("Name,Year,SKU,Genres\nDune,1965,12.0,a\n", "items").report.describe()
-    for part in ("Name   -> title", "SKU    -> item_id", "Genres -> tags", "ignored: Year", "'12.0' is kept"):
+    for part in (
+        "Name   -> title",
+        "SKU    -> item_id",
+        "Genres -> tags",
+        "ignored: Year",
+        "'12.0' are read",
+    ):
         assert part in account
 
 
@@ -249,6 +301,7 @@ def utc(*parts):
             "March 15th, 2024 at 2:30pm",
             "Fri, 15 Mar 2024 20:00:00 +0530",
             "45366.6041667",
+            "Fri Mar 15 2024 15:30:00 GMT+0100 (Central European Standard Time)",
         ),
     ],
 )
@@ -260,11 +313,17 @@ def test_a_counter_is_not_taken_for_spreadsheet_days(load):
     assert timestamps(load, ["5", "45366"]) == [5, 45366]
 
 
+def test_earliest_time_is_shown_as_it_was_read(load):
+    notes = load("user,item,date\nu,a,2020\nu,b,2019\n").report.notes
+    assert notes == ["Column date: '2019' is read as 1970-01-01 00:33:39 UTC."]
+
+
 def test_day_and_month_are_settled_by_the_whole_column(load):
     unclear = ["01/02/2024"] * 150_000  # more than one block
     assert timestamps(load, [*unclear, "13/02/2024"])[0] == utc(2024, 2, 1)
     assert timestamps(load, ["01/02/2024", "02/13/2024"])[0] == utc(2024, 1, 2)
     assert timestamps(load, ["01/02/2024"], dates="day-first") == [utc(2024, 2, 1)]
+    assert timestamps(load, ["24-03-15"], dates="year-first") == [utc(2024, 3, 15)]
     assert timestamps(load, ["02/02/2024 12:05 am"]) == [utc(2024, 2, 2, 0, 5)]
     for cells in (["03/03/2024", "01/02/2024"], ["13/01/2024", "01/02/2024", "01/13/2024"]):
         with pytest.raises(Invalid, match=r"Line 3, column time: '01/02/2024'.*--dates day-first"):
@@ -331,6 +390,11 @@ def test_item_fields(load):
         ('[{"user": "u", "item": "i", "rating": NaN}]', "record 1, column rating"),
         ('[{"user": "u", "item": "i"},\n{"user": "v", "it', "Record 2, on line 2, is not JSON"),
         ('[{"user": "u", "item": "i"}]\n[{"user": "v", "item": "i"}]', "goes on"),
+        ('{"rows": [{"user": "u", "item": "i"}]}\n{"rows": [{"user": "v", "item": "i"}]}', "goes on"),
+        ('[{"user": 1, "item": 2, "plays": 1.234}, {"user": 1, "item": 3, "plays": "2,5"}]', "--decimal"),
+        (CLEAN.replace("rating\n", "rating\n,,stars\n"), "line 2, column user_id: is empty"),
+        (CLEAN + "u,i,about 4\n", "line 5, column rating: 'about 4' is not a number"),
+        ("```json\n" + json.dumps(OBJECTS) + "\n```", "no comments or fences"),
         ((CLEAN + "u,é,1\n" * 30_000).encode() + b"u,\xe9,1\n", "Line 30005 .*--encoding"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (b"PAR1\x15 and nothing more", "Parquet"),
@@ -378,6 +442,15 @@ def test_size_limit_holds_packed_or_not(load, tmp_path, monkeypatch):
     for content in (text, gzip.compress(text.encode()), tmp_path / "zip", tmp_path / "parquet"):
         with pytest.raises(TooLarge):
             load(content)
+
+
+def test_parquet_that_unpacks_too_far_is_refused_early(load, tmp_path):
+    ids = pl.repeat("u" * 250, 20_000_000, dtype=pl.Categorical, eager=True)  # 5 GB as text
+    pl.DataFrame({"item_id": ids}).write_parquet(tmp_path / "bomb")
+    fractions = []
+    with pytest.raises(TooLarge):
+        read_records(tmp_path / "bomb", "items", progress=fractions.append)
+    assert len(fractions) < 10
 
 
 def test_gzip_bomb_is_refused_long_before_its_end(load):

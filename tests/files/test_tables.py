@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, date, datetime
 
+import openpyxl
 import polars as pl
 import pytest
 
@@ -57,6 +58,41 @@ def test_stray_text_leaves_a_column_numeric_and_is_kept(table_of, tmp_path):
     assert refill(table, tmp_path / "out.csv").endswith("\n#DIV/0!,2.5\n")
 
 
+def test_a_word_for_missing_does_not_make_numbers_categories(table_of):
+    table = table_of(
+        "size,doors\n" + "".join(f"{n}.5,{n % 3 + 2}\n-,more\n" for n in range(8)).replace("-,more", "9,2", 3)
+    )
+    assert table.frame.rows()[-2:] == [("7.5", "3"), (None, "more")]
+    assert "5 cell(s) that are not numbers, such as '-' on line 9" in table.notes[0]
+
+
+def test_formatted_numbers_are_learned_from_and_filled_alike(table_of, tmp_path):
+    table = table_of(text := 'price,share,change\n"$1,250.50",5%,(0.5)\n-$3,?,2-\nNA,7.5%,１２\n')
+    assert table.frame.rows() == [("1250.5", "5", "-0.5"), ("-3", None, "-2"), (None, "7.5", "12")]
+    assert refill(table, tmp_path / "out.csv", "-2.5") == text.replace("?", "-2.5%").replace("NA", "-$2.5")
+    assert table_of("n,price\n1,$5\n2,€5\n").frame["price"].to_list() == ["$5", "€5"]
+
+
+def test_first_row_of_blanks_is_data(table_of):
+    assert table_of("?,?\n1,2\n3,4\n").frame.rows() == [(None, None), ("1", "2"), ("3", "4")]
+
+
+def test_workbook_comes_back_as_itself(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Stock"], [], [None, "size", "label"], [None, 1.5, None], [None, "?", "b"], [None, 3, "b"]):
+        book.active.append(row)
+    book.active["B4"].number_format = "0.00"
+    book.create_sheet("notes").append(["=1+1"])
+    book.save(tmp_path / "in.xlsx")
+    table = read_table(tmp_path / "in.xlsx")
+    check_output(tmp_path / "out.xlsx", table)
+    filled = table.frame.with_columns(pl.col("size").fill_null("2.5"), pl.col("label").fill_null("=A1"))
+    write_table(tmp_path / "out.xlsx", table, filled)
+    sheet, notes = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    assert list(sheet.values)[3:] == [(None, 1.5, "=A1"), (None, 2.5, "b"), (None, 3, "b")]
+    assert (sheet["C4"].data_type, sheet["B4"].number_format, notes["A1"].value) == ("s", "0.00", "=1+1")
+
+
 def test_cells_that_were_not_filled_come_back(table_of, tmp_path):
     table = table_of(text := "a,b\n1,NA\n2,?\n")
     write_table(tmp_path / "out.csv", table, table.frame)
@@ -91,6 +127,10 @@ def test_other_formats(table_of, tmp_path):
         check_output(tmp_path / "out.xlsx", table)
 
 
-def test_ragged_row_is_refused(table_of):
-    with pytest.raises(Invalid, match="Line 3 has more than 2 columns"):
-        table_of("a,b\n1,2\n1,2,3\n4,5\n")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a,b\n1,2\n1,2,3\n4,5\n", "Line 3 has more than 2 columns"), ("name,age\n", "only one row")],
+)
+def test_bad_table_names_the_cause(table_of, text, message):
+    with pytest.raises(Invalid, match=message):
+        table_of(text)

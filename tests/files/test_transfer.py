@@ -17,6 +17,8 @@ from app.cli.main import cli
 from app.errors import Invalid
 from app.files import spool
 from app.files.options import ImportOptions
+from app.files.records import read_records
+from app.files.writing import write
 from app.store import changes, tables
 from app.store.upserts import FEEDBACK_SCHEMA, ITEM_SCHEMA, upsert_feedback, upsert_items
 from app.transfer import export_file, import_file
@@ -85,6 +87,12 @@ def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
         for entity, path in paths.items():
             import_file(db, entity, path)
         assert (stored(db, tables.items), stored(db, tables.feedback)) == before, suffix
+
+
+@pytest.mark.parametrize("item", [("Total", "1984"), ("12.0", "NULL"), ('="7"', "\\N"), ("---", None)])
+def test_export_is_not_tidied_on_its_way_back(tmp_path, item):
+    write(path := tmp_path / "items.csv", [pl.DataFrame([(*item, *[None] * 4)], ITEM_SCHEMA, orient="row")])
+    assert read_records(path, "items").batches[0].row(0)[:2] == item
 
 
 @pytest.mark.parametrize("count", [1, 40, 700])  # one statement, several, and COPY

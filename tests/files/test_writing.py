@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import os
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,15 @@ def test_failure_leaves_the_old_file_and_nothing_else(tmp_path, name):
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path / name, frames())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_link_is_followed_and_a_pipe_is_not_replaced(tmp_path):
+    (tmp_path / "link.csv").symlink_to("real.csv")
+    write(tmp_path / "link.csv", [pl.DataFrame({"a": [1]})])
+    assert (tmp_path / "real.csv").read_text() == "a\n1\n"
+    os.mkfifo(tmp_path / "pipe.csv")
+    with pytest.raises(Invalid, match="not an ordinary file"):
+        write(tmp_path / "pipe.csv", [])
 
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.parquet.gz", "missing/out.csv"])
