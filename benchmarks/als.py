@@ -11,6 +11,7 @@ from implicit.cpu import _als as peer
 from scipy.sparse import csr_array, csr_matrix
 from threadpoolctl import threadpool_limits
 
+from app.cores import CORES
 from app.models import als
 from app.models.data import Floats
 from benchmarks import datasets
@@ -24,7 +25,7 @@ def ours(steps: int) -> Update:
 
 
 def theirs(confidence: csr_array, start: Floats, fixed: Floats) -> Floats:
-    peer.least_squares_cg(confidence, start, fixed, RIDGE, num_threads=als.THREADS)
+    peer.least_squares_cg(confidence, start, fixed, RIDGE, num_threads=CORES)
     return start
 
 
@@ -43,10 +44,10 @@ def run(update: Update, by_user: csr_matrix, width: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("data", type=Path)
     folder = parser.parse_args().data
     print("data        K  steps  implicit s  Lacuna s  ratio  implicit loss  Lacuna loss")
-    for name, load in {"CiteULike": datasets.citeulike, "ML-1M": datasets.movielens_likes}.items():
+    for name, load in datasets.SETS.items():
         confidence = csr_matrix(np.float32(CONFIDENCE) * load(folder).strengths)
         for width in (64, 256):
             with threadpool_limits(1, "blas"):  # as implicit asks

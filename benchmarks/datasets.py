@@ -1,5 +1,6 @@
 """The public data sets, read from a folder that holds citeulike-a/ and ml-1m/."""
 
+import argparse
 import gzip
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from scipy.sparse import csr_array
 
 from app.models.data import Catalogue, Interactions
 from app.models.vocabulary import Vocabulary
+from benchmarks.load import lacuna
 
 
 def citeulike(folder: Path, libraries: str = "users.dat") -> Interactions:
@@ -41,3 +43,38 @@ def _likes(
     cells = np.asarray(users, np.int32), np.asarray(items, np.int32)
     strengths = csr_array((np.ones(len(cells[0]), np.float32), cells), (len(user_ids), len(item_ids)))
     return Interactions(Vocabulary.of(user_ids), Vocabulary.of(item_ids), catalogue, strengths)
+
+
+def write(data: Interactions, folder: Path) -> tuple[Path, Path]:
+    """The items and the likes, as files for `lacuna import`."""
+    item_ids, user_ids = pl.Series(list(data.items)), pl.Series(list(data.users))
+    catalogue, (users, items) = data.catalogue, data.strengths.nonzero()
+    texts = {"title": catalogue.titles, "description": catalogue.descriptions}
+    tags = ["|".join(own) for own in catalogue.tags]
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = folder / "items.csv", folder / "feedback.csv"
+    pl.DataFrame({"item_id": item_ids, **texts, "tags": tags}).write_csv(paths[0])
+    pl.DataFrame({"user_id": user_ids[users], "item_id": item_ids[items]}).write_csv(paths[1])
+    return paths
+
+
+def store(data: Interactions, home: Path) -> None:
+    """Import the data into the store in `home`, beside what is there."""
+    for entity, path in zip(("items", "feedback"), write(data, home / "files"), strict=True):
+        lacuna(home, "import", entity, path)
+
+
+SETS = {"citeulike": citeulike, "ml-1m": movielens_likes}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Write a data set as items.csv and feedback.csv.")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("name", choices=SETS)
+    parser.add_argument("folder", type=Path)
+    options = parser.parse_args()
+    write(SETS[options.name](options.data), options.folder)
+
+
+if __name__ == "__main__":
+    main()

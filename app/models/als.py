@@ -11,19 +11,16 @@ makes a conjugate-gradient step cost O(entries × K) rather than O(K²), and giv
 for free.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 
 import numba
 import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
-from threadpoolctl import ThreadpoolController
 
+from app.models.blocks import in_blocks, one_blas_thread
 from app.models.data import Floats, Numbers
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-BLOCK = 512  # rows handed to a thread at a time
 TOLERANCE = np.float32(1e-10)  # on the squared residual, relative to the first
 FOLD_IN_STEPS = 50
 DISLIKE = np.float32(0.25)  # in a fold-in, R is minus this for a dislike
@@ -33,7 +30,11 @@ _NUMBERS, _VECTOR, _MATRIX = (
     numba.types.Array(kind, dimensions, "C", readonly=True)
     for kind, dimensions in [(numba.int32, 1), (numba.float32, 1), (numba.float32, 2)]
 )
-_compile = partial(numba.njit, cache=True, nogil=True, fastmath=True, error_model="numpy")
+_ROW, _ROWS = numba.float32[::1], numba.float32[:, ::1]
+_compile = partial(
+    numba.njit, cache=True, nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True
+)
+_inner = partial(_compile, no_cpython_wrapper=True)
 
 
 def solve(
@@ -61,7 +62,7 @@ def solve(
     rows, width = confidence.shape[0], fixed.shape[1]
     indptr, indices = (a.astype(np.int32, copy=False) for a in (confidence.indptr, confidence.indices))
     entries = confidence.data.astype(np.float32, copy=False)
-    ridges = np.broadcast_to(ridge, rows).astype(np.float32)
+    ridges = np.broadcast_to(ridge, rows).astype(np.float32)[:, None]
     rotated, result = np.empty(fixed.shape, np.float32), np.empty((rows, width), np.float32)
 
     def rotate(block: slice) -> None:
@@ -69,35 +70,25 @@ def solve(
 
     def update(block: slice) -> None:
         x, pulls = (np.zeros_like(result[block]) if a is None else a[block] @ basis for a in (start, prior))
-        matrix = (indptr[block.start : block.stop + 1], indices, entries, np.float32(background))
-        _solve_rows(*matrix, rotated, spectrum, ridges[block], pulls, x, steps)
+        matrix = (indptr[block.start : block.stop + 1], indices, entries)
+        _solve_rows(x, spectrum + ridges[block], ridges[block] * pulls, rotated, *matrix, background, steps)
         np.matmul(x, basis.T, out=result[block])
 
-    # Plain threads over kernels that drop the GIL: unlike Numba's own pool, they survive a fork.
-    with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(THREADS) as pool:
-        gram = sum(pool.map(lambda part: part.T @ part, np.array_split(fixed, THREADS)))
-        spectrum, basis = eigh(np.float32(background) * gram, driver="evd", check_finite=False)
+    with one_blas_thread():
+        grams = in_blocks(lambda block: fixed[block].T @ fixed[block], len(fixed))
+        spectrum, basis = eigh(np.float32(background) * sum(grams), driver="evd", check_finite=False)
         spectrum = np.maximum(spectrum, 0)
-        list(pool.map(rotate, _blocks(len(fixed))))
-        list(pool.map(update, _blocks(rows)))
+        in_blocks(rotate, len(fixed))
+        in_blocks(update, rows)
     return result
 
 
-def _blocks(rows: int) -> list[slice]:
-    return [slice(first, first + BLOCK) for first in range(0, rows, BLOCK)]
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@_compile(inline="always")
+@_inner((numba.float32,) * 4)
 def _gain(dot: np.float32, c: np.float32, background: np.float32, target: np.float32) -> np.float32:
     return np.float32((abs(c) - background) * dot - target * max(c, np.float32(0)))
 
 
-@_compile()
+@_inner((_ROW, _ROW, _MATRIX, _NUMBERS, _VECTOR, numba.float32, numba.float32))
 def _add_entries(
     total: Floats,
     x: Floats,
@@ -108,7 +99,7 @@ def _add_entries(
     target: np.float32,
 ) -> None:
     """total += Σ_j ((C_j − β) x·y_j − target C_j R_j) y_j."""
-    whole = len(columns) // 4 * 4
+    whole = len(confidences) // 4 * 4
     for n in range(0, whole, 4):  # four at a time, to share loads and overlap the sums' latency
         i, j, p, q = columns[n], columns[n + 1], columns[n + 2], columns[n + 3]
         a = b = c = d = np.float32(0)
@@ -123,7 +114,7 @@ def _add_entries(
         d = _gain(d, confidences[n + 3], background, target)
         for k in range(len(x)):
             total[k] += a * fixed[i, k] + b * fixed[j, k] + c * fixed[p, k] + d * fixed[q, k]
-    for n in range(whole, len(columns)):
+    for n in range(whole, len(confidences)):
         i, a = columns[n], np.float32(0)
         for k in range(len(x)):
             a += x[k] * fixed[i, k]
@@ -132,64 +123,60 @@ def _add_entries(
             total[k] += a * fixed[i, k]
 
 
-@_compile(
-    (
-        _NUMBERS,
-        _NUMBERS,
-        _VECTOR,
-        numba.float32,
-        _MATRIX,
-        _VECTOR,
-        _VECTOR,
-        _MATRIX,
-        numba.float32[:, ::1],
-        numba.int64,
-    ),
-)
+@_inner((_ROW, _ROW, _ROW, _MATRIX, _NUMBERS, _VECTOR, numba.float32, numba.int64, _ROWS))
+def _solve_row(
+    x: Floats,
+    diagonal: Floats,
+    pull: Floats,
+    fixed: Floats,
+    columns: Numbers,
+    confidences: Floats,
+    background: np.float32,
+    steps: int,
+    work: Floats,
+) -> None:
+    """Preconditioned conjugate gradients, in place. `diagonal` is β YᵀY + λI, and `pull` is λ prior."""
+    residual, direction, image, inverse = work[0], work[1], work[2], work[3]
+    for k in range(len(x)):
+        inverse[k], residual[k], direction[k] = np.float32(1) / diagonal[k], diagonal[k] * x[k] - pull[k], 0
+    _add_entries(residual, x, fixed, columns, confidences, background, np.float32(1))
+    first = last = np.float32(1)
+    for step in range(steps):
+        size = curvature = np.float32(0)
+        for k in range(len(x)):
+            size += residual[k] * residual[k] * inverse[k]
+        if step == 0:
+            first = size
+        if size <= TOLERANCE * first or size < 1e-24:
+            break
+        for k in range(len(x)):
+            direction[k] = size / last * direction[k] - residual[k] * inverse[k]
+            image[k] = diagonal[k] * direction[k]
+        _add_entries(image, direction, fixed, columns, confidences, background, np.float32(0))
+        for k in range(len(x)):
+            curvature += direction[k] * image[k]
+        for k in range(len(x)):
+            x[k] += size / curvature * direction[k]
+            residual[k] += size / curvature * image[k]
+        last = size
+
+
+@_compile((_ROWS, _ROWS, _ROWS, _MATRIX, _NUMBERS, _NUMBERS, _VECTOR, numba.float32, numba.int64))
 def _solve_rows(
+    x: Floats,
+    diagonals: Floats,
+    pulls: Floats,
+    fixed: Floats,
     indptr: Numbers,
     indices: Numbers,
     entries: Floats,
     background: np.float32,
-    fixed: Floats,
-    spectrum: Floats,
-    ridges: Floats,
-    priors: Floats,
-    result: Floats,
     steps: int,
 ) -> None:
-    """Preconditioned conjugate gradients, in place, in a basis where β YᵀY is diag(spectrum)."""
-    width = fixed.shape[1]
-    residual, direction = np.empty(width, np.float32), np.empty(width, np.float32)
-    image, inverse = np.empty(width, np.float32), np.empty(width, np.float32)
-    for row in range(len(result)):
-        x, ridge, columns = result[row], ridges[row], indices[indptr[row] : indptr[row + 1]]
-        confidences = entries[indptr[row] : indptr[row + 1]]
-        for k in range(width):
-            inverse[k] = np.float32(1) / (spectrum[k] + ridge)
-            residual[k] = (spectrum[k] + ridge) * x[k] - ridge * priors[row, k]
-            direction[k] = 0
-        _add_entries(residual, x, fixed, columns, confidences, background, np.float32(1))
-        first = last = np.float32(1)
-        for step in range(steps):
-            size = np.float32(0)
-            for k in range(width):
-                size += residual[k] * residual[k] * inverse[k]
-            if step == 0:
-                first = size
-            if size <= TOLERANCE * first or size < 1e-24:
-                break
-            for k in range(width):
-                direction[k] = size / last * direction[k] - residual[k] * inverse[k]
-                image[k] = (spectrum[k] + ridge) * direction[k]
-            _add_entries(image, direction, fixed, columns, confidences, background, np.float32(0))
-            curvature = np.float32(0)
-            for k in range(width):
-                curvature += direction[k] * image[k]
-            for k in range(width):
-                x[k] += size / curvature * direction[k]
-                residual[k] += size / curvature * image[k]
-            last = size
+    work = np.empty((4, fixed.shape[1]), np.float32)
+    for row in range(len(x)):
+        columns, confidences = indices[indptr[row] :], entries[indptr[row] : indptr[row + 1]]
+        _solve_row(x[row], diagonals[row], pulls[row], fixed, columns, confidences, background, steps, work)
 
 
 @_compile((_NUMBERS, _NUMBERS, _VECTOR, _MATRIX, numba.float32))
@@ -202,33 +189,35 @@ def fold_in(
     and beside each entry its weight: a user's vector is the weighted sum of their items' factors.
     """
     users, width = len(indptr) - 1, factors.shape[1]
-    entries = confidence * strengths
-    pushes = np.zeros((users, width), np.float32)
+    vectors, weights = np.empty((users, width), np.float32), np.empty(len(strengths), np.float32)
+    identity, pull = np.empty(width, np.float32), np.empty(width, np.float32)
+    work = np.empty((4, width), np.float32)
     for user in range(users):
-        for n in range(indptr[user], indptr[user + 1]):
-            if entries[n] < 0:
-                pushes[user] += DISLIKE * entries[n] * factors[indices[n]]
-    vectors = np.zeros((users, width), np.float32)
-    spectrum, ridges = np.zeros(width, np.float32), np.ones(users, np.float32)
-    _solve_rows(
-        indptr, indices, entries, np.float32(0), factors, spectrum, ridges, pushes, vectors, FOLD_IN_STEPS
-    )
+        u, columns, own = vectors[user], indices[indptr[user] :], weights[indptr[user] : indptr[user + 1]]
+        for k in range(width):
+            u[k], pull[k], identity[k] = 0, 0, 1
+        for n in range(len(own)):
+            own[n] = confidence * strengths[indptr[user] + n]
+            for k in range(width if own[n] < 0 else 0):
+                pull[k] += DISLIKE * own[n] * factors[columns[n], k]
+        _solve_row(u, identity, pull, factors, columns, own, np.float32(0), np.int64(FOLD_IN_STEPS), work)
 
-    # At the optimum u = Σ C (R − u·v) v. Summing it again makes the weights exact.
-    weights = np.zeros(len(entries), np.float32)
-    for user in range(users):
-        u, first, last = vectors[user], indptr[user], indptr[user + 1]
-        for n in range(first, last):
-            dot = np.float32(0)
+        # At the optimum u = Σ C (R − u·v) v. Summing it again makes the weights exact.
+        for k in range(width):
+            pull[k] = 0
+        for n in range(len(own)):
+            miss = np.float32(1) if own[n] > 0 else -DISLIKE
             for k in range(width):
-                dot += u[k] * factors[indices[n], k]
-            weights[n] = abs(entries[n]) * ((np.float32(1) if entries[n] > 0 else -DISLIKE) - dot)
-        u[:] = 0
-        for n in range(first, last):
+                miss -= u[k] * factors[columns[n], k]
+            own[n] = weight = abs(own[n]) * miss
             for k in range(width):
-                u[k] += weights[n] * factors[indices[n], k]
-        length = np.sqrt(np.sum(u * u))
-        scale = np.float32(1 / length if length > 1e-12 else 0)
-        u *= scale
-        weights[first:last] *= scale
+                pull[k] += weight * factors[columns[n], k]
+        square = np.float32(0)
+        for k in range(width):
+            square += pull[k] * pull[k]
+        scale = np.float32(square**-0.5 if square > 1e-24 else 0)
+        for k in range(width):
+            u[k] = scale * pull[k]
+        for n in range(len(own)):
+            own[n] *= scale
     return vectors, weights

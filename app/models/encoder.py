@@ -10,8 +10,8 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, Truncation
 
+from app.cores import CORES
 from app.errors import Unavailable
-from app.models.als import THREADS
 from app.models.crae.word_vectors import unit_rows
 from app.models.data import Floats
 
@@ -44,7 +44,7 @@ class SentenceEncoder:
         rows = np.zeros((len(texts), self.size), np.float32)
         written = [number for number, text in enumerate(texts) if text.strip()]
         # One text a call: int8 scales are set per batch, so batch mates would change each other.
-        with ThreadPoolExecutor(THREADS) as pool:
+        with ThreadPoolExecutor(CORES) as pool:
             for number, row in zip(written, pool.map(self._pool, [texts[n] for n in written]), strict=True):
                 rows[number] = row
         return unit_rows(rows)

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from app.models.blocks import by_rows, in_blocks, largest
 from app.models.crae.word_vectors import unit_rows
-from app.models.data import Floats, Numbers
+from app.models.data import Floats
 
 NEIGHBOURS = 30
 SHARPNESS = 8
-BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -56,21 +56,12 @@ def nearest(topics: Floats, anchors: Floats) -> csr_array:
     """(n, anchors): a weight on each topic's closest anchors. Its own text is not among them."""
     count = min(NEIGHBOURS, len(anchors))
     columns, cosines = np.zeros((len(topics), count), np.int32), np.zeros((len(topics), count), np.float32)
-    for first in range(0, len(topics) if count else 0, BLOCK):
-        block = slice(first, first + BLOCK)
+
+    def search(block: slice) -> None:
         similarity = topics[block] @ anchors.T
         columns[block] = largest(similarity, count)
         cosines[block] = np.take_along_axis(similarity, columns[block], axis=1)
+
+    in_blocks(search, len(topics) if count else 0, len(anchors))
     weights = np.exp(SHARPNESS * (cosines - 1)) * ((cosines > 0) & (cosines < 0.999))
     return by_rows(columns, weights, len(anchors))
-
-
-def largest(values: Floats, count: int) -> Numbers:
-    """The columns of each row's `count` largest values, in no order."""
-    return np.argpartition(values, -count, axis=1)[:, -count:].astype(np.int32)
-
-
-def by_rows(columns: Numbers, values: Floats, width: int) -> csr_array:
-    """A sparse matrix from the same number of entries for each row."""
-    starts = np.arange(len(columns) + 1, dtype=np.int32) * columns.shape[1]
-    return csr_array((values.ravel(), columns.ravel(), starts), (len(columns), width))

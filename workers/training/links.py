@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import inv
 from scipy.sparse import csr_array, diags_array
 
+from app.models.blocks import by_rows, in_blocks, largest
 from app.models.data import Floats
-from app.models.placement import BLOCK, by_rows, largest
 
 MAX_ITEMS = 20_000  # the most liked items have links
 MAX_SIDE = 10_000  # of the one dense matrix, 400 MB
@@ -37,13 +37,15 @@ def fit_links(strengths: csr_array) -> csr_array:
 
     count = min(PER_ITEM, limit)
     targets, values = np.zeros((items, count), np.int32), np.zeros((items, count), np.float32)
-    for first in range(0, limit, BLOCK):
-        block = slice(first, first + BLOCK)
+
+    def prune(block: slice) -> None:
         weights = np.multiply(rows(block), 1 / ((1 - diagonal) * damping), order="C")
         np.fill_diagonal(weights[:, block], 0)
         strongest = np.sort(largest(np.abs(weights), count))
         targets[head[block]] = head[strongest]
         values[head[block]] = np.take_along_axis(weights, strongest, axis=1) * damping[block, None]
+
+    in_blocks(prune, limit, limit)
     links = by_rows(targets, values, items)
     links.eliminate_zeros()
     return links
@@ -68,8 +70,7 @@ def _ridge_inverse(rows: csr_array) -> Floats:
     """(A Aᵀ + λI)⁻¹. The product is made in blocks, since as a sparse matrix it can be the larger."""
     columns = csr_array(rows.T)
     gram = np.empty((rows.shape[0], rows.shape[0]), np.float32)
-    for first in range(0, len(gram), BLOCK):
-        (rows[first : first + BLOCK] @ columns).toarray(out=gram[first : first + BLOCK])
+    in_blocks(lambda block: (rows[block] @ columns).toarray(out=gram[block]), *gram.shape)
     gram[np.diag_indices_from(gram)] += RIDGE
     inverse: Floats = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
     return inverse

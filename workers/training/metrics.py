@@ -1,7 +1,9 @@
 """How well a model ranks a split's hidden likes. The lists come from the ranking that serves requests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,6 @@ from app.models.recommender import Recommender
 from workers.training.splits import Split
 
 Figures = NDArray[np.float64]  # one per user
-Lister = Callable[[Numbers, Floats], Numbers]  # from a history and its strengths to a list
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,20 @@ class Lists:
     hits: Mask  # (users, depth)
     likes: NDArray[np.integer]  # (users,), hidden
     best_ranks: Numbers  # (candidates,): each one's best place on any list, from 0; depth for none
+
+    @classmethod
+    def of(cls, lists: Iterable[Numbers], split: Split, depth: int) -> Self:
+        """`lists` holds the items shown to each of `split.users`, best first."""
+        test, users = split.test, split.users
+        hits = np.zeros((len(users), depth), bool)
+        best_ranks, wanted = np.full(test.shape[1], depth, np.int32), np.zeros(test.shape[1], bool)
+        for row, user, items in zip(hits, users, lists, strict=True):
+            hidden = test.indices[test.indptr[user] : test.indptr[user + 1]]
+            wanted[hidden] = True
+            row[: len(items)] = wanted[items]
+            wanted[hidden] = False
+            best_ranks[items] = np.minimum(best_ranks[items], np.arange(len(items)))
+        return cls(hits, np.diff(test.indptr)[users], best_ranks[split.candidates])
 
     def recall(self, m: int) -> Figures:
         found: Figures = self.hits[:, :m].sum(axis=1) / self.likes
@@ -52,44 +67,30 @@ class Lists:
         }
 
 
-def model_lists(model: Recommender, split: Split, depth: int, report: Callable[[], None] = lambda: None) -> Lists:
+def model_lists(model: Recommender, split: Split, depth: int) -> Lists:
     index = Index.of(model.factors, fingerprints(model.items))
 
-    def lister(history: Numbers, strengths: Floats) -> Numbers:
+    def best(history: Numbers, strengths: Floats) -> Numbers:
         taste = model.taste(model.factors[history], strengths)
         offsets = taste_offsets(taste, history, model.bias, model.links, split.candidates, history)
         return index.top(taste.vector, offsets, depth).numbers
 
-    return _lists(lister, split, depth, report)
+    return Lists.of(starmap(best, _histories(split)), split, depth)
 
 
 def popular_lists(split: Split, depth: int) -> Lists:
     order = np.lexsort((fingerprints(split.train.items), -count_likes(split.train.strengths)))
-    order = order[split.candidates[order]]
-
-    def lister(history: Numbers, strengths: Floats) -> Numbers:
-        head = order[: depth + len(history)]
-        return head[~np.isin(head, history)][:depth].astype(np.int32)
-
-    return _lists(lister, split, depth, lambda: None)
+    order = order[split.candidates[order]].astype(np.int32)
+    heads = ((order[: depth + len(history)], history) for history, _ in _histories(split))
+    return Lists.of((head[~np.isin(head, history)][:depth] for head, history in heads), split, depth)
 
 
 def count_likes(strengths: csr_array) -> Floats:
     return np.bincount(strengths.indices[strengths.data > 0], minlength=strengths.shape[1]).astype(np.float32)
 
 
-def _lists(lister: Lister, split: Split, depth: int, report: Callable[[], None]) -> Lists:
-    train, test, users = split.train.strengths, split.test, split.users
-    hits = np.zeros((len(users), depth), bool)
-    best_ranks, wanted = np.full(train.shape[1], depth, np.int32), np.zeros(train.shape[1], bool)
-    for row, user in enumerate(users):
-        if row % 1000 == 0:
-            report()
+def _histories(split: Split) -> Iterator[tuple[Numbers, Floats]]:
+    train = split.train.strengths
+    for user in split.users:
         seen = slice(*train.indptr[user : user + 2])
-        items = lister(train.indices[seen].astype(np.int32), train.data[seen])
-        hidden = test.indices[slice(*test.indptr[user : user + 2])]
-        wanted[hidden] = True
-        hits[row, : len(items)] = wanted[items]
-        wanted[hidden] = False
-        best_ranks[items] = np.minimum(best_ranks[items], np.arange(len(items)))
-    return Lists(hits, np.diff(test.indptr)[users], best_ranks[split.candidates])
+        yield train.indices[seen].astype(np.int32), train.data[seen]

@@ -38,9 +38,9 @@ def train(
     )
     metrics, baseline, gains = {}, {}, np.zeros(0)
     if split.test.nnz:
-        lists = model_lists(
-            Recommender(preset.validate(split)), split, DEPTH, lambda: monitor.report("validation", 0.5)
-        )
+        model = Recommender(preset.validate(split))
+        monitor.report("validation", 0.5)
+        lists = model_lists(model, split, DEPTH)
         metrics, gains = lists.summary([10, DEPTH]), lists.ndcg(DEPTH)
         baseline = popular_lists(split, DEPTH).summary([10, DEPTH])
     artifact = preset.fit()

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.sparse import csr_array
 
+from app.models.blocks import in_blocks, largest
 from app.models.data import Floats
-from app.models.placement import BLOCK, largest
 from app.models.recommender import bias_terms, link_weights, user_vectors
 from workers.training.blend import Blend
 from workers.training.factors import Factorisation, FactorSettings, Texts, relative_whitening
@@ -113,23 +113,26 @@ class _Judge:
         self._candidates = np.empty((len(users), count), np.int32)
         self._terms = np.empty((len(users), len(settings.weights), count), np.float32)
         hits = np.empty((len(users), count), bool)
-        for first in range(0, len(users), BLOCK):
-            block = slice(first, first + BLOCK)
+
+        def shortlist(block: slice) -> None:
             linked = (weighted[block] @ links).toarray()
             scores = users[block] @ items.T + settings.link_weight * linked + bias
             scores[self._history[block].tocoo().coords] = -np.inf
             self._candidates[block] = largest(scores, count)
             self._terms[block, 1] = np.take_along_axis(linked, self._candidates[block], axis=1)
             hits[block] = np.take_along_axis(hidden[block].toarray(), self._candidates[block], axis=1)
+
+        in_blocks(shortlist, len(users), len(items))
         self._blend = Blend(csr_array(hits), np.diff(hidden.indptr))
 
     def trial(self, settings: Settings, factors: Floats) -> _Trial:
         items, users = self._whiten(settings.factors, factors)
-        for first in range(0, len(users), BLOCK):
-            block = slice(first, first + BLOCK)
-            self._terms[block, 0] = np.take_along_axis(
-                users[block] @ items.T, self._candidates[block], axis=1
-            )
+
+        def score(block: slice) -> None:
+            products = users[block] @ items.T
+            self._terms[block, 0] = np.take_along_axis(products, self._candidates[block], axis=1)
+
+        in_blocks(score, len(users), len(items))
         for term, values in enumerate(bias_terms(self._likes, items).T, start=2):
             self._terms[:, term] = values[self._candidates]
         weights, gain = self._blend.fit(self._terms, settings.weights, positive=2)
