@@ -1,4 +1,4 @@
-"""A way round FastAPI's routing and dependency injection for the three busiest routes.
+"""A way round FastAPI's routing and dependency injection for the busiest routes.
 
 It uses the same request models and the same functions. Whatever is invalid or may be slow is passed
 on to the ordinary route, which documents it, explains its faults and runs it off the event loop.
@@ -19,13 +19,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import limits
 from app.serving import lists, ratings
 from app.serving.live import Live
-from app.serving.pages import ListQuery
+from app.serving.pages import ItemList, ListQuery
 
 SMALL_BODY = 2**17
 SMALL_LIST = 200
+SMALL_HISTORY = 2_000
 
-_USER_LIST = re.compile(rf"/users/([^/]{{1,{limits.ID_LENGTH}}})/recommendations")
-_USER_LIST_ROUTE = SimpleNamespace(path_format="/users/{user_id}/recommendations")
+_LIST_PATH = re.compile(rf"/(\w+)/([^/]{{1,{limits.ID_LENGTH}}})/(\w+)")
+_LISTS: dict[tuple[str, ...], tuple[str, type[ListQuery], Callable[[Live, str, Any], ItemList]]] = {
+    ("users", "recommendations"): ("/users/{user_id}/recommendations", ListQuery, lists.for_user),
+    ("items", "similar"): ("/items/{item_id}/similar", lists.SimilarQuery, lists.similar_items),
+}
 _REPEATABLE = {name for name, field in ListQuery.model_fields.items() if field.default == ()}
 _JSON = (b"content-type", b"application/json")
 
@@ -40,10 +44,13 @@ class Shortcuts:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer, method, path = None, scope.get("method"), scope.get("path", "")
-        if method == "GET" and (match := _USER_LIST.fullmatch(path)):
-            scope["route"] = _USER_LIST_ROUTE
-            if (query := _list_query(scope["query_string"])) and "\0" not in (user_id := unquote(match[1])):
-                answer = lists.for_user(self._live, user_id, query)
+        if method == "GET" and (match := _LIST_PATH.fullmatch(path)) and match.group(1, 3) in _LISTS:
+            template, model, function = _LISTS[match.group(1, 3)]
+            scope["route"] = SimpleNamespace(path_format=template)
+            if (query := _list_query(model, scope["query_string"])) and "\0" not in (
+                id_ := unquote(match[2])
+            ):
+                answer = function(self._live, id_, query)
         elif method == "POST" and path in self._posts:
             scope["route"] = SimpleNamespace(path_format=path)
             body = await Request(scope, receive).body()
@@ -66,7 +73,7 @@ class Shortcuts:
             _is_quick(query)
             and not query.text
             and query.user_ids is None
-            and len(query.history) <= SMALL_LIST
+            and len(query.history) <= SMALL_HISTORY
         )
         return lists.recommend(self._live, query) if quick else None
 
@@ -76,10 +83,10 @@ class Shortcuts:
 
 
 @lru_cache(1_024)
-def _list_query(query_string: bytes) -> ListQuery | None:
+def _list_query(model: type[ListQuery], query_string: bytes) -> ListQuery | None:
     given = parse_qs(query_string.decode("latin-1"), keep_blank_values=True)
     try:
-        query = ListQuery.model_validate({k: v if k in _REPEATABLE else v[-1] for k, v in given.items()})
+        query = model.model_validate({k: v if k in _REPEATABLE else v[-1] for k, v in given.items()})
     except ValidationError:
         return None
     return query if _is_quick(query) else None

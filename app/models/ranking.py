@@ -20,7 +20,8 @@ INELIGIBLE = np.float32(-np.inf)
 _LARGE = np.float32(1e38)  # past any score
 _LEVELS = 15  # a code runs from minus this to this, and is stored from 0
 _SPREAD = 6  # the most that a row's codes may be in root mean square, before rounding
-_TILE = 8_192  # rows whose running sums stay in the first-level cache
+_TILE = 4_096  # rows whose running sums stay in the first-level cache
+_RUN = 32  # bounds that are passed over together
 _FEW = 16  # where under one row in so many is eligible, the scan costs more than it saves
 
 
@@ -139,8 +140,9 @@ def _offsets(
         offsets[i] = bias_weight * bias[i] + (np.float32(0) if allowed[i] else INELIGIBLE)
     for h, item in enumerate(history):
         if item < len(starts) - 1:
-            for link in range(starts[item], starts[item + 1]):
-                offsets[targets[link]] += link_weights[h] * links[link]
+            weight = link_weights[h]
+            for link in range(np.uint32(starts[item]), np.uint32(starts[item + 1])):
+                offsets[np.uint32(targets[link])] += weight * links[link]  # unsigned: no test for wrapping
     for item in excluded:
         if 0 <= item < len(bias):
             offsets[item] = INELIGIBLE
@@ -162,14 +164,24 @@ def _scan(codes: NDArray[np.uint16], query: Floats) -> tuple[NDArray[np.int16], 
         lost += (query[k] - unit * whole[k]) ** 2
         bias += _LEVELS * whole[k]
     sums = np.empty(codes.shape[1], np.int16)
-    for first in range(0, len(sums), _TILE):
-        tile = sums[first : first + _TILE]
+    aligned = -np.int64(codes.ctypes.data) % 64 // 2  # from this row on, a load is one cache line
+    for first in range(aligned - _TILE, len(sums), _TILE):
+        tile = sums[max(first, 0) : first + _TILE]
         tile[:] = np.int16(-bias)
         for k in range(len(codes)):
-            words, a, b, c = codes[k, first:], whole[3 * k], whole[3 * k + 1], whole[3 * k + 2]
+            words, a, b, c = codes[k, max(first, 0) :], whole[3 * k], whole[3 * k + 1], whole[3 * k + 2]
+            b, c = b - 32 * a, c - 32 * b  # takes off the higher codes, which spares masking them
             for i in range(len(tile)):
-                tile[i] += (words[i] & 31) * a + (words[i] >> 5 & 31) * b + (words[i] >> 10) * c
+                tile[i] += words[i] * a + (words[i] >> 5) * b + (words[i] >> 10) * c
     return sums, np.float32(unit), np.float32(np.sqrt(lost))
+
+
+@numba.njit(_nrt=False)
+def _any_reaches(bounds: Floats, first: int, bar: np.float32) -> bool:
+    found = False
+    for i in range(_RUN):  # no early exit, so that it takes a few vector instructions
+        found |= bounds[np.uint64(first + i)] >= bar
+    return found
 
 
 @numba.njit(_nrt=False)  # counting references to its arrays would double the cost
@@ -218,7 +230,8 @@ def _top(
     after_score: np.float32,
     after_tie: np.uint64,
 ) -> tuple[Numbers, Floats]:
-    m, eligible, bounds = min(m, len(rows)), 0, np.empty(len(rows), np.float32)
+    m, eligible, bounds = min(m, len(rows)), 0, np.empty(len(rows) + _RUN, np.float32)
+    bounds[len(rows) :] = INELIGIBLE
     numbers, scores = np.empty(m, np.int32), np.empty(m, np.float32)
     if not m:
         return numbers, scores
@@ -239,19 +252,27 @@ def _top(
 
     # Score the m highest bounds first. That raises the bar so far that few other rows can reach it.
     numbers[:], scores[:] = -1, -_LARGE
-    for i in range(len(rows)):
-        if bounds[i] > scores[0]:
-            _sink(numbers, scores, ties, i, bounds[i])
+    for run in range(0, len(rows), _RUN):
+        for i in range(run, run + _RUN * _any_reaches(bounds, run, scores[0])):
+            if bounds[i] > scores[0]:
+                _sink(numbers, scores, ties, i, bounds[i])
     likeliest = numbers.copy()
     numbers[:], scores[:] = -1, -_LARGE
-    for turn in range(m + len(rows)):
-        i = likeliest[turn] if turn < m else turn - m
-        if i >= 0 and bounds[i] >= scores[0]:
-            bounds[i] = INELIGIBLE
-            score = np.float32(gains[i] * np.float32(_dot(rows[i], query)) + offsets[i])
-            past = score < after_score or (score == after_score and ties[i] > after_tie)
-            if past and _worse(scores[0], numbers[0], score, i, ties):
-                _sink(numbers, scores, ties, i, score)
+
+    def score_in_full(i: int) -> None:
+        bounds[i] = INELIGIBLE
+        score = np.float32(gains[i] * np.float32(_dot(rows[i], query)) + offsets[i])
+        past = score < after_score or (score == after_score and ties[i] > after_tie)
+        if past and _worse(scores[0], numbers[0], score, i, ties):
+            _sink(numbers, scores, ties, i, score)
+
+    for i in likeliest:
+        if i >= 0:
+            score_in_full(i)
+    for run in range(0, len(rows), _RUN):
+        for i in range(run, run + _RUN * _any_reaches(bounds, run, scores[0])):
+            if bounds[i] >= scores[0]:
+                score_in_full(i)
 
     for end in range(m - 1, 0, -1):  # heapsort: the worst goes last
         number, score = numbers[end], scores[end]

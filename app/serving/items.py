@@ -24,7 +24,7 @@ class Items:
         self.packed = packed
         self.ids = Ids(Vocabulary(packed.part("ids")))
         self.titles = Texts(Strings(packed.part("titles")))
-        self.attributes = Texts(Strings(packed.part("attributes")))
+        self.attributes = Texts(Strings(packed.part("attributes")), remembered=0)
         self._tags = Vocabulary(packed.part("tags"))
         self._changed_tags: dict[int, Tags] = {}
         self._bind(packed.part("columns"))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 from zlib import crc32
 
 import numpy as np
@@ -36,10 +36,13 @@ class Event(Request):
     weight: Weight | None = None
 
 
+IdOrEvent = Annotated[Id | Event, Field(union_mode="left_to_right")]
+
+
 class RecommendQuery(ListQuery):
     user_id: Id | None = Field(None, description="Start from this user's stored history.")
     user_ids: tuple[Id, ...] | None = Field(None, max_length=MOST_USERS, description="One list for each.")
-    history: tuple[Id | Event, ...] = Field((), max_length=limits.ROWS, description="An id alone is a like.")
+    history: tuple[IdOrEvent, ...] = Field((), max_length=limits.ROWS, description="An id alone is a like.")
     text: Phrase | None = Field(None, description="What the visitor is after, in words.")
     candidates: tuple[Id, ...] | None = Field(None, max_length=limits.ROWS, description="Rank only these.")
     exclude: tuple[Id, ...] = Field((), max_length=limits.ROWS, description="Item ids to leave out.")
@@ -89,7 +92,7 @@ def for_user(live: Live, user_id: str, query: ListQuery) -> ItemList:
 
 
 def recommend(live: Live, query: RecommendQuery) -> ItemList | ItemLists:
-    embedding = rankings.embed(live.state, query.text) if query.text else None
+    embedding = live.state.embed(query.text) if query.text else None
     if query.user_ids is None:
         return _recommend(live, query.user_id, query, embedding)
     lists = [{"user_id": id_, **_recommend(live, id_, query, embedding)} for id_ in query.user_ids]
@@ -106,7 +109,7 @@ def similar_items(live: Live, item_id: str, query: SimilarQuery) -> ItemList:
 
 def search(live: Live, query: SearchQuery) -> ItemList:
     request = _Request.of(live, query.user_id, query)
-    state, embedding = request.state, rankings.embed(request.state, query.q)
+    state, embedding = request.state, request.state.embed(query.q)
     return request.answer(lambda user: rankings.search(state, embedding, rankings.personal(state, user)))
 
 
@@ -133,7 +136,7 @@ def _recommend(live: Live, user_id: str | None, query: RecommendQuery, embedding
     request = _Request.of(live, user_id, query)
     state = request.state
     with state.lock:
-        supplied = _supplied(state, query.history)
+        supplied = _supplied(state, query.history) if query.history else NO_HISTORY
         if query.candidates is not None:
             numbers = state.items.ids.numbers(query.candidates)
             request.candidates = state.items.among(numbers[numbers >= 0])
@@ -149,19 +152,19 @@ def _recommend(live: Live, user_id: str | None, query: RecommendQuery, embedding
 
 def _supplied(state: State, events: Sequence[str | Event]) -> History:
     """A history sent with a request. Items that are not in the catalogue are ignored."""
+    items = state.items
+    if Event not in set(map(type, events)):
+        numbers = items.ids.numbers(set(events))  # type: ignore[arg-type]
+        numbers = numbers[(numbers >= 0) & items.present[numbers]]
+        return state.liking(numbers[items.ties[numbers].argsort()])
     latest: dict[tuple[str, str], tuple[float | None, float | None]] = {}
     for event in events:
         if isinstance(event, str):
             latest[event, "like"] = (None, None)
         else:
             latest[event.item_id, event.kind or "like"] = (event.rating, event.weight)
-    number, present = state.items.ids.number, state.items.present
-    rows = [
-        (n, kind, *rest, None)
-        for (id_, kind), rest in latest.items()
-        if (n := number(id_)) >= 0 and present[n]
-    ]
-    return state.fold(rows) if rows else NO_HISTORY
+    numbered = ((items.ids.number(id_), kind, *rest, None) for (id_, kind), rest in latest.items())
+    return state.fold(row for row in numbered if row[0] >= 0 and items.present[row[0]])  # type: ignore[misc]
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -13,19 +14,22 @@ from app.models.data import Floats, Numbers
 from app.models.ranking import Index
 from app.models.vocabulary import Strings, Vocabulary
 
+REMEMBERED = 2**15  # the latest lookups in a packed table, each of which costs ten of a dictionary's
+
 
 class Texts:
     """Strings by number, which may be replaced or added to."""
 
-    def __init__(self, packed: Strings) -> None:
+    def __init__(self, packed: Strings, remembered: int = REMEMBERED) -> None:
         self._packed = packed
+        self._packed_text = lru_cache(remembered)(packed.__getitem__)
         self.packed_count = len(packed)
         self._changed: dict[int, str] = {}
 
     def __getitem__(self, number: int) -> str:
         if number in self._changed:
             return self._changed[number]
-        return self._packed[number] if number < self.packed_count else ""
+        return self._packed_text(number) if number < self.packed_count else ""
 
     def __setitem__(self, number: int, text: str) -> None:
         self._changed[number] = text
@@ -36,7 +40,7 @@ class Ids(Texts):
 
     def __init__(self, packed: Vocabulary) -> None:
         super().__init__(packed)
-        self._packed_number = packed.number
+        self._packed_number = lru_cache(REMEMBERED)(packed.number)
         self._added: dict[str, int] = {}
 
     def __len__(self) -> int:
@@ -51,7 +55,7 @@ class Ids(Texts):
         return number if number >= 0 else self._added.get(id_, -1)
 
     def numbers(self, ids: Iterable[str]) -> Numbers:
-        return np.fromiter(map(self.number, ids), np.int32)
+        return np.fromiter(map(self.number if self._added else self._packed_number, ids), np.int32)
 
     def add(self, id_: str) -> int:
         number = self._added[id_] = len(self)
@@ -61,7 +65,7 @@ class Ids(Texts):
 
 def with_room(columns: Artifact, rows: int) -> Artifact:
     """Every array padded with zeros to `rows` and some to spare, so that new rows are written in place."""
-    capacity = rows + max(64, rows // 16)
+    capacity = (rows + rows // 32 + 96) // 32 * 32  # whole cache lines of codes
 
     def padded(name: str, array: NDArray[Any]) -> NDArray[Any]:
         axis = _row_axis(name)

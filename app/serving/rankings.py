@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from app.errors import Invalid
 from app.models.data import Floats, Numbers
 from app.models.ranking import TOP, Index, Mask, Place, Ranked, Taste, taste_offsets
 from app.serving.overlays import unit
@@ -16,7 +15,7 @@ from app.serving.users import NO_HISTORY, History
 Source = Literal["personal", "popular", "similar", "search"]
 
 TEXT = np.iinfo(np.int32).max  # in a history, the number of a supplied text
-PERSONAL_SHARE = 0.15  # the most that taste adds to a search's cosine
+PERSONAL_SHARE = np.float32(0.25)
 REASONS = 3
 
 _NO_LINKS = csr_array((1, 1), dtype=np.float32)
@@ -90,19 +89,11 @@ def search(state: State, embedding: Floats, leaning: Ranking) -> Ranking:
     return _leaning("search", state.items.by_meaning, embedding, leaning)
 
 
-def embed(state: State, text: str) -> Floats:
-    embedding: Floats = state.recommender.embed([text])[0].astype(np.float32)
-    if not embedding.any():
-        raise Invalid("The model knows none of the words in this text.")
-    return embedding
-
-
 def _leaning(source: Source, index: Index, query: Floats, user: Ranking) -> Ranking:
-    """Cosine to `query`, nudged towards what the user likes if they are known."""
-    if user.source != "personal":
-        return _plain(source, index, query, user.bias, 0.0)
-    liking = user.index.rows @ user.taste.vector
-    return _plain(source, index, query, liking, PERSONAL_SHARE / float(np.abs(liking).max()))
+    """Cosine to `query`, plus a share of the cosine to the user's history if they are known."""
+    if user.source == "personal":
+        query = query + PERSONAL_SHARE * unit(user.taste.weights @ index.rows[user.history])
+    return _plain(source, index, query, user.bias, 0.0)
 
 
 def _plain(source: Source, index: Index, query: Floats, bias: Floats, bias_weight: float) -> Ranking:

@@ -18,7 +18,7 @@ from app.models.data import Floats, Numbers, Scale
 from app.models.signals import rating_checksums
 from app.serving.fields import Id, Rating, Request
 from app.serving.state import State
-from app.serving.users import NO_HISTORY, History
+from app.serving.users import History
 
 Source = Literal["stored", "model", "fallback"]
 SOURCES = np.array(["stored", "model", "fallback"], object)
@@ -165,11 +165,7 @@ def _with_given(state: State, history: History, given: Sequence[GivenRating], sc
             )
     latest = {state.items.ids.number(row.item_id): row.rating for row in given}
     latest.pop(UNKNOWN, None)
-    new = (
-        state.fold((item, "like", rating, None, None) for item, rating in latest.items())
-        if latest
-        else NO_HISTORY
-    )
+    new = state.fold((item, "like", rating, None, None) for item, rating in latest.items())
     return history.updated(new.items, new, state.items.ties)
 
 

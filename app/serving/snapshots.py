@@ -31,7 +31,7 @@ from app.settings import Settings
 from app.store import changes, datasets, versions
 from app.store.database import Database
 
-LAYOUT = 2  # of the file; one of another layout is built again
+LAYOUT = 3  # of the file; one of another layout is built again
 SHORTLIST_LENGTH = 32
 SHORTLIST_WORK = 1e11  # users × items × factors: a few seconds
 LARGE_ROWS = 250_000

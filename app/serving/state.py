@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from app.errors import NotTrained
+from app.errors import Invalid, NotTrained
 from app.models.artifact import Artifact
 from app.models.data import Floats, Numbers, Scale, item_text
 from app.models.imputer import Imputer
@@ -55,6 +55,7 @@ class State:
         self.lock = threading.RLock()
         self.outdated = False  # a new snapshot is due; this one serves meanwhile
         self._applied = 0
+        self._plain_like = self.fold([(0, "like", None, None, None)])
 
     @property
     def recommender(self) -> Recommender:
@@ -73,6 +74,12 @@ class State:
         from app.models.titles import Titler
 
         return Titler(self.recommender, self.items.by_meaning.rows)
+
+    def embed(self, text: str) -> Floats:
+        embedding: Floats = self.recommender.embed([text])[0].astype(np.float32)
+        if not embedding.any():
+            raise Invalid("The model knows none of the words in this text.")
+        return embedding
 
     def history(self, user_id: str) -> History:
         return self.users.history(self.users.ids.number(user_id))
@@ -117,6 +124,10 @@ class State:
         columns = Rows(np.zeros_like(items), items, kind_weights, ratings, weights, table[4])
         pairs = Pairs.of(columns, self.meaning.scale or columns.scale())
         return History(pairs.items, pairs.strengths, pairs.ratings)
+
+    def liking(self, numbers: Numbers) -> History:
+        """What `fold` makes of a plain like of each item, in a tenth of the time."""
+        return History(numbers, *(column.repeat(len(numbers)) for column in self._plain_like[1:]))
 
     def revised(self, pairs: Iterable[changes.PairRow]) -> Iterator[tuple[str, History]]:
         """Each named user's history, with these rows in place of all that it held about their items."""

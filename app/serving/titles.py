@@ -11,7 +11,6 @@ from app import limits
 from app.errors import Invalid, NotFound
 from app.models.data import Numbers
 from app.models.titles import MAX_CANDIDATES, MAX_CHARACTERS, Candidate, Prompt
-from app.serving import rankings
 from app.serving.fields import NO_NUL, Description, Id, Request
 from app.serving.overlays import unit
 from app.serving.state import State
@@ -91,7 +90,7 @@ def cache_key(state: State, query: Subject) -> bytes:
 
 def _prompt(state: State, subject: Subject) -> Prompt:
     if subject.description is not None:
-        return Prompt(embedding=rankings.embed(state, subject.description))
+        return Prompt(embedding=state.embed(subject.description))
     with state.lock:
         if subject.item_id:
             return item_prompt(state, state.items.find(subject.item_id))
