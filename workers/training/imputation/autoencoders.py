@@ -111,9 +111,12 @@ class DoubleAutoencoder:
         for start in range(0, len(states), BLOCK):
             block = vectors[start : start + BLOCK]
             cells, starts, inputs = (
-                torch.from_numpy(a).to(self.device) for a in (block.indices, block.indptr[:-1], block.data + PRESENCE)
+                torch.from_numpy(a).to(self.device)
+                for a in (block.indices, block.indptr[:-1], block.data + PRESENCE)
             )
-            encoded = embedding_bag(cells, branch.encoder.detach(), starts, mode="sum", per_sample_weights=inputs)
+            encoded = embedding_bag(
+                cells, branch.encoder.detach(), starts, mode="sum", per_sample_weights=inputs
+            )
             states[start : start + BLOCK, :-1] = branch.state(encoded).cpu().numpy()
         return LowRank(states, torch.column_stack([branch.decoder, branch.output_bias]).cpu().numpy())
 

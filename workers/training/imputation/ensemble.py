@@ -45,8 +45,8 @@ def join(ratings: Ratings, plan: Plan, parts: Sequence[Artifact], monitor: Monit
 
     error, unknown = truth - estimates, np.full_like(users, -1)
     per_user, per_item = counts(values)
-    user_spread, by_user = intervals.spreads(error**2, users, per_user)
-    item_spread, by_item = intervals.spreads((error / by_user) ** 2, items, per_item)
+    user_spread, by_user = intervals.spreads((error / plan.deviation) ** 2, users, per_user)
+    item_spread, by_item = intervals.spreads((error / plan.deviation / by_user) ** 2, items, per_item)
     levels, below, above = margins = intervals.margins(estimates, error / (by_user * by_item))
     low = estimates - by_user * by_item * np.interp(estimates, levels, below)
     high = estimates + by_user * by_item * np.interp(estimates, levels, above)

@@ -30,19 +30,17 @@ class FusedStep:
     def __init__(self, branches: Sequence[Branch], stage: Stage) -> None:
         self.stage = stage
         self.passes = [_Pass(branch) for branch in branches]
-        narrow = [
-            parameter
+        self.narrow = [
+            (parameter, *np.zeros((2, parameter.numel()), np.float32))
             for branch in branches
             for name, parameter in branch.named_parameters()
             if name not in ("encoder", "decoder")
         ]
-        self.optimiser = torch.optim.Adam(narrow, stage.rate, eps=EPSILON, fused=True)
         self.steps = 0
 
     def __call__(self, batches: Sequence[Batch]) -> float:
         """Take a step on a batch of rows and one of columns. Returns the loss before it."""
         self.steps += 1
-        self.optimiser.zero_grad()
         # Adam's bias corrections, folded into the rate and ε.
         correction = (1 - float(BETA2) ** self.steps) ** 0.5
         rate = self.stage.rate * correction / (1 - float(BETA1) ** self.steps)
@@ -59,7 +57,10 @@ class FusedStep:
         )
         torch.autograd.backward(penalty)
         errors = [one.backward(batch, adam) for one, batch in zip(self.passes, batches, strict=True)]
-        self.optimiser.step()
+        for parameter, first, second in self.narrow:  # torch.optim takes over a second to load
+            _update_narrow(
+                parameter.detach().numpy().ravel(), first, second, _take_gradient(parameter).ravel(), adam
+            )
         return penalty.item() + sum(errors)
 
 
@@ -147,32 +148,38 @@ def _encode(starts: Numbers, vectors: Numbers, inputs: Floats, weights: Floats, 
 
 
 @kernel
-def _update(
-    layer: Layer,
-    cell: int,
-    gradient: Floats,
-    adam: Adam,
-) -> None:
+def _adam(
+    weight: np.float32, first: np.float32, second: np.float32, gradient: np.float32, adam: Adam
+) -> tuple[np.float32, np.float32, np.float32]:
+    """The weight and its two moments, one step on."""
+    rate, epsilon = adam
+    first = BETA1 * first + (ONE - BETA1) * gradient
+    second = BETA2 * second + (ONE - BETA2) * gradient * gradient
+    return weight - rate * first / (np.sqrt(second) + epsilon), first, second
+
+
+@kernel
+def _update_narrow(weights: Floats, first: Floats, second: Floats, gradient: Floats, adam: Adam) -> None:
+    for n in range(len(weights)):
+        weights[n], first[n], second[n] = _adam(weights[n], first[n], second[n], gradient[n], adam)
+
+
+@kernel
+def _update(layer: Layer, cell: int, gradient: Floats, adam: Adam) -> None:
     """Adam on one row of a wide layer. Adds the new row to `squares`, and clears `gradient`."""
     weights, firsts, seconds, decay, squares = layer
-    rate, epsilon = adam
     row, first, second = weights[cell], firsts[cell], seconds[cell]
     for unit in range(len(row)):
         g = gradient[unit] + decay[unit] * row[unit]
-        m = BETA1 * first[unit] + (ONE - BETA1) * g
-        v = BETA2 * second[unit] + (ONE - BETA2) * g * g
-        w = row[unit] - rate * m / (np.sqrt(v) + epsilon)
-        row[unit], first[unit], second[unit] = w, m, v
+        w, first[unit], second[unit] = _adam(row[unit], first[unit], second[unit], g, adam)
+        row[unit] = w
         squares[unit] += w * w
         gradient[unit] = 0
 
 
 @kernel
 def _update_encoder(
-    cells: tuple[Numbers, Numbers, Floats],
-    encoded_gradient: Floats,
-    layer: Layer,
-    adam: Adam,
+    cells: tuple[Numbers, Numbers, Floats], encoded_gradient: Floats, layer: Layer, adam: Adam
 ) -> None:
     starts, vectors, inputs = cells
     weights, squares = layer[0], layer[-1]

@@ -72,10 +72,10 @@ def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
     if not count:
         raise Invalid("There are no ratings to train on. Import feedback that has a rating column.")
     if preset == "paper":
-        folds = parts = 30 if count <= SMALL else 10
-        network, factors = _paper_network(count), None
+        folds = 30 if count <= SMALL else 10
+        parts, network, factors = min(folds, 1 + count // 2_500), _paper_network(count), None
     else:
-        folds, parts = 10, 4 if count <= 5_000_000 else 2
+        folds, parts = 10, min(1 + count // 20_000, 4 if count <= 5_000_000 else 2)
         network, factors = _default_network(count), _default_factors(count)
     # A few hundred ratings fill neither many batches nor many folds.
     batches = max(1, min(network.batches, count // 500, *ratings.values.shape))
@@ -84,9 +84,9 @@ def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
         preset=preset,
         seed=seed,
         mean=values.mean(dtype=np.float64),
-        deviation=values.std(dtype=np.float64) or 1,
+        deviation=max(values.std(dtype=np.float64), 1e-6 * (ratings.scale.high - ratings.scale.low)) or 1,
         folds=folds if count >= 10_000 else 5,
-        parts=min(parts, 1 + count // 2_500),
+        parts=parts,
         checkpoints=count > 500_000,
         network=network.model_copy(update={"batches": batches}),
         factors=factors,
@@ -104,7 +104,10 @@ def _paper_network(count: int) -> NetworkConfig:
 def _default_network(count: int) -> NetworkConfig:
     stage = Stage(rate=2e-3, cross=0.1, decay=min(45 / count, 5e-3))
     return NetworkConfig(
-        hidden=[304], activation="sigmoid", stages=[stage], batches=max(20, count // 100_000)
+        hidden=[304],
+        activation="sigmoid",
+        stages=[stage],
+        batches=max(5, min(count // 2_000, 20), count // 100_000),
     )
 
 
