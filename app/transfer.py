@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -69,14 +68,10 @@ def export_file(db: Database, entity: Entity, path: Path) -> int:
 
 def _batches(spool: Spool, table: Table) -> Iterator[pl.DataFrame]:
     """In key order, so that a transaction writes few pages. No key comes twice: a rerun changes nothing."""
-    ranges = spool.ranges([column.name for column in table.primary_key])
-    parts = (upserts.one_row_per_key(part, table) for part in ranges)
-    with ThreadPoolExecutor(1) as sorter:  # the next part is sorted while this one is stored
-        coming = sorter.submit(next, parts, None)
-        while (part := coming.result()) is not None:
-            coming = sorter.submit(next, parts, None)
-            count = math.ceil(max(len(part) / _BATCH_ROWS, part.estimated_size() / _BATCH_BYTES))
-            yield from part.iter_slices(math.ceil(len(part) / count))
+    for part in spool.ranges([column.name for column in table.primary_key]):
+        part = upserts.one_row_per_key(part, table)
+        count = math.ceil(max(len(part) / _BATCH_ROWS, part.estimated_size() / _BATCH_BYTES))
+        yield from part.iter_slices(math.ceil(len(part) / count))
 
 
 def _stored_frames(db: Database, entity: Entity) -> Iterator[pl.DataFrame]:

@@ -1,6 +1,6 @@
 """Importing feedback, against pandas' read_csv and to_sql into the same indexed table.
 
-    python -m benchmarks.importing --data DIR [--postgresql URL] [--memory]
+    python -m benchmarks.importing --data DIR [--postgresql URL] [--command]
 
 URL names a server on which the benchmark may create and drop databases.
 """
@@ -126,25 +126,26 @@ def whole_command(path: Path, server: str | None) -> None:
             [sys.executable, "-c", program, "import", "feedback", path], env=environment
         )
         took, peak = time.perf_counter() - start, int(output.split()[-1]) / 1024
-    print(f"  {path.stem}: the command took {took:.1f} s and at most {peak:.0f} MiB", flush=True)
+    print(f"  {path.stem}: the command took {took:.2f} s and at most {peak:.0f} MiB", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--postgresql", metavar="URL", help="measure this server instead of SQLite")
-    parser.add_argument("--memory", action="store_true", help="measure 1M and 10M rows instead (Linux)")
+    parser.add_argument("--command", action="store_true", help="the whole command's time and memory (Linux)")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    if args.memory:
-        inputs = {"shop-log-1M": shop_log(1), "shop-log-10M": shop_log(10)}
+    if args.command:
+        few = (frame.head(100) for frame in shop_log(1))
+        inputs = {"shop-log-100": few, "shop-log-1M": shop_log(1), "shop-log-10M": shop_log(10)}
     else:
         inputs = {"movielens-1M": movielens(args.data), "shop-log-1M": shop_log(1)}
     print("PostgreSQL" if args.postgresql else "SQLite")
     with tempfile.TemporaryDirectory() as folder:
         for name, frames in inputs.items():
             write(path := Path(folder, f"{name}.csv"), frames)
-            if args.memory:
+            if args.command:
                 whole_command(path, args.postgresql)
             else:
                 compare(path, args.postgresql, args.repeats)

@@ -15,12 +15,13 @@ _SAMPLES_PER_RANGE = 100
 
 
 class Spool:
-    """A list of frames. The first stay in memory; the rest go to a temporary file with no name to leak."""
+    """A list of frames: in memory while it is small, and then in a temporary file with no name to leak."""
 
     def __init__(self, frames: Iterable[pl.DataFrame] = ()) -> None:
         self.rows = 0
         self._bytes = 0.0
-        self._frames: list[pl.DataFrame | tuple[int, int]] = []  # or its start and size in the file
+        self._frames: list[pl.DataFrame] = []
+        self._places: list[tuple[int, int]] = []  # each frame's start and size in the file
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         for frame in frames:
@@ -29,21 +30,19 @@ class Spool:
     def append(self, frame: pl.DataFrame) -> None:
         self.rows += frame.height
         self._bytes += frame.estimated_size()
-        if self._bytes <= _MEMORY_BYTES:
-            self._frames.append(frame)
-        else:
-            data = frame.write_ipc_stream(
-                None, compat_level=pl.CompatLevel.oldest()
-            ).getbuffer()  # the smallest
-            self._frames.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
+        self._frames.append(frame)
+        while self._bytes > _MEMORY_BYTES and self._frames:
+            layout = pl.CompatLevel.oldest()  # the smallest
+            data = self._frames.pop(0).write_ipc_stream(None, compat_level=layout).getbuffer()
+            self._places.append((self._file.seek(0, io.SEEK_END), self._file.write(data)))
 
     def __len__(self) -> int:
-        return len(self._frames)
+        return len(self._frames or self._places)
 
     def __getitem__(self, at: int) -> pl.DataFrame:
-        if isinstance(frame := self._frames[at], pl.DataFrame):
-            return frame
-        start, size = frame
+        if self._frames:
+            return self._frames[at]
+        start, size = self._places[at]
         self._file.seek(start)
         return pl.read_ipc_stream(self._file.read(size))
 
@@ -53,6 +52,9 @@ class Spool:
     def ranges(self, key: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The rows in rising ranges of a text key, each small enough to sort and in the order given."""
         count = math.ceil(self._bytes / _RANGE_BYTES)
+        if count == 1:
+            yield pl.concat(self, rechunk=True)
+            return
         joined = pl.concat_str(key, separator="\0")
         stride = max(1, self.rows // (_SAMPLES_PER_RANGE * count))
         sample = [cell for frame in self for cell in frame.gather_every(stride).select(joined).to_series()]
