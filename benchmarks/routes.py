@@ -153,7 +153,7 @@ def main() -> None:
                     wrk(url, [make() for _ in range(CALLS // (1 + len(str(body)) // 200))], **load)
                     for load in [{"seconds": options.seconds, "connections": n} for n in (1, 16)]
                 )
-                print(f"{name:26}first {1e3 * first:6.0f} ms |", *figures, sep=" |", flush=True)
+                print(f"{name:26}first {1e3 * first:6.0f} ms", *figures, sep=" |", flush=True)
             if options.only in "delete":
                 for kind, ids in [("users", traffic.users), ("items", traffic.items)]:
                     paths = [f"/{kind}/{quote(id_, safe='')}" for id_ in ids[:DELETIONS]]

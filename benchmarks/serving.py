@@ -8,11 +8,11 @@ import os
 import shutil
 import statistics
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
 import numpy as np
-import polars as pl
 from fastapi import FastAPI
 from scipy.sparse import csr_matrix
 
@@ -43,17 +43,8 @@ def implicit_service() -> FastAPI:
 
 def train(data: Interactions, home: Path) -> None:
     """A store with every like, in which one item in a hundred has the tag `rare`."""
-    home.mkdir(parents=True)
-    item_ids, user_ids = pl.Series(list(data.items)), pl.Series(list(data.users))
-    tags = np.where(np.arange(len(item_ids)) % 100, "common", "rare")
-    users, items = data.strengths.nonzero()
-    frames = {
-        "items": {"item_id": item_ids, "title": data.catalogue.titles, "tags": tags},
-        "feedback": {"user_id": user_ids[users], "item_id": item_ids[items]},
-    }
-    for entity, columns in frames.items():
-        pl.DataFrame(columns).write_parquet(home / "upload.parquet")
-        lacuna(home, "import", entity, home / "upload.parquet")
+    tags = [["common" if number % 100 else "rare"] for number in range(len(data.items))]
+    datasets.store(replace(data, catalogue=replace(data.catalogue, tags=tags)), home)
     lacuna(home, "train", "recommender")
 
 

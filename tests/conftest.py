@@ -32,7 +32,7 @@ def postgresql():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def settings(request, tmp_path):
     """An empty store of each kind, with no pretrained encoder."""
-    url = request.getfixturevalue("postgresql").new_database() if request.param == "postgresql" else None
+    url = request.getfixturevalue("postgresql").new_schema() if request.param == "postgresql" else None
     return Settings(home=tmp_path / "home", database_url=url, encoder="none", **shop.KEYS)
 
 

@@ -114,7 +114,7 @@ def search(live: Live, query: SearchQuery) -> ItemList:
 
 
 def similar_users(state: State, user_id: str, m: int) -> UserList:
-    """By the cosine of tastes. A user who likes nothing that the model knows has no neighbours."""
+    """By the cosine of tastes. A user whose items the model cannot place has no neighbours."""
     with state.lock:
         users, number = state.users, state.users.ids.number(user_id)
         if not len(users.history(number).items):

@@ -5,8 +5,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import islice, pairwise
+from operator import itemgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
@@ -15,11 +16,10 @@ from app.errors import Invalid, NotTrained
 from app.models.artifact import Artifact
 from app.models.data import Floats, Numbers, Scale, item_text
 from app.models.imputer import Imputer
-from app.models.ranking import Taste
 from app.models.recommender import Recommender
 from app.models.signals import Meaning, Pairs, Rows
 from app.serving.items import Items
-from app.serving.users import NO_HISTORY, History, Users
+from app.serving.users import NO_HISTORY, History, Users, strengths_of
 from app.store import changes, records
 from app.store.database import Database
 from app.store.datasets import Item
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 MOST_CHANGES = 50_000
 OLDEST_SECONDS = changes.KEPT_SECONDS * 0.75  # so that a restart finds the snapshot within the log's reach
 ENCODER_BATCH = 64
+USER_BATCH = 32  # about a millisecond's hold of the lock
+
+Said = tuple[int, str, float | None, float | None, int | None]  # item number, kind, rating, weight, timestamp
 
 
 class Models(NamedTuple):
@@ -84,9 +87,6 @@ class State:
     def history(self, user_id: str) -> History:
         return self.users.history(self.users.ids.number(user_id))
 
-    def taste(self, history: History) -> Taste:
-        return self.recommender.taste(self.items.by_factors.rows[history.items], history.strengths)
-
     def advance(self, connection: Connection) -> None:
         """Apply what has happened since `position`. One thread at a time may call this."""
         head, manifest = changes.read_head(connection), self.snapshot.manifest
@@ -115,56 +115,66 @@ class State:
             self.items.place(found, embeddings, self.recommender)
             return len(self.items.unplaced) < waiting  # else they were edited again, and the log will say so
 
-    def fold(self, rows: Iterable[tuple[int, str, float | None, float | None, int | None]]) -> History:
-        """One user's rows of (item number, kind, rating, weight, timestamp), in order of item number."""
-        weigh = self.meaning.kind_weights.get
-        table = np.array([(item, weigh(kind, 1), *rest) for item, kind, *rest in rows], float).reshape(-1, 5)
-        table = table[np.argsort(table[:, 0])].T
-        items, (kind_weights, ratings, weights) = table[0].astype(np.int32), table[1:4].astype(np.float32)
-        columns = Rows(np.zeros_like(items), items, kind_weights, ratings, weights, table[4])
-        pairs = Pairs.of(columns, self.meaning.scale or columns.scale())
+    def fold(self, rows: Iterable[Said]) -> History:
+        """The history of one user who has said this."""
+        pairs = self._pairs((0, *row) for row in rows)
         return History(pairs.items, pairs.strengths, pairs.ratings)
+
+    def _pairs(self, rows: Iterable[tuple[int, *Said]]) -> Pairs:
+        weigh = self.meaning.kind_weights.get
+        table = np.array([(user, item, weigh(kind, 1), *rest) for user, item, kind, *rest in rows], float)
+        table = table.reshape(-1, 6)
+        table = table[np.lexsort((table[:, 1], table[:, 0]))].T
+        numbers, values = table[:2].astype(np.int32, order="C"), table[2:5].astype(np.float32, order="C")
+        columns = Rows._make([*numbers, *values, table[5]])
+        return Pairs.of(columns, self.meaning.scale or columns.scale())
 
     def liking(self, numbers: Numbers) -> History:
         """What `fold` makes of a plain like of each item, in a tenth of the time."""
         return History(numbers, *(column.repeat(len(numbers)) for column in self._plain_like[1:]))
 
-    def revised(self, pairs: Iterable[changes.PairRow]) -> Iterator[tuple[str, History]]:
+    def revised(self, rows: Iterable[changes.PairRow]) -> Iterator[tuple[str, History]]:
         """Each named user's history, with these rows in place of all that it held about their items."""
-        by_user: dict[str, list[Any]] = defaultdict(list)
-        for user_id, *row in pairs:
-            by_user[user_id].append(row)
-        for user_id, rows in by_user.items():
+        touched: dict[str, list[int]] = defaultdict(list)
+        said: list[tuple[int, *Said]] = []
+        for user_id, item_id, kind, rating, weight, timestamp in sorted(rows, key=itemgetter(0)):
+            if (item := self.items.ids.number(item_id)) >= 0:
+                touched[user_id].append(item)
+                if kind:
+                    said.append((len(touched) - 1, item, kind, rating, weight, timestamp))
+        pairs = self._pairs(said)
+        bounds = pairwise(pairs.users.searchsorted(range(len(touched) + 1)).tolist())
+        for (user_id, items), (start, end) in zip(touched.items(), bounds, strict=True):
+            new = History(pairs.items[start:end], pairs.strengths[start:end], pairs.ratings[start:end])
             with self.lock:
-                numbers = self.items.ids.numbers(item_id for item_id, *_ in rows)
-                left = [(n, *row[1:]) for n, row in zip(numbers, rows, strict=True) if row[1] and n >= 0]
-                history = self.history(user_id).updated(numbers, self.fold(left), self.items.ties)
+                history = self.history(user_id).updated(items, new, self.items.ties)
             yield user_id, history
 
     def _apply(self, delta: changes.Delta, position: changes.Position) -> None:
         for item_id, row in delta.items.items():
             with self.lock:
                 self.items.put(Item.of(row)) if row else self.items.remove(item_id)
-        for user_id in delta.erased_users:
-            self._put_user(user_id, NO_HISTORY)
+        self._put_users((user_id, NO_HISTORY) for user_id in delta.erased_users)
         for item_id in {item_id for _, item_id, kind, *_ in delta.pairs if kind}:
             with self.lock:
                 self.items.ensure(item_id)
-        for user_id, history in self.revised(delta.pairs):
-            self._put_user(user_id, history)
+        self._put_users(self.revised(delta.pairs))
         self.position = position
         self._applied += len(delta.items) + len(delta.erased_users) + len(delta.pairs)
         if not delta.complete or self._outgrows_scale([row[3] for row in delta.pairs if row[3] is not None]):
             self.outdated = True
 
-    def _put_user(self, user_id: str, history: History) -> None:
-        with self.lock:
-            taste: Floats = np.zeros(self.users.by_taste.rows.shape[1], np.float32)
-            if not self.models.recommender:
-                recount(self.items.popularity, self.history(user_id).likes(), history.likes())
-            elif len(history.likes()):
-                taste = self.taste(history).vector
-            self.users.put(user_id, history, taste)
+    def _put_users(self, histories: Iterator[tuple[str, History]]) -> None:
+        while batch := dict(islice(histories, USER_BATCH)):
+            with self.lock:
+                if self.models.recommender:
+                    strengths = strengths_of(list(batch.values()), len(self.items.ties))
+                    tastes = self.recommender.user_vectors(strengths, self.items.by_factors.rows)
+                else:
+                    tastes = np.empty((len(batch), 0), np.float32)
+                    for user_id, history in batch.items():
+                        recount(self.items.popularity, self.history(user_id).likes(), history.likes())
+                self.users.put(batch, tastes)
 
     def _outgrows_scale(self, ratings: list[float]) -> bool:
         """Until a setting or a recommender fixes the scale, it follows the ratings."""

@@ -5,6 +5,7 @@ from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from app.models.artifact import Artifact
 from app.models.data import Floats, Numbers, fingerprints
@@ -21,9 +22,11 @@ class History(NamedTuple):
     strengths: Floats
     ratings: Floats  # NaN where there is none
 
-    def updated(self, touched: Numbers, new: "History", ties: NDArray[np.uint64]) -> "History":
+    def updated(self, touched: Numbers | list[int], new: "History", ties: NDArray[np.uint64]) -> "History":
         """This history with `new` in place of all that it held about the `touched` items."""
-        kept = ~np.isin(self.items, touched)
+        untouched = np.ones(len(ties), bool)
+        untouched[touched] = False
+        kept = untouched[self.items]
         merged = History._make(np.concatenate([mine[kept], its]) for mine, its in zip(self, new, strict=True))
         order = np.argsort(ties[merged.items])
         return History._make(column[order] for column in merged)
@@ -35,11 +38,22 @@ class History(NamedTuple):
         given = ~np.isnan(self.ratings)
         return History._make(column[given] for column in self)
 
+    def rates_as(self, other: "History") -> bool:
+        mine, its = self.rated(), other.rated()
+        return mine.items.data == its.items.data and mine.ratings.data == its.ratings.data
+
     def likes(self) -> Numbers:
         return self.items[self.strengths > 0]
 
 
 NO_HISTORY = History(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32))
+
+
+def strengths_of(histories: list[History], items: int) -> csr_array:
+    """(histories, items)."""
+    numbers, strengths, _ = map(np.concatenate, zip(*histories, strict=True))
+    starts = np.cumsum([0, *(len(history.items) for history in histories)], dtype=np.int32)
+    return csr_array((strengths, numbers, starts), (len(histories), items))
 
 
 class Users:
@@ -82,16 +96,15 @@ class Users:
             return None
         return Ranked(arrays["shortlist_numbers"][row], arrays["shortlist_scores"][row])
 
-    def put(self, user_id: str, history: History, taste: Floats) -> None:
-        number = self.ids.number(user_id)
-        old, new = self.history(number).rated(), history.rated()
-        if number < 0:
-            number = self.ids.add(user_id)
-            if number == len(self.by_taste.ties):
-                self._bind(with_room(self._columns, 2 * number))
-            self.by_taste.ties[number] = fingerprints([user_id])[0]
-        self.changed[number] = history
-        self.rerated[number] |= not (
-            np.array_equal(old.items, new.items) and np.array_equal(old.ratings, new.ratings)
-        )
-        put_rows(self.by_taste, np.array([number], np.int32), Index.of(taste[None]))
+    def put(self, histories: dict[str, History], tastes: Floats) -> None:
+        for user_id, history in histories.items():
+            number = self.ids.number(user_id)
+            old = self.history(number)
+            if number < 0:
+                number = self.ids.add(user_id)
+                if number == len(self.by_taste.ties):
+                    self._bind(with_room(self._columns, 2 * number))
+                self.by_taste.ties[number] = fingerprints([user_id])[0]
+            self.changed[number] = history
+            self.rerated[number] = self.rerated[number] or not old.rates_as(history)
+        put_rows(self.by_taste, self.ids.numbers(histories), Index.of(tastes))
