@@ -68,6 +68,12 @@ def is_rule(row: Row) -> bool:
     return all(re.fullmatch(r"(:?[-+=]{3,}:?)?", cell) for cell in row)
 
 
+def is_units(row: Row, below: Sequence[Row]) -> bool:
+    """Under a header: no number, but a word over most columns of numbers."""
+    over_numbers = [cell for cell, cells in _columns(row, below) if _mostly(_NUMBER.fullmatch, cells)]
+    return not any(map(_NUMBER.fullmatch, row)) and _mostly(lambda cell: cell not in BLANKS, over_numbers)
+
+
 def is_total(row: Sequence[str | None]) -> bool:
     label, *sums = [cell for cell in row if cell] or [""]
     return bool(_TOTAL.fullmatch(label) and sums) and all(map(_NUMBER.fullmatch, sums))
@@ -89,10 +95,7 @@ def _stands_out(first: Row, below: Sequence[Row]) -> bool:
         counting = all(int(after) == int(before) + 1 for before, after in pairwise(numbers))
         if counting and (int(numbers[0]) > 1000 or (numbers == list(first) and numbers[0] == "0")):
             return True  # years, or the positions that pandas writes
-    columns = [
-        (name, [row[at] for row in below if at < len(row) and row[at] not in BLANKS])
-        for at, name in enumerate(first)
-    ]
+    columns = _columns(first, below)
     over_numbers = [
         name for name, cells in columns if name not in BLANKS and _mostly(_NUMBER.fullmatch, cells)
     ]
@@ -104,6 +107,14 @@ def _stands_out(first: Row, below: Sequence[Row]) -> bool:
         return False
     over_categories = [name for name, cells in columns if 0 < 5 * len(set(cells)) <= len(cells)]
     return bool(over_codes) or 2 * len(over_categories) > len(first)
+
+
+def _columns(first: Row, below: Sequence[Row]) -> list[tuple[str, Row]]:
+    """Each cell of a row, with the values below it."""
+    return [
+        (cell, [row[at] for row in below if at < len(row) and row[at] not in BLANKS])
+        for at, cell in enumerate(first)
+    ]
 
 
 def _mostly(test: Callable[[str], object], cells: Row) -> bool:

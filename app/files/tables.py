@@ -9,7 +9,7 @@ import polars as pl
 from app.errors import Invalid, TooLarge
 from app.files.formulas import escape
 from app.files.grid import Grid, read_grid
-from app.files.layout import BLANKS, is_total
+from app.files.layout import BLANKS, is_total, is_units
 from app.files.numbers import Unit, decimal_mark, parse_numbers, spelled, without_unit
 from app.files.options import ReadOptions
 from app.files.source import open_source
@@ -25,6 +25,7 @@ from app.files.writing import (
 )
 
 _CELLS = 10**7  # a table is held in memory
+_SAMPLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ def read_table(path: Path, options: ReadOptions | None = None) -> Table:
     for line, fault in rows.select("line", "fault").drop_nulls().head(1).rows():
         raise Invalid(f"{grid.unit.title()} {line} {fault}.")
 
+    first, *below = rows.head(_SAMPLE_ROWS).select(pl.col(grid.cells).fill_null("")).rows()
+    if grid.header and is_units(first, below):
+        grid.notes.append(f"Took {grid.unit} {rows['line'][0]} for units, and left it as it is.")
+        grid.under, rows = [first], rows.slice(1)
     cells = rows.select(grid.cells)
     data = rows if grid.keyed else rows.head(_data_height(cells))
     data = data.with_columns(pl.col(grid.cells).replace(BLANKS, None))
@@ -131,7 +136,7 @@ def _write_delimited(path: Path, table: Table, fills: pl.DataFrame, separator: s
         fill.extend_constant(None, padding).fill_null(table._cells[fill.name]) for fill in fills
     )
     heading = [row for row in grid.above if not row[0].startswith("sep=")]
-    heading += [grid.names] if grid.header or grid.keyed else []
+    heading += [grid.names, *grid.under] if grid.header or grid.keyed else []
     with replacing(path) as file:
         for part in [*(pl.DataFrame([row], orient="row") for row in heading), cells]:
             # What was text in another format must stay text; delimited cells go back as they came.

@@ -73,6 +73,12 @@ def test_formatted_numbers_are_learned_from_and_filled_alike(table_of, tmp_path)
     assert table_of("n,price\n1,$5\n2,€5\n").frame["price"].to_list() == ["$5", "€5"]
 
 
+def test_row_of_units_is_kept_and_not_filled(table_of, tmp_path):
+    table = table_of(text := "name,mass,size\n,kg,-\nAnn,61,?\nBo,72,3\n")
+    assert table.frame.rows() == [("Ann", "61", None), ("Bo", "72", "3")]
+    assert refill(table, tmp_path / "out.csv") == text.replace("?", "2.5")
+
+
 def test_first_row_of_blanks_is_data(table_of):
     assert table_of("?,?\n1,2\n3,4\n").frame.rows() == [(None, None), ("1", "2"), ("3", "4")]
 
