@@ -164,7 +164,7 @@ def _supplied(state: State, events: Sequence[str | Event]) -> History:
         else:
             latest[event.item_id, event.kind or "like"] = (event.rating, event.weight)
     numbered = ((items.ids.number(id_), kind, *rest, None) for (id_, kind), rest in latest.items())
-    return state.fold(row for row in numbered if row[0] >= 0 and items.present[row[0]])  # type: ignore[misc]
+    return state.fold(row for row in numbered if row[0] >= 0 and items.present[row[0]])
 
 
 @dataclass(slots=True)

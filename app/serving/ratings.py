@@ -97,7 +97,7 @@ def answer(state: State, query: ImputeQuery) -> ImputedRatings:
 
 def is_quick(state: State, query: ImputeQuery) -> bool:
     """Whether few users, if any, need a solve of their own."""
-    return min(len(query.pairs), np.count_nonzero(state.users.rerated)) <= FEW_USERS
+    return min(len(query.pairs), int(np.count_nonzero(state.users.rerated))) <= FEW_USERS
 
 
 def impute(
