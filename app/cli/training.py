@@ -17,19 +17,21 @@ if TYPE_CHECKING:
 Model = Literal["recommender", "imputer"]
 POLL_SECONDS, RESEND_SECONDS = 0.1, 2
 
-models = group("models", "List, compare, activate and roll back versions.")
+managing = group("models", "List, compare, activate and roll back versions.")
 
 
 @cli.command()
 def train(
-    model: Annotated[Model, typer.Argument()],
+    models: Annotated[list[Model], typer.Argument(help="One, or both in turn.")],
     preset: Annotated[
         Literal["default", "paper"], typer.Option(help="`paper` is the model as published.")
     ] = "default",
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
 ) -> None:
     """Train a model on what is stored, and wait until it is published."""
-    typer.echo(_describe(train_and_wait(open_database(), model, preset, seed)))
+    db = open_database()
+    for model in models:
+        typer.echo(_describe(train_and_wait(db, model, preset, seed)))
 
 
 def train_and_wait(db: "Database", model: Model, preset: str = "default", seed: int = 0) -> "Version":
@@ -47,7 +49,7 @@ def train_and_wait(db: "Database", model: Model, preset: str = "default", seed: 
         return versions.get(connection, job.result["version"])
 
 
-@models.command("list")
+@managing.command("list")
 def list_versions() -> None:
     """Every stored version, newest first."""
     from app.store import versions
@@ -56,7 +58,7 @@ def list_versions() -> None:
         typer.echo("\n".join(map(_describe, versions.listed(connection))) or "No model is trained yet.")
 
 
-@models.command()
+@managing.command()
 def compare(first: int, second: int) -> None:
     """The validation metrics of two versions, each beside its own baseline."""
     from app.store import versions
@@ -71,7 +73,7 @@ def compare(first: int, second: int) -> None:
         )
 
 
-@models.command()
+@managing.command()
 def activate(version: int) -> None:
     """Serve this version."""
     from app.store import versions
@@ -79,7 +81,7 @@ def activate(version: int) -> None:
     typer.echo(_describe(versions.activate(open_database(), version)))
 
 
-@models.command()
+@managing.command()
 def rollback(model: Annotated[Model, typer.Argument()] = "recommender") -> None:
     """Serve the version that came before the active one."""
     from app.store import versions
