@@ -42,6 +42,7 @@ class PostgreSQL:
         self.initdb, self.pg_ctl = program("initdb"), program("pg_ctl")
         self.folder = Path(tempfile.mkdtemp(prefix="lacuna-pg-"))
         self.port = free_port()
+        self._url = f"postgresql://lacuna@127.0.0.1:{self.port}"
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -65,10 +66,17 @@ class PostgreSQL:
 
     def new_database(self):
         """The URL of a new, empty database."""
-        server, name = f"postgresql://lacuna@127.0.0.1:{self.port}", f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        return f"{self._url}/{self._create('DATABASE')}"
+
+    def new_schema(self):
+        """The URL of a new, empty schema, which is 300 files fewer to make and to delete."""
+        return f"{self._url}/postgres?options=-csearch_path%3D{self._create('SCHEMA')}"
+
+    def _create(self, what):
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(f"{self._url}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE {what} {name}")
+        return name
 
     def _run(self, *command):
         command = [*command, "-D", str(self.folder / "data")]

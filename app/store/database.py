@@ -33,7 +33,8 @@ class Outage(Unavailable):
     """The database itself is out of reach, so trying again later may succeed."""
 
     def __init__(self, cause: object) -> None:
-        super().__init__(f"The database is unavailable: {cause}".partition("\n")[0])
+        reason = str(cause).partition("\n")[0].rpartition(" failed: ")[2]  # without libpq's host and port
+        super().__init__(f"The database is unavailable: {reason}")
 
 
 class Database:

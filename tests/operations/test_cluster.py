@@ -56,8 +56,8 @@ def upload(cluster, entity, content):
     return accepted(cluster.api.post("/admin/import", params={"entity": entity}, content=content))
 
 
-def retrain(cluster, model="recommender"):
-    return accepted(cluster.api.post("/admin/retrain", json={"model": model}))
+def retrain(cluster, **request):
+    return accepted(cluster.api.post("/admin/retrain", json=request))
 
 
 def ended(cluster, job):
@@ -181,7 +181,7 @@ def test_a_lost_fold_is_redone_without_the_others(cluster):
         return None
 
     cluster.await_idle_workers()
-    job = retrain(cluster, "imputer")
+    job = retrain(cluster, model="imputer", preset="paper")
     lost = eventually(lose_a_fold, PATIENCE)
     lapse(cluster.db, lost)
     published(cluster, job)
@@ -222,6 +222,7 @@ def test_postgresql_crashes_and_recovers(cluster, traffic):
     finally:
         cluster.postgresql.start()
     assert {refusal.headers["Retry-After"] for refusal in traffic.refusals} == {"1"}
+    assert not any("127.0.0.1" in refusal.text for refusal in traffic.refusals)
     published(cluster, job)
     eventually(lambda: cluster.spare.get("/readyz").json()["fresh"])
 

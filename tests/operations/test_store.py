@@ -40,8 +40,11 @@ def test_a_newer_schema_is_refused(db):
         Database(db.settings)
 
 
-def test_revisions_commit_in_order_whatever_the_servers_isolation(db):
-    if db.settings.database_url:
+def test_revisions_commit_in_order_whatever_the_servers_isolation(settings, postgresql):
+    if settings.database_url:
+        settings.database_url = postgresql.new_database()
+    db = Database(settings)
+    if settings.database_url:
         with db.write() as connection:
             setting = "default_transaction_isolation = 'repeatable read'"
             connection.execute(text(f"ALTER DATABASE {db.engine.url.database} SET {setting}"))
@@ -102,8 +105,8 @@ def test_the_embedded_store_is_backed_up_in_use_and_restored(trained, bookshop, 
     assert_restored(trained, Settings(home=home, encoder="none", **shop.KEYS))
 
 
-@only_postgresql
-def test_postgresql_is_dumped_and_restored(db, trained, postgresql, tmp_path):
+def test_postgresql_is_dumped_and_restored(trained, postgresql, tmp_path):
+    db = Database(trained.model_copy(update={"database_url": postgresql.new_database(), "home": tmp_path}))
     with db.write() as connection:
         for table, rows in everything(Database(trained)).items():
             connection.execute(table.delete())
