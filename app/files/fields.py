@@ -15,20 +15,6 @@ from app.files.dates import parse_times
 from app.files.json_records import as_text
 from app.files.numbers import parse_numbers
 
-TYPES: dict[str, pl.DataType] = {
-    "user_id": pl.String(),
-    "item_id": pl.String(),
-    "kind": pl.String(),
-    "rating": pl.Float64(),
-    "weight": pl.Float64(),
-    "timestamp": pl.Int64(),
-    "title": pl.String(),
-    "description": pl.String(),
-    "tags": pl.List(pl.String),
-    "hidden": pl.Boolean(),
-    "attributes": pl.String(),
-}
-
 _ABSENT = ["NULL", "null", "\\N", "NA", "N/A", "n/a", "None", "NaT", "<NA>"]  # in columns that hold no text
 _ABSENT += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(
@@ -88,6 +74,11 @@ def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
         f"is beyond ±{limits.MAGNITUDE:g}": numbers.abs() > limits.MAGNITUDE,
     }
     return numbers, faults | ({"is negative": numbers < 0} if field == "weight" else {})
+
+
+def omitted(field: str, spelling: Spelling) -> pl.Expr:
+    """A null of the field's type."""
+    return pl.lit(None, parse(field, pl.Series([None], dtype=pl.String), spelling)[0].dtype)
 
 
 def _unread(cells: pl.Series, values: pl.Series) -> pl.Series:

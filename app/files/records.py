@@ -31,7 +31,7 @@ _PROBLEMS_SHOWN = 10
 class Records:
     """A checked file, in its own order.
 
-    `batches` have every field of the entity, typed as in `fields.TYPES`; null means omitted.
+    `batches` have every field of the entity, in the type that is stored; null means omitted.
     `rejects` have the line, column and cause of each rejection, then the row's cells.
     """
 
@@ -149,7 +149,7 @@ def _sort_out(
     """Add a batch's good rows to `records` as values, and its bad rows as they came."""
     if grid.separator:
         batch = batch.with_columns(unescape(batch[cell]) for cell in grid.cells)
-    values = {field: pl.lit(None, fields.TYPES[field]) for field in shape.spellings}
+    values = {field: fields.omitted(field, spelling) for field in shape.spellings}
     columns, causes = [], [pl.col("fault")]
     for field, at in places.items():
         parsed, faults = fields.parse(field, batch[str(at)], spelling)

@@ -139,6 +139,12 @@ def test_large_file_in_many_batches_and_again(db, tmp_path, monkeypatch):
     assert position(db) == before
 
 
+@pytest.mark.parametrize(("entity", "schema"), [("items", ITEM_SCHEMA), ("feedback", FEEDBACK_SCHEMA)])
+def test_omitted_fields_have_their_stored_types(tmp_path, entity, schema):
+    (tmp_path / "ids.csv").write_text("user_id,item_id\nann,7\n")
+    assert read_records(tmp_path / "ids.csv", entity).batches[0].schema == schema
+
+
 def test_bad_rows_store_nothing_unless_skipped(db, tmp_path):
     path, rejects = tmp_path / "in.csv", tmp_path / "rejects.csv"
     path.write_text("Customer,SKU,Stars,Shop\na,1,5,x\n'=b,2,five,y\n")
