@@ -27,7 +27,8 @@ class Branch(nn.Module):
         self.encoder = glorot(width, hidden[0])
         self.middle = nn.ParameterList(glorot(*shape) for shape in pairwise(hidden))
         self.decoder = glorot(width, hidden[-1])
-        self.biases = nn.ParameterList(torch.zeros(size) for size in hidden)
+        start = 1.0 if activation == "seagull" else 0.0  # it is flat at 0, and steepest at 1
+        self.biases = nn.ParameterList(torch.full([size], start) for size in hidden)
         self.output_bias = nn.Parameter(torch.zeros(width))
         self.activations = nn.ModuleList(ACTIVATIONS[activation]() for _ in hidden)
 

@@ -20,9 +20,8 @@ from workers.training.imputation.presets import NetworkConfig
 from workers.training.imputation.scores import blend_weights, rmse
 from workers.training.imputation.steps import Batch, DenseStep
 
-# Inputs are standardised ratings plus this. As with the paper's raw stars, a rating is then far
-# from the zero of a missing cell, and the network sees what was rated as well as how.
-PRESENCE = np.float32(3)
+UNMASKED_WEIGHT = 0.1  # in the loss, of a rating that the network could simply copy
+PROGRESS = 5e-4  # a smaller relative fall in the validation error does not put off an early stop
 
 
 class DoubleAutoencoder:
@@ -49,7 +48,7 @@ class DoubleAutoencoder:
             self.load(best)
         live = [branch for branch in deepcopy(self.branches) if isinstance(branch, Branch)]
         step = (DenseStep if self.device.type == "cuda" else FusedStep)(live, config.stages[number])
-        stalled = 0
+        stalled, mark = 0, best.manifest["error"] if best else np.inf
         for epoch in range(config.epochs):
             loss = float(np.mean([step(batches) for batches in self.batches(rng)]))
             # The average forgets the first epochs' weights faster, as they are far from the end.
@@ -59,10 +58,10 @@ class DoubleAutoencoder:
                 average.detach().lerp_(weights.detach(), share)
             error = self._validation_error()
             report(epoch, loss, error)
-            stalled += 1
             if best is None or error < best.manifest["error"]:
                 state = {name: w.cpu().numpy().copy() for name, w in self.branches.state_dict().items()}
-                best, stalled = Artifact({"error": error}, state), 0
+                best = Artifact({"error": error}, state)
+            stalled, mark = (0, error) if error < (1 - PROGRESS) * mark else (stalled + 1, mark)
             if stalled == config.patience:
                 break
         assert best is not None
@@ -94,13 +93,25 @@ class DoubleAutoencoder:
     def _batch(self, side: int, chosen: NDArray[np.int64], rng: np.random.Generator) -> Batch:
         core, masking = self.cores[side], self.config.masking
         crosses = np.isin(chosen, core)
-        targets = self.vectors[side][np.concatenate([chosen[crosses], chosen[~crosses]])].tocsc()
+        vectors = self.vectors[side][np.concatenate([chosen[crosses], chosen[~crosses]])]
+        targets = vectors.tocsc()
         masked = rng.random(targets.nnz, np.float32) < masking
-        inputs = (targets.data + PRESENCE) * ~masked / np.float32(1 - masking)
-        scored = masked if masking else np.ones_like(masked)
-        # Dividing by a batch's expected count, not its own, gives every rating the same weight.
-        expected = max(self.vectors[side].nnz * (masking or 1) / self.config.batches, 1)
-        return Batch(targets, inputs, scored / np.float32(expected), np.searchsorted(core, chosen[crosses]))
+        inputs = (
+            self._inputs(targets.data, np.diff(vectors.indptr)[targets.indices]) * ~masked / (1 - masking)
+        )
+        # Dividing by a batch's expected total, not its own, gives every rating the same weight.
+        total = (
+            max(self.vectors[side].nnz, 1) / self.config.batches * (masking + UNMASKED_WEIGHT * (1 - masking))
+        )
+        weights = np.where(masked, np.float32(1 / total), np.float32(UNMASKED_WEIGHT / total))
+        return Batch(targets, inputs, weights, np.searchsorted(core, chosen[crosses]))
+
+    def _inputs(self, ratings: Floats, sizes: NDArray[np.integer]) -> Floats:
+        """What a branch reads for standardised ratings, each in a vector that has `sizes` of them.
+
+        The root gives long and short vectors about the same norm.
+        """
+        return (ratings + self.config.shift) * (self.config.gain / np.sqrt(sizes + 5, dtype=np.float32))
 
     @torch.no_grad()
     def _output(self, side: int, vectors: csr_array) -> LowRank:
@@ -110,10 +121,9 @@ class DoubleAutoencoder:
         states: Floats = np.ones((vectors.shape[0], branch.decoder.shape[1] + 1), np.float32)
         for start in range(0, len(states), BLOCK):
             block = vectors[start : start + BLOCK]
-            cells, starts, inputs = (
-                torch.from_numpy(a).to(self.device)
-                for a in (block.indices, block.indptr[:-1], block.data + PRESENCE)
-            )
+            sizes = np.diff(block.indptr)
+            arrays = block.indices, block.indptr[:-1], self._inputs(block.data, sizes.repeat(sizes))
+            cells, starts, inputs = (torch.from_numpy(array).to(self.device) for array in arrays)
             encoded = embedding_bag(
                 cells, branch.encoder.detach(), starts, mode="sum", per_sample_weights=inputs
             )

@@ -28,15 +28,14 @@ def join(ratings: Ratings, plan: Plan, parts: Sequence[Artifact], monitor: Monit
     def pooled(name: str) -> Floats:
         return np.concatenate([part.arrays[name] for part in parts])
 
-    members = ["row", "column", "factors"] if plan.factors else ["row", "column"]
-    predictions = np.stack([pooled(f"{member}/held_out") for member in members])
+    predictions = np.stack([pooled(f"{member}/held_out") for member in plan.members])
     weights = blend_weights(predictions, ((truth - plan.mean) / plan.deviation).astype(np.float32))
     estimates = on_scale(weights @ predictions)
 
     def terms() -> Iterator[LowRank]:
         for index, part in enumerate(parts):
             monitor.report("Joining", index / len(parts))
-            for member, weight in zip(members, weights, strict=True):
+            for member, weight in zip(plan.members, weights, strict=True):
                 yield LowRank.restore(part.part(member)).times(weight / len(parts))
 
     blend = truncated_sum(terms(), plan.rank, values)
@@ -62,7 +61,7 @@ def join(ratings: Ratings, plan: Plan, parts: Sequence[Artifact], monitor: Monit
         "baseline": errors(on_scale(pooled("baseline")), truth),
         "members": {
             member: {"weight": float(weight), "rmse": rmse(on_scale(prediction), truth)}
-            for member, weight, prediction in zip(members, weights, predictions, strict=True)
+            for member, weight, prediction in zip(plan.members, weights, predictions, strict=True)
         },
     }
     arrays: dict[str, Reals] = {

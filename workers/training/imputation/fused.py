@@ -215,8 +215,6 @@ def _decode_and_update(
         if slots[cell] >= 0:
             _add(gradient, ONE, cross_gradient[slots[cell]])
         for entry in range(starts[cell], starts[cell + 1]):
-            if importance[entry] == 0:
-                continue
             units = state[vectors[entry]]
             error = bias[cell] - targets[entry]
             for unit in range(len(row)):

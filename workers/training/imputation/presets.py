@@ -39,7 +39,9 @@ class NetworkConfig(Config):
     batches: int = Field(description="Steps per epoch")
     epochs: int = Field(50, description="The most epochs in a stage")
     patience: int = Field(5, description="A stage ends after this many epochs without a gain")
-    masking: float = Field(0.3, description="Share of a batch's ratings moved from the input to the loss")
+    shift: float = Field(2, description="Added to an input, to tell an average rating from a missing one")
+    gain: float = Field(14, description="An input is multiplied by this over the root of its vector's size")
+    masking: float = Field(0.3, description="Share of a batch's ratings left out of the input")
     averaging: float = Field(0.8, description="Per-epoch decay of the weight average that is validated")
     width: int = Field(16_384, description="A branch reads and writes only this many most active cells")
 
@@ -60,6 +62,7 @@ class Plan(Config):
     parts: int = Field(description="The first so many folds are each held out by one part")
     rank: int = Field(128, description="Factors kept of each member, and of their blend")
     checkpoints: bool = Field(description="Whether a part is long enough to be worth resuming")
+    members: list[Literal["row", "column", "factors"]] = Field(description="What is blended")
     network: NetworkConfig
     factors: FactorConfig | None = None
 
@@ -88,17 +91,23 @@ def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
         folds=folds if count >= 10_000 else 5,
         parts=parts,
         checkpoints=count > 500_000,
+        members=["row", "column", "factors"] if factors else ["row", "column"],
         network=network.model_copy(update={"batches": batches}),
         factors=factors,
     )
 
 
 def _paper_network(count: int) -> NetworkConfig:
+    """μ's unit was lost with the regulariser's formula. Like any prior's, ours shrinks as 1 / count."""
     if count <= SMALL:
-        stages = Stage(rate=1e-3, cross=1e-3, decay=1e-3).restarts(2, rate=1 / 6, decay=1 / 3, cross=2)
+        first = Stage(rate=1e-3, cross=1e-3, decay=1e-3 * 24_000 / max(count, 10_000))
+        stages = first.restarts(2, rate=1 / 6, decay=1 / 3, cross=2)
         return NetworkConfig(hidden=[700, 70, 700], activation="softplus", stages=stages, batches=60)
-    stages = Stage(rate=1e-3, cross=4e-3, decay=2e-3).restarts(3, rate=1 / 2, decay=1 / 3, cross=1 / 2)
-    return NetworkConfig(hidden=[500, 250, 500], activation="seagull", stages=stages, batches=50)
+    first = Stage(rate=1e-3, cross=4e-3, decay=2e-3 * 40_000 / count)
+    stages = first.restarts(3, rate=1 / 2, decay=1 / 3, cross=1 / 2)
+    return NetworkConfig(
+        hidden=[500, 250, 500], activation="seagull", stages=stages, batches=50, shift=0.5, gain=10
+    )
 
 
 def _default_network(count: int) -> NetworkConfig:

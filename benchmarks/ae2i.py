@@ -1,0 +1,48 @@
+"""An Ae²I epoch on MovieLens-1M: the fused step against plain float32 PyTorch on dense batches.
+
+Both start from the same weights and take the same batches, so their losses must agree.
+"""
+
+import argparse
+from copy import deepcopy
+from pathlib import Path
+from statistics import fmean, median
+from time import perf_counter
+
+import numpy as np
+import torch
+
+from benchmarks import imputer_data
+from workers.training.imputation import plan
+from workers.training.imputation.autoencoders import DoubleAutoencoder
+from workers.training.imputation.fused import FusedStep
+from workers.training.imputation.steps import DenseStep
+
+EPOCHS = 3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--preset", default="paper")
+    options = parser.parse_args()
+    ratings = imputer_data.ratings(imputer_data.split(options.data, "ml-1m")[0])
+    planned, values = plan(ratings, options.preset, seed=0), ratings.values
+    values.data[:] = (values.data - planned.mean) / planned.deviation
+    model = DoubleAutoencoder(values, values, planned.network, seed=[0])
+
+    seconds = []
+    for kind in DenseStep, FusedStep:
+        step = kind(list(deepcopy(model.branches).cpu()), planned.network.stages[0])
+        rng, epochs = np.random.default_rng(0), []
+        for _ in range(EPOCHS):
+            began = perf_counter()
+            loss = fmean(map(step, model.batches(rng)))
+            epochs.append(perf_counter() - began)
+        seconds.append(median(epochs))
+        print(f"{kind.__name__}  {seconds[-1]:.2f} s an epoch   loss {loss:.4f}")
+    print(f"{seconds[0] / seconds[1]:.1f}× as fast, on {torch.get_num_threads()} thread(s)")
+
+
+if __name__ == "__main__":
+    main()
