@@ -3,12 +3,11 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from time import perf_counter
 
 import numpy as np
 from implicit.cpu import _als as peer
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from app.cores import CORES
@@ -16,30 +15,35 @@ from app.models import als
 from app.models.data import Floats
 from benchmarks import datasets
 
-CONFIDENCE, RIDGE, SWEEPS = 10, 10, 10
-Update = Callable[[csr_array, Floats, Floats], Floats]
+CONFIDENCE, RIDGE, SWEEPS, REPEATS = 10, 10, 10, 2
+Pair = tuple[csr_matrix, csr_matrix]
+Fit = Callable[[Pair, tuple[Floats, Floats]], None]
 
 
-def ours(steps: int) -> Update:
-    return lambda confidence, start, fixed: als.solve(confidence, fixed, RIDGE, start=start, steps=steps)
+def ours(steps: int) -> Fit:
+    return lambda confidences, factors: als.alternate(
+        confidences, factors, (RIDGE, RIDGE), None, SWEEPS, steps
+    )
 
 
-def theirs(confidence: csr_array, start: Floats, fixed: Floats) -> Floats:
-    peer.least_squares_cg(confidence, start, fixed, RIDGE, num_threads=CORES)
-    return start
+def theirs(confidences: Pair, factors: tuple[Floats, Floats]) -> None:
+    with threadpool_limits(1, "blas"):  # as implicit asks
+        for side in [0, 1] * SWEEPS:
+            peer.least_squares_cg(
+                confidences[side], factors[side], factors[1 - side], RIDGE, num_threads=CORES
+            )
 
 
-def run(update: Update, by_user: csr_matrix, width: int) -> tuple[float, float]:
-    """The median seconds of a sweep, and the loss after the last."""
-    rng = np.random.default_rng(0)
-    users, items = (0.01 * rng.random((count, width), np.float32) for count in by_user.shape)
-    by_item, seconds = by_user.T.tocsr(), []
-    for _ in range(SWEEPS):
+def run(fit: Fit, by_user: csr_matrix, width: int) -> tuple[float, float]:
+    """The mean seconds of a sweep in the quickest fit, and the loss after it."""
+    confidences, seconds = (by_user, by_user.T.tocsr()), []
+    for _ in range(REPEATS):
+        rng = np.random.default_rng(0)
+        users, items = (0.01 * rng.random((count, width), np.float32) for count in by_user.shape)
         began = perf_counter()
-        users = update(by_user, users, items)
-        items = update(by_item, items, users)
+        fit(confidences, (users, items))
         seconds.append(perf_counter() - began)
-    return median(seconds), peer.calculate_loss(by_user, users, items, RIDGE)
+    return min(seconds) / SWEEPS, peer.calculate_loss(by_user, users, items, RIDGE)
 
 
 def main() -> None:
@@ -50,8 +54,7 @@ def main() -> None:
     for name, load in datasets.SETS.items():
         confidence = csr_matrix(np.float32(CONFIDENCE) * load(folder).strengths)
         for width in (64, 256):
-            with threadpool_limits(1, "blas"):  # as implicit asks
-                peer_seconds, peer_loss = run(theirs, confidence, width)
+            peer_seconds, peer_loss = run(theirs, confidence, width)
             for steps in (1, 2, 3):  # the fewest that reach implicit's loss
                 seconds, loss = run(ours(steps), confidence, width)
                 if loss <= peer_loss:

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
 from typer import Option
 
 from app.cli.base import group, open_database, progress_bar
@@ -31,7 +30,9 @@ PICTURES = (".png", ".svg", ".pdf")
 def recommender(
     split: Annotated[
         Literal["ratio", "per-user", "time", "cold"],
-        Option(help="Train on a share of each user's likes, on P of them, on the earliest, or on some items."),
+        Option(
+            help="Train on a share of each user's likes, on P of them, on the earliest, or on some items."
+        ),
     ] = "ratio",
     share: Share = 0.8,
     p: Annotated[int, Option("-p", min=1, help="Likes kept per user by the per-user split.")] = 5,
@@ -74,7 +75,11 @@ def recommender(
 
 @evaluating.command()
 def imputer(
-    share: Share = 0.9, preset: Preset = "default", repeats: Repeats = 1, seed: Seed = 0, json_file: Json = None
+    share: Share = 0.9,
+    preset: Preset = "default",
+    repeats: Repeats = 1,
+    seed: Seed = 0,
+    json_file: Json = None,
 ) -> None:
     """RMSE and MAE on held-out ratings, beside a model of biases."""
     from app.store.datasets import load_ratings
@@ -101,7 +106,9 @@ def titles(preset: Preset = "default", repeats: Repeats = 1, seed: Seed = 0, jso
     data = load_interactions(db)
     with _progress() as monitor:
         trainer = Trainer(configured(db.settings, preset), monitor)
-        figures = _repeat(lambda seed: evaluate_titles(data, partial(trainer, seed=seed), seed), seed, repeats)
+        figures = _repeat(
+            lambda seed: evaluate_titles(data, partial(trainer, seed=seed), seed), seed, repeats
+        )
     _show(figures, json_file)
 
 
@@ -114,14 +121,10 @@ def _check_folders(*outputs: Path | None) -> None:
 
 @contextmanager
 def _progress() -> Iterator["Monitor"]:
-    from workers.training.monitor import Monitor
-
-    class Bar(Monitor):
-        def report(self, stage: str, fraction: float, **losses: float) -> None:
-            draw(stage, fraction)
+    from workers.training.monitor import Watched
 
     with progress_bar() as draw:
-        yield Bar()
+        yield Watched(draw)
 
 
 def _repeat(run: Callable[[int], "Figures"], seed: int, repeats: int) -> dict[str, dict[str, "Spread"]]:

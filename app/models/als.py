@@ -20,16 +20,13 @@ from scipy.sparse import csr_array
 
 from app.models.blocks import in_blocks, one_blas_thread
 from app.models.data import Floats, Numbers
+from app.models.scan import read_only
 
 TOLERANCE = np.float32(1e-10)  # on the squared residual, relative to the first
 FOLD_IN_STEPS = 50
 DISLIKE = np.float32(0.25)  # in a fold-in, R is minus this for a dislike
 
-# Declared read-only, so that mapped and fresh arrays share one compiled function.
-_NUMBERS, _VECTOR, _MATRIX = (
-    numba.types.Array(kind, dimensions, "C", readonly=True)
-    for kind, dimensions in [(numba.int32, 1), (numba.float32, 1), (numba.float32, 2)]
-)
+_NUMBERS, _VECTOR, _MATRIX = read_only("i4", "f4", "f4²")
 _ROW, _ROWS = numba.float32[::1], numba.float32[:, ::1]
 _compile = partial(
     numba.njit, cache=True, nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True
@@ -59,28 +56,85 @@ def solve(
         background: C of the cells with no entry (the paper's β).
         steps: Conjugate-gradient steps. A row with m entries is exact after min(m + 1, K).
     """
-    rows, width = confidence.shape[0], fixed.shape[1]
+    x = (
+        np.zeros((confidence.shape[0], fixed.shape[1]), np.float32)
+        if start is None
+        else np.array(start, np.float32, order="C")
+    )
+    with one_blas_thread():
+        frame = _update(
+            x,
+            confidence,
+            np.array(fixed, np.float32, order="C"),
+            ridge,
+            prior,
+            _identity(x),
+            background,
+            steps,
+        )
+        _rotate(x, frame.T)
+    return x
+
+
+def alternate(
+    confidences: tuple[csr_array, csr_array],
+    factors: tuple[Floats, Floats],
+    ridges: tuple[float, float],
+    prior: Floats | None,
+    sweeps: int,
+    steps: int = 3,
+) -> None:
+    """Update U and then V, `sweeps` times and in place. Each pair is the users' and then the items'.
+
+    The result is that of `solve` in turns. Turning U, V and γ together leaves the loss as it is, so
+    they stay in each update's basis, and are turned back only at the end.
+    """
+    (users, items), frame = factors, _identity(factors[0])
+    with one_blas_thread():
+        for _ in range(sweeps):
+            frame = _update(users, confidences[0], items, ridges[0], None, frame, 1, steps)
+            frame = _update(items, confidences[1], users, ridges[1], prior, frame, 1, steps)
+        for side in factors:
+            _rotate(side, frame.T)
+
+
+def _update(
+    x: Floats,
+    confidence: csr_array,
+    fixed: Floats,
+    ridge: float | Floats,
+    prior: Floats | None,
+    frame: Floats,
+    background: float,
+    steps: int,
+) -> Floats:
+    """Turn `x` and `fixed` to the eigenbasis, and solve for `x`. `frame` turns the prior to their basis."""
     indptr, indices = (a.astype(np.int32, copy=False) for a in (confidence.indptr, confidence.indices))
     entries = confidence.data.astype(np.float32, copy=False)
-    ridges = np.broadcast_to(ridge, rows).astype(np.float32)[:, None]
-    rotated, result = np.empty(fixed.shape, np.float32), np.empty((rows, width), np.float32)
-
-    def rotate(block: slice) -> None:
-        np.matmul(fixed[block], basis, out=rotated[block])
+    ridges = np.broadcast_to(ridge, len(x)).astype(np.float32)[:, None]
+    grams = in_blocks(lambda block: fixed[block].T @ fixed[block], len(fixed))
+    gram = np.float32(background) * sum(grams, np.zeros_like(frame))
+    spectrum, basis = eigh(gram, driver="evd", check_finite=False)
+    spectrum, frame = np.maximum(spectrum, 0), frame @ basis
+    _rotate(fixed, basis)
 
     def update(block: slice) -> None:
-        x, pulls = (np.zeros_like(result[block]) if a is None else a[block] @ basis for a in (start, prior))
+        rows = x[block] @ basis
+        pulls = np.zeros_like(rows) if prior is None else ridges[block] * (prior[block] @ frame)
         matrix = (indptr[block.start : block.stop + 1], indices, entries)
-        _solve_rows(x, spectrum + ridges[block], ridges[block] * pulls, rotated, *matrix, background, steps)
-        np.matmul(x, basis.T, out=result[block])
+        _solve_rows(rows, spectrum + ridges[block], pulls, fixed, *matrix, background, steps)
+        x[block] = rows
 
-    with one_blas_thread():
-        grams = in_blocks(lambda block: fixed[block].T @ fixed[block], len(fixed))
-        spectrum, basis = eigh(np.float32(background) * sum(grams), driver="evd", check_finite=False)
-        spectrum = np.maximum(spectrum, 0)
-        in_blocks(rotate, len(fixed))
-        in_blocks(update, rows)
-    return result
+    in_blocks(update, len(x))
+    return frame
+
+
+def _rotate(rows: Floats, basis: Floats) -> None:
+    in_blocks(lambda block: np.copyto(rows[block], rows[block] @ basis), len(rows))
+
+
+def _identity(rows: Floats) -> Floats:
+    return np.eye(rows.shape[1], dtype=np.float32)
 
 
 @_inner((numba.float32,) * 4)

@@ -7,7 +7,6 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 from threadpoolctl import ThreadpoolController
 
 from app.cores import CORES
@@ -42,9 +41,3 @@ def _libraries() -> ThreadpoolController:
 def largest(values: Floats, count: int) -> Numbers:
     """The columns of each row's `count` largest values, in no order."""
     return np.argpartition(values, -count, axis=1)[:, -count:].astype(np.int32)
-
-
-def by_rows(columns: Numbers, values: Floats, width: int) -> csr_array:
-    """A sparse matrix from the same number of entries for each row."""
-    starts = np.arange(len(columns) + 1, dtype=np.int32) * columns.shape[1]
-    return csr_array((values.ravel(), columns.ravel(), starts), (len(columns), width))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from tokenizers import Tokenizer, Truncation
 
 from app.cores import CORES
@@ -18,7 +20,7 @@ from app.models.data import Floats
 MAX_TOKENS = 128
 MAX_CHARACTERS = 16 * MAX_TOKENS
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-GRAPHS = {CPU: "onnx/model_quantized.onnx", CUDA: "onnx/model.onnx"}  # int8 kernels are for CPUs
+GRAPH, INT8_GRAPH = "onnx/model.onnx", "onnx/model_quantized.onnx"
 
 
 class SentenceEncoder:
@@ -29,11 +31,11 @@ class SentenceEncoder:
         options.intra_op_num_threads = 1  # texts run side by side instead
         try:
             self._tokenizer = Tokenizer.from_file(_locate(name, "tokenizer.json")).compile()
-            self._session = onnxruntime.InferenceSession(_locate(name, GRAPHS[provider]), options, [provider])
+            self._session = onnxruntime.InferenceSession(_graph(name, provider), options, [provider])
         except Exception as error:  # three libraries, with no base class in common
             raise Unavailable(
                 f"The text encoder {name!r} could not be loaded. Set LACUNA_ENCODER to a hub name or a "
-                f"folder that holds tokenizer.json and {GRAPHS[provider]}, or to 'none' to learn from "
+                f"folder that holds tokenizer.json and {GRAPH}, or to 'none' to learn from "
                 f"your own texts alone. The cause: {' '.join(str(error).split())[:200]}"
             ) from error
         self._inputs = [node.name for node in self._session.get_inputs()]
@@ -70,5 +72,13 @@ def fastest_provider() -> str:
     return CUDA if CUDA in onnxruntime.get_available_providers() else CPU
 
 
+def _graph(name: str, provider: str) -> str:
+    """The int8 graph where there is one, whose kernels are for CPUs."""
+    if provider == CPU:
+        with suppress(EntryNotFoundError, FileNotFoundError):
+            return _locate(name, INT8_GRAPH)
+    return _locate(name, GRAPH)
+
+
 def _locate(name: str, file: str) -> str:
-    return str(Path(name, file)) if Path(name).is_dir() else hf_hub_download(name, file)
+    return str(Path(name, file).resolve(strict=True)) if Path(name).is_dir() else hf_hub_download(name, file)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from app.models.blocks import by_rows, in_blocks, largest
+from app.models.blocks import in_blocks, largest
 from app.models.crae.word_vectors import unit_rows
 from app.models.data import Floats
 
@@ -64,4 +64,5 @@ def nearest(topics: Floats, anchors: Floats) -> csr_array:
 
     in_blocks(search, len(topics) if count else 0, len(anchors))
     weights = np.exp(SHARPNESS * (cosines - 1)) * ((cosines > 0) & (cosines < 0.999))
-    return by_rows(columns, weights, len(anchors))
+    starts = np.arange(len(topics) + 1, dtype=np.int32) * count
+    return csr_array((weights.ravel(), columns.ravel(), starts), (len(topics), len(anchors)))

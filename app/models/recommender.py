@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 
 from app.models import als
 from app.models.artifact import Artifact
+from app.models.blocks import in_blocks
 from app.models.crae.word_vectors import WordVectors
 from app.models.data import Floats
 from app.models.placement import Placement, TextSpace
@@ -73,12 +75,24 @@ class Recommender:
 def user_vectors(strengths: csr_array, factors: Floats, confidence: float) -> Floats:
     indptr, indices = (a.astype(np.int32, copy=False) for a in (strengths.indptr, strengths.indices))
     entries = strengths.data.astype(np.float32, copy=False)
-    vectors: Floats = als.fold_in(indptr, indices, entries, np.ascontiguousarray(factors), confidence)[0]
+    factors, vectors = (
+        np.ascontiguousarray(factors),
+        np.empty((len(indptr) - 1, factors.shape[1]), np.float32),
+    )
+
+    def fold(block: slice) -> None:
+        starts = indptr[block.start : block.stop + 1]
+        own = slice(starts[0], starts[-1])
+        vectors[block] = als.fold_in(starts - starts[0], indices[own], entries[own], factors, confidence)[0]
+
+    in_blocks(fold, len(vectors))
     return vectors
 
 
 def link_weights(strengths: Floats) -> Floats:
+    """One user's. Like their vector, these have unit length."""
     weights: Floats = np.maximum(strengths, als.DISLIKE * strengths)
+    weights /= sqrt(weights.dot(weights)) or 1
     return weights
 
 

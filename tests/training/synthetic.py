@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 
 from app.models.data import Catalogue, Interactions
 from app.models.vocabulary import Vocabulary
+from workers.training.monitor import Monitor
 
 TOPICS = 6
 
@@ -26,7 +27,20 @@ def interactions(strengths, titles=None, timestamps=None):
 def topical(users=180, items=120, likes=8, seed=0, text=True):
     """User u and item i share a topic when u % TOPICS == i % TOPICS."""
     rng = np.random.default_rng(seed)
+    titles = [title(item % TOPICS, rng) for item in range(items)]
     strengths = np.zeros((users, items))
     for user in range(users):
         strengths[user, rng.choice(np.arange(user % TOPICS, items, TOPICS), likes, replace=False)] = 1
-    return interactions(strengths, [title(item % TOPICS, rng) for item in range(items)] if text else None)
+    return interactions(strengths, titles if text else None)
+
+
+class Remembering(Monitor):
+    """Keeps checkpoints as a job does, and notes the stages."""
+
+    def __init__(self):
+        self.stages, self.checkpoints = set(), {}
+        self.save, self.load = self.checkpoints.__setitem__, self.checkpoints.get
+
+    def report(self, stage, fraction, **losses):
+        assert 0 <= fraction <= 1
+        self.stages.add(stage)

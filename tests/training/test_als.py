@@ -13,13 +13,18 @@ from app.models import als
 from workers.training import als_cuda
 
 SEEDS = st.integers(0, 2**32 - 1)
-SOLVERS = [
-    pytest.param(als.solve, id="numba"),
-    pytest.param(partial(als_cuda.solve, device="cpu"), id="torch"),
-    pytest.param(
-        als_cuda.solve, id="cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-    ),
-]
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def on_each_device(name):
+    return pytest.mark.parametrize(
+        name,
+        [
+            pytest.param(getattr(als, name), id="numba"),
+            pytest.param(partial(getattr(als_cuda, name), device="cpu"), id="torch"),
+            pytest.param(getattr(als_cuda, name), id="cuda", marks=NEEDS_GPU),
+        ],
+    )
 
 
 def confidences(rng, rows, columns):
@@ -38,7 +43,7 @@ def dense_solve(entries, fixed, ridges, priors, background):
     return np.array(result)
 
 
-@pytest.mark.parametrize("solve", SOLVERS)
+@on_each_device("solve")
 @given(SEEDS, st.integers(1, 12), st.integers(1, 40), st.integers(1, 20), st.sampled_from([0.01, 1]))
 def test_the_update_is_the_papers(solve, seed, rows, columns, width, background):
     rng = np.random.default_rng(seed)
@@ -50,12 +55,19 @@ def test_the_update_is_the_papers(solve, seed, rows, columns, width, background)
     np.testing.assert_allclose(found, dense_solve(entries, fixed, ridges, prior, background), atol=3e-3)
 
 
-@pytest.mark.parametrize("solve", SOLVERS[1:])
-def test_torch_takes_the_same_steps_over_many_blocks(solve, monkeypatch):
-    monkeypatch.setattr(als_cuda, "BLOCK_FLOATS", 50_000)
+@on_each_device("alternate")
+def test_sweeps_over_many_blocks_are_the_two_updates_in_turn(alternate, monkeypatch):
+    monkeypatch.setattr(als_cuda, "BLOCK_FLOATS", 500_000)
     rng = np.random.default_rng(0)
-    entries, fixed = csr_array(confidences(rng, 1300, 600)), rng.standard_normal((600, 16), np.float32)
-    np.testing.assert_allclose(solve(entries, fixed, 5), als.solve(entries, fixed, 5), atol=1e-4)
+    by_user = csr_array(confidences(rng, 1100, 600))
+    by_item = csr_array(by_user.T)
+    users, items, prior = (rng.standard_normal((n, 16), np.float32) for n in (1100, 600, 600))
+    found = users.copy(), items.copy()
+    alternate((by_user, by_item), found, (5, 7), prior, 2)
+    for _ in range(2):
+        users = als.solve(by_user, items, 5, start=users)
+        items = als.solve(by_item, users, 7, prior=prior, start=items)
+    np.testing.assert_allclose(np.vstack(found), np.vstack([users, items]), atol=1e-3)
 
 
 def test_every_sweep_lowers_the_loss():

@@ -16,6 +16,7 @@ from workers.attempt import Attempt
 from workers.tasks.publishing import publish, summary, training_data
 from workers.training import recommender as training
 from workers.training.promotion import compare
+from workers.training.recommender_config import DEFAULT_ENCODER
 
 
 def train(attempt: Attempt) -> None:
@@ -44,10 +45,7 @@ def train(attempt: Attempt) -> None:
 
 
 def configured(settings: Settings, preset: versions.Preset) -> training.RecommenderConfig:
-    encoder = (
-        {"encoder": None if settings.encoder == "none" else settings.encoder} if settings.encoder else {}
-    )
-    return training.RecommenderConfig.model_validate({"preset": preset, **encoder})
+    return training.RecommenderConfig(preset=preset, encoder=settings.encoder or DEFAULT_ENCODER)
 
 
 def _active(db: Database, preset: versions.Preset) -> Artifact | None:

@@ -1,4 +1,4 @@
-"""`app.models.als.solve` for a GPU: the same conjugate gradients, on a block of rows at once."""
+"""`app.models.als` for a GPU: the same conjugate gradients, on a block of rows at once."""
 
 import numpy as np
 import torch
@@ -39,6 +39,20 @@ def solve(
         x = _solve_rows(confidence[block], background, y, diagonal, pulls, x, steps)
         result[block] = (x @ basis.T).cpu().numpy()
     return result
+
+
+def alternate(
+    confidences: tuple[csr_array, csr_array],
+    factors: tuple[Floats, Floats],
+    ridges: tuple[float, float],
+    prior: Floats | None,
+    sweeps: int,
+    device: str = "cuda",
+) -> None:
+    users, items = factors
+    for _ in range(sweeps):
+        users[:] = solve(confidences[0], items, ridges[0], start=users, device=device)
+        items[:] = solve(confidences[1], users, ridges[1], prior=prior, start=items, device=device)
 
 
 def _solve_rows(

@@ -44,7 +44,7 @@ class Trainer:
 def evaluate_ranking(
     split: Split, trainer: Callable[[Interactions], Artifact], cutoffs: Sequence[int] = CUTOFFS
 ) -> Figures:
-    """The model beside popularity. Where only new items are ranked, also their recall in lists of all items."""
+    """The model beside popularity. Where only new items are ranked, also how they fare among all items."""
     if not split.test.nnz:
         raise Invalid("This split hides no like of a user who keeps one. Choose another, or add feedback.")
     model, depth = Recommender(trainer(split.train)), max(10, *cutoffs)

@@ -19,7 +19,8 @@ from workers.training.monitor import Monitor
 MAX_ANCHORS = 20_000
 OWN_TOPIC = 0.7
 FIRST_SWEEPS, LATER_SWEEPS = 3, 4
-VOTE = 0.5
+VOTE = 0.5  # an anchor's vote is this power of its degree
+DAMPING = (0.25, 0.5)  # the powers of a user's and an item's degree that a confidence is divided by
 
 
 class FactorSettings(BaseModel):
@@ -73,10 +74,9 @@ class Factorisation:
         self, strengths: csr_array, settings: FactorSettings, monitor: Monitor, progress: float
     ) -> None:
         self._settings, self._monitor, self.progress = settings, monitor, progress
-        self._solve = als_cuda.solve if pick_device().type == "cuda" else als.solve
+        self._alternate = als_cuda.alternate if pick_device().type == "cuda" else als.alternate
         self._by_user = _confidences(strengths, settings.alpha)
         self._by_item = csr_array(self._by_user.T)
-        self._users: Floats | None = None
         self.degrees = np.diff(self._by_item.indptr).astype(np.float32)
 
     def fit(self, texts: Texts, seed: int) -> Placement:
@@ -84,6 +84,7 @@ class Factorisation:
         smoothed = texts.prior(texts.placement(texts.topics, np.ones_like(self.degrees)))
         # Without text, all zeros would be a fixed point.
         noise = np.random.default_rng(seed).standard_normal(smoothed.shape, np.float32)
+        self._users = np.zeros((self._by_user.shape[0], smoothed.shape[1]), np.float32)
         self._items = smoothed + np.float32(0.01) * noise
         self.sweep(smoothed, FIRST_SWEEPS)
         placement = texts.placement(self.factors, (self.degrees + 1) ** VOTE)
@@ -92,11 +93,10 @@ class Factorisation:
 
     def sweep(self, prior: Floats, sweeps: int) -> None:
         """The two update rules of section 3.5. An item without feedback stays at its prior."""
-        user_ridge, item_ridge = self._settings.user_ridge * self._settings.alpha, self._settings.item_ridge
-        for _ in range(sweeps if self._by_user.nnz else 0):
-            self._monitor.report("factors", self.progress)
-            self._users = self._solve(self._by_user, self._items, user_ridge, start=self._users)
-            self._items = self._solve(self._by_item, self._users, item_ridge, prior=prior, start=self._items)
+        self._monitor.report("factors", self.progress)
+        ridges = self._settings.user_ridge * self._settings.alpha, self._settings.item_ridge
+        if self._by_user.nnz:
+            self._alternate((self._by_user, self._by_item), (self._users, self._items), ridges, prior, sweeps)
         self.prior = prior
         self.factors = unit_rows(np.where(self.degrees[:, None] > 0, self._items, prior))
 
@@ -109,7 +109,10 @@ def _confidences(strengths: csr_array, alpha: float) -> csr_array:
     if not entries.nnz:
         return entries
     degrees = np.diff(entries.indptr), np.bincount(entries.indices, minlength=entries.shape[1]) + 1
-    users, items = (diags_array(np.sqrt(n.mean() / n).astype(np.float32)) for n in degrees)
+    users, items = (
+        diags_array(((n.mean() / n) ** power).astype(np.float32))
+        for n, power in zip(degrees, DAMPING, strict=True)
+    )
     scaled = csr_array(users @ entries @ items)
     scaled.data = np.sign(scaled.data) + np.float32(alpha) * scaled.data
     return scaled

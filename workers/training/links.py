@@ -10,14 +10,14 @@ import numpy as np
 from scipy.linalg import inv
 from scipy.sparse import csr_array, diags_array
 
-from app.models.blocks import by_rows, in_blocks, largest
+from app.models.blocks import in_blocks, largest
 from app.models.data import Floats
 
 MAX_ITEMS = 20_000  # the most liked items have links
 MAX_SIDE = 10_000  # of the one dense matrix, 400 MB
-PER_ITEM = 256
-DAMPING = 0.25  # the power of a user's and an item's degree that Z is divided by
-RIDGE = np.float32(4)
+PER_ITEM = 512
+USER_DAMPING, ITEM_DAMPING = 0.15, 0.25  # the powers of the degrees that Z is divided by
+RIDGE = 5  # λ, over the mean eigenvalue of ZᵀZ
 
 Hat = tuple[Callable[[slice], Floats], Floats]  # rows of H, and its diagonal
 
@@ -31,46 +31,48 @@ def fit_links(strengths: csr_array) -> csr_array:
     if not limit:
         return csr_array((items, items), dtype=np.float32)
     head = np.sort(np.argsort(-popularity, kind="stable")[:limit])
-    damping = (popularity[head] + 1) ** -DAMPING
-    z = csr_array(diags_array(likes.sum(axis=1) ** -DAMPING) @ likes[:, head] @ diags_array(damping))
+    damping = (popularity[head] + 1) ** -ITEM_DAMPING
+    z = csr_array(diags_array(likes.sum(axis=1) ** -USER_DAMPING) @ likes[:, head] @ diags_array(damping))
+    z *= np.sqrt(limit / (RIDGE * (z.data @ z.data)))  # so that λ is 1
     rows, diagonal = _hat_by_users(z) if z.shape[0] < z.shape[1] else _hat_by_items(z)
 
     count = min(PER_ITEM, limit)
-    targets, values = np.zeros((items, count), np.int32), np.zeros((items, count), np.float32)
+    targets, values = np.empty((limit, count), np.int32), np.empty((limit, count), np.float32)
 
     def prune(block: slice) -> None:
         weights = np.multiply(rows(block), 1 / ((1 - diagonal) * damping), order="C")
         np.fill_diagonal(weights[:, block], 0)
         strongest = np.sort(largest(np.abs(weights), count))
-        targets[head[block]] = head[strongest]
-        values[head[block]] = np.take_along_axis(weights, strongest, axis=1) * damping[block, None]
+        targets[block] = head[strongest]
+        values[block] = np.take_along_axis(weights, strongest, axis=1) * damping[block, None]
 
     in_blocks(prune, limit, limit)
-    links = by_rows(targets, values, items)
+    starts = count * np.searchsorted(head, np.arange(items + 1)).astype(np.int32)
+    links = csr_array((values.ravel(), targets.ravel(), starts), (items, items))
     links.eliminate_zeros()
     return links
 
 
 def _hat_by_items(z: csr_array) -> Hat:
-    """H = I − λ (ZᵀZ + λI)⁻¹."""
+    """H = I − (ZᵀZ + I)⁻¹."""
     hat = _ridge_inverse(csr_array(z.T))
-    hat *= -RIDGE
+    hat *= -1
     hat[np.diag_indices_from(hat)] += 1
     return hat.__getitem__, hat.diagonal()
 
 
 def _hat_by_users(z: csr_array) -> Hat:
-    """H = Zᵀ (ZZᵀ + λI)⁻¹ Z, the cheaper form where users are fewer than items."""
+    """H = Zᵀ (ZZᵀ + I)⁻¹ Z, the cheaper form where users are fewer than items."""
     by_item = csr_array(z.T)
     left = by_item @ _ridge_inverse(z)
     return lambda block: (by_item @ left[block].T).T, by_item.multiply(left).sum(axis=1)
 
 
 def _ridge_inverse(rows: csr_array) -> Floats:
-    """(A Aᵀ + λI)⁻¹. The product is made in blocks, since as a sparse matrix it can be the larger."""
+    """(A Aᵀ + I)⁻¹. The product is made in blocks, since as a sparse matrix it can be the larger."""
     columns = csr_array(rows.T)
     gram = np.empty((rows.shape[0], rows.shape[0]), np.float32)
     in_blocks(lambda block: (rows[block] @ columns).toarray(out=gram[block]), *gram.shape)
-    gram[np.diag_indices_from(gram)] += RIDGE
+    gram[np.diag_indices_from(gram)] += 1
     inverse: Floats = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
     return inverse

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from app.models.artifact import Artifact
 from app.models.data import Floats, Interactions, fingerprints
 from app.models.placement import Placement, TextSpace
+from app.models.ranking import Mask
 from app.models.recommender import bias_terms
 from workers.training.metrics import count_likes
 
@@ -55,5 +56,10 @@ def presume_likes(strengths: csr_array) -> tuple[Floats, float]:
     """
     likes = count_likes(strengths)
     presumed = float(np.quantile(likes[likes > 0], 0.25)) - 1 if likes.any() else 0.0
-    likes[np.bincount(strengths.indices, minlength=len(likes)) == 0] = presumed
+    likes[without_feedback(strengths)] = presumed
     return likes, presumed
+
+
+def without_feedback(strengths: csr_array) -> Mask:
+    unseen: Mask = np.bincount(strengths.indices, minlength=strengths.shape[1]) == 0
+    return unseen

@@ -14,7 +14,7 @@ from workers.training.blend import Blend
 from workers.training.factors import Factorisation, FactorSettings, Texts, relative_whitening
 from workers.training.metrics import count_likes
 from workers.training.monitor import Monitor
-from workers.training.scorer import presume_likes
+from workers.training.scorer import presume_likes, without_feedback
 from workers.training.splits import Split
 
 CANDIDATES = 1000  # per user: the first trial's best items, which later trials rank again
@@ -29,7 +29,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     factors: FactorSettings
-    link_weight: float = 1
+    link_weight: float = 2
     bias_weights: tuple[float, float, float]
 
     @classmethod
@@ -103,13 +103,17 @@ class _Judge:
 
     def __init__(self, split: Split, links: csr_array, settings: Settings, factors: Floats) -> None:
         self._history, hidden = split.train.strengths[split.users], split.test[split.users]
-        self._likes = presume_likes(split.train.strengths)[0]
+        self._likes, presumed = presume_likes(split.train.strengths)
         items, users = self._whiten(settings.factors, factors)
         bias = bias_terms(self._likes, items) @ settings.weights[2:]
+        if presumed:  # items without feedback are new: the blend must not learn to hold them down
+            bias[without_feedback(split.train.strengths)] = -np.inf
         weighted = self._history.copy()
-        weighted.data = link_weights(weighted.data)
+        weighted.data = np.concatenate(
+            list(map(link_weights, np.split(weighted.data, weighted.indptr[1:-1])))
+        )
 
-        count = max(1, min(CANDIDATES, len(items) - int(np.diff(self._history.indptr).max())))
+        count = max(1, min(CANDIDATES, int(np.isfinite(bias).sum() - np.diff(self._history.indptr).max())))
         self._candidates = np.empty((len(users), count), np.int32)
         self._terms = np.empty((len(users), len(settings.weights), count), np.float32)
         hits = np.empty((len(users), count), bool)

@@ -1,0 +1,105 @@
+"""What each part of the default preset earns: nDCG@10 and recall without it.
+
+The variants after the second also go without the recurrent encoder, which takes most of the time.
+They keep the whole model's ALS settings, and tune the fold-in and the weights of the terms again.
+"""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from app.models.artifact import Artifact
+from app.models.recommender import Recommender, bias_terms
+from benchmarks import datasets
+from workers.training import default_preset, factors, scorer, splits, tuning
+from workers.training.embeddings import cache_of
+from workers.training.links import fit_links
+from workers.training.metrics import model_lists
+from workers.training.recommender import RecommenderConfig, train
+from workers.training.splits import Split
+from workers.training.text_network import TextNetwork
+
+SPLITS = {
+    "p1": lambda data, rng: splits.per_user(data, 1, rng),
+    "p5": lambda data, rng: splits.per_user(data, 5, rng),
+    "dense": lambda data, rng: splits.per_user(data, 0.8, rng),
+    "cold": lambda data, rng: splits.cold_items(data, 0.8, rng),
+}
+ONE_FIT = RecommenderConfig(tuning_seconds=1e-3)
+
+
+def no_network(catalogue, prior, *_, **__):
+    return TextNetwork(prior, Artifact(), {})
+
+
+def no_links(strengths):
+    return csr_array((strengths.shape[1],) * 2, dtype=np.float32)
+
+
+def no_neighbours(topics, anchors):
+    return csr_array((len(topics), len(anchors)), dtype=np.float32)
+
+
+def only_bias_terms(*kept: int):
+    def terms(likes, vectors):
+        return bias_terms(likes, vectors) * np.isin(range(3), kept)
+
+    return [patch.object(module, "bias_terms", terms) for module in (scorer, tuning)]
+
+
+def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifact]]:
+    links = {}
+
+    def links_once(strengths):
+        if strengths.nnz not in links:
+            links[strengths.nnz] = fit_links(strengths)
+        return links[strengths.nnz]
+
+    def trained(config, *patches):
+        with ExitStack() as stack:
+            for change in (patch.object(default_preset, "fit_links", links_once), *patches):
+                stack.enter_context(change)
+            return train(split.train, config, previous=cache)
+
+    whole = trained(RecommenderConfig())
+    cache, settings = cache_of(whole), tuning.Settings(**whole.manifest["settings"])
+    yield "whole model", whole
+    plain = patch.object(default_preset, "train_text_network", no_network)
+    tuned = patch.object(tuning.Settings, "untuned", lambda _: settings)
+    changes = {
+        "recurrent encoder": [],
+        "text neighbours": [patch.object(factors, "nearest", no_neighbours)],
+        "links": [patch.object(default_preset, "fit_links", no_links)],
+        "popularity": only_bias_terms(2),
+        "length": only_bias_terms(0, 1),
+        "damped confidences": [patch.object(factors, "DAMPING", (0, 0))],
+    }
+    for name, patches in changes.items():
+        yield f"no {name}", trained(ONE_FIT, plain, tuned, *patches)
+    yield "no pretrained encoder", trained(ONE_FIT.model_copy(update={"encoder": None}), plain, tuned)
+    yield "no tuning", trained(RecommenderConfig(tuning_seconds=0), plain)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("name", choices=datasets.SETS)
+    parser.add_argument("splits", nargs="+", choices=SPLITS)
+    options = parser.parse_args()
+    data, cache = datasets.SETS[options.name](options.data), None
+    for kind in options.splits:
+        split = SPLITS[kind](data, np.random.default_rng(0))
+        print(f"{kind:24} nDCG@10  recall@100  recall@300")
+        for name, model in variants(split, cache):
+            lists, cache = model_lists(Recommender(model), split, 300), cache or cache_of(model)
+            figures = [lists.ndcg(10).mean(), lists.recall(100).mean(), lists.recall(300).mean()]
+            print(f"{name:20}" + "".join(f"{figure:12.4f}" for figure in figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()
