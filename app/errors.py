@@ -17,6 +17,11 @@ class NotFound(LacunaError):
     """No such item, user, job or version."""
 
 
+class NoSuch(NotFound):
+    def __init__(self, kind: str, id_: str | int) -> None:
+        super().__init__(f"There is no {kind} {id_!r}.")
+
+
 class Conflict(LacunaError):
     """The request does not suit the present state."""
 

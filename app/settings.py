@@ -44,7 +44,7 @@ class Settings(BaseSettings):
     @field_validator("kind_weights")
     @classmethod
     def _beside_the_defaults(cls, weights: dict[str, float]) -> dict[str, float]:
-        return KIND_WEIGHTS | weights
+        return KIND_WEIGHTS | {kind.strip().lower(): weight for kind, weight in weights.items()}
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these settings, without the keys."""

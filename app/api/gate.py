@@ -23,7 +23,7 @@ _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 _OPEN = re.compile(r"/(|healthz|readyz|docs|docs/static/.*|openapi\.json|dashboard/.*)")
 _QUERIES = frozenset(["/recommendations", "/impute", "/titles/generate", "/titles/fill"])
 _BULK_READS = re.compile(r"/users|/feedback|/impute/table/.*")
-_BODY_LIMITS = {"/admin/import": limits.FILE_BYTES, "/impute/table": limits.TABLE_BYTES}
+_UPLOAD_LIMITS = {"/admin/import": limits.FILE_BYTES, "/impute/table": limits.TABLE_BYTES}
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 
 log = structlog.get_logger()
@@ -78,7 +78,9 @@ class Gate:
         try:
             self._admit(role_needed(method, path), headers.get(b"authorization", b""))
             if method != "GET":
-                receive = _limited(receive, headers, _BODY_LIMITS.get(path, limits.BODY_BYTES))
+                receive = _limited(receive, headers, _UPLOAD_LIMITS.get(path, limits.BODY_BYTES))
+                if path not in _UPLOAD_LIMITS:  # `curl -d` calls JSON a form. No cookie makes that unsafe.
+                    scope["headers"] = [*(headers | {b"content-type": b"application/json"}).items()]
             await self._app(scope, receive, reply)
         except ClientDisconnect:
             status = 499

@@ -79,8 +79,6 @@ def _invalid(found: Sequence[Any]) -> Response:
 def _fault(error: Mapping[str, Any]) -> Fault:
     if error["type"] == "json_invalid":
         return {"field": "body", "message": f"Not valid JSON: {error['ctx']['error']}"}
-    if isinstance(error.get("input"), bytes):
-        return {"field": "body", "message": "Send JSON, with the header Content-Type: application/json"}
     field = ".".join(str(part)[:100] for part in error["loc"][1:] or error["loc"])
     return {"field": _printable(field), "message": _printable(error["msg"].removeprefix("Value error, "))}
 

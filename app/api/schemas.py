@@ -37,6 +37,16 @@ def _check_size(attributes: dict[str, Any]) -> dict[str, Any]:
     return attributes
 
 
+def _json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _spelt_out(given: Any) -> Any:
+    if isinstance(given, str) and given.isdigit() and not 9 <= len(given) <= 13:
+        raise ValueError("these digits could be a date or epoch seconds; write a date as 2024-01-05")
+    return None if given == "" else given
+
+
 def _in_range(moment: datetime | None) -> datetime | None:
     if moment and not 1000 <= moment.year <= 9998:
         raise ValueError("the year must be from 1000 to 9998")
@@ -44,9 +54,10 @@ def _in_range(moment: datetime | None) -> datetime | None:
 
 
 Attributes = Annotated[dict[str, Any], AfterValidator(_check_attributes), AfterValidator(_check_size)]
+Tags = Annotated[list[Id], Field(max_length=limits.TAGS), AfterValidator(lambda tags: [*dict.fromkeys(tags)])]
 Timestamp = Annotated[
     datetime | None,
-    BeforeValidator(lambda given: None if given == "" else given),
+    BeforeValidator(_spelt_out),
     AfterValidator(_in_range),
     WithJsonSchema({"type": ["string", "number", "null"]}),
     Field(description="ISO 8601 (UTC if it has no offset), or epoch seconds or milliseconds."),
@@ -58,18 +69,22 @@ class ItemPatch(Request):
 
     title: Title | None = None
     description: Description | None = None
-    tags: list[Id] | None = Field(None, max_length=limits.TAGS)
+    tags: Tags | None = None
     hidden: StrictBool | None = None
     attributes: Attributes | None = None
 
-    def row(self, item_id: str) -> tuple[Any, ...]:
-        tags = self.tags and list(dict.fromkeys(self.tags))
-        attributes = None if self.attributes is None else orjson.dumps(self.attributes).decode()
-        return item_id, self.title, self.description, tags, self.hidden, attributes
+    def columns(self) -> dict[str, Any]:
+        """The given fields, as the table holds them."""
+        fields = self.model_dump(exclude_none=True)
+        return fields | {name: _json(fields[name]) for name in fields.keys() & {"tags", "attributes"}}
 
 
 class ItemIn(ItemPatch):
     item_id: Id
+
+    def row(self) -> tuple[Any, ...]:
+        attributes = None if self.attributes is None else _json(self.attributes)
+        return self.item_id, self.title, self.description, self.tags, self.hidden, attributes
 
 
 class ItemsIn(Request):

@@ -93,7 +93,7 @@ def _list_query(model: type[ListQuery], query_string: bytes) -> ListQuery | None
 
 
 def _is_quick(query: ListQuery) -> bool:
-    return not query.cursor and query.m <= SMALL_LIST  # a cursor may need the database
+    return not (query.cursor or query.explain) and query.m <= SMALL_LIST  # a cursor may need the database
 
 
 def _replaying(body: bytes) -> Receive:

@@ -7,9 +7,9 @@ from itertools import chain
 
 import numpy as np
 
-from app.errors import NotFound
+from app.errors import NoSuch
 from app.models.artifact import Artifact
-from app.models.data import Numbers, fingerprints, item_text
+from app.models.data import Floats, Numbers, fingerprints, item_text
 from app.models.ranking import Index, Mask
 from app.models.recommender import Recommender
 from app.models.vocabulary import Strings, Vocabulary
@@ -17,6 +17,7 @@ from app.serving.overlays import Ids, Texts, pack_index, put_rows, unpack_index,
 from app.store.datasets import Item
 
 Tags = tuple[str, ...]
+Encoded = tuple[Floats, Floats, Floats]  # embeddings, and the factors and bias that they alone would give
 
 
 class Items:
@@ -27,6 +28,7 @@ class Items:
         self.attributes = Texts(Strings(packed.part("attributes")), remembered=0)
         self._tags = Vocabulary(packed.part("tags"))
         self._changed_tags: dict[int, Tags] = {}
+        self._changed_members: dict[str, set[int]] = defaultdict(set)
         self._bind(packed.part("columns"))
         self.moved: set[int] = set()  # those that may have entered a list computed with the snapshot
         self.unplaced = dict.fromkeys(
@@ -39,6 +41,8 @@ class Items:
         self.ties, self.present, self.visible = arrays["ties"], arrays["present"], arrays["visible"]
         self.bias, self.popularity = arrays["bias"], arrays["popularity"]
         self._text, self._placed_text = arrays["text"], arrays["placed_text"]  # fingerprints
+        self.marks = arrays["marks"]  # fingerprints of the id, and of any text that gave the item its factors
+        self._retagged = arrays["retagged"]
         self.by_factors = unpack_index(columns.part("factors"), self.ties)
         self.by_meaning = unpack_index(columns.part("embeddings"), self.ties)
         self.by_offsets = Index.of(np.empty((len(self.ties), 0), np.float32), self.ties)
@@ -48,10 +52,12 @@ class Items:
         stored = {item.item_id: item for item in catalogue}
         ids = list(dict.fromkeys(chain(model.items if model else (), stored)))
         rows = [stored.get(item_id) or Item(item_id, hidden=True) for item_id in ids]
-        nothing = np.zeros((0, 0), np.float32)
+        nothing, ties = np.zeros((0, 0), np.float32), fingerprints(ids)
         columns = Artifact(
             arrays={
-                "ties": fingerprints(ids),
+                "ties": ties,
+                "marks": ties,
+                "retagged": np.zeros(len(ids), bool),
                 "present": np.array([item_id in stored for item_id in ids], bool),
                 "visible": np.array([not item.hidden for item in rows], bool),
                 "text": fingerprints(map(_text, rows)),
@@ -81,7 +87,7 @@ class Items:
     def find(self, item_id: str) -> int:
         number = self.ids.number(item_id)
         if number < 0 or not self.present[number]:
-            raise NotFound(f"There is no item {item_id!r}.")
+            raise NoSuch("item", item_id)
         return number
 
     def ensure(self, item_id: str) -> int:
@@ -96,12 +102,17 @@ class Items:
             number = self.ids.add(item.item_id)
             if number == len(self.ties):
                 self._bind(with_room(self._columns, 2 * number))
-        self.ties[number], self._text[number] = fingerprints([item.item_id, _text(item)])
+            self.ties[number] = self.marks[number] = fingerprints([item.item_id])[0]
+        self._text[number] = fingerprints([_text(item)])[0]
         if not item.hidden and not self.visible[number]:
             self.moved.add(number)
         self.present[number], self.visible[number] = True, not item.hidden
         self.titles[number], self.attributes[number] = item.title, item.attributes
-        self._changed_tags[number] = item.tags
+        for tag in self._changed_tags.get(number, ()):
+            self._changed_members[tag].discard(number)
+        for tag in item.tags:
+            self._changed_members[tag].add(number)
+        self._changed_tags[number], self._retagged[number] = item.tags, True
         if self._text[number] != self._placed_text[number]:
             self.unplaced[number] = None
         self.matching.cache_clear()
@@ -113,16 +124,17 @@ class Items:
             self.unplaced.pop(number, None)
             self.matching.cache_clear()
 
-    def place(self, items: Sequence[Item], embeddings: np.ndarray, model: Recommender) -> None:
+    def place(self, items: Sequence[Item], encoded: Encoded) -> None:
         """Give items the vectors of their text. One that the model learned from likes keeps its factors."""
         numbers = self.ids.numbers(item.item_id for item in items)
+        embeddings, factors, bias = encoded
         put_rows(self.by_meaning, numbers, Index.of(embeddings))
         cold = self.popularity[numbers] == 0
-        factors, bias = model.place(embeddings)
         put_rows(self.by_factors, numbers[cold], Index.of(factors[cold]))
         self.bias[numbers[cold]] = bias[cold]
         self.moved.update(numbers[cold].tolist())
         self._placed_text[numbers] = fingerprints(map(_text, items))
+        self.marks[numbers[cold]] = (self.ties[numbers] ^ self._placed_text[numbers])[cold]
         for number in numbers[self._text[numbers] == self._placed_text[numbers]].tolist():
             self.unplaced.pop(number, None)
 
@@ -144,9 +156,16 @@ class Items:
         for tag in self._tags.numbers(tags):
             if tag >= 0:
                 mask[members[starts[tag] : starts[tag + 1]]] = True
-        wanted = set(tags)
-        mask[list(self._changed_tags)] = [not wanted.isdisjoint(own) for own in self._changed_tags.values()]
+        mask &= ~self._retagged
+        for name in self._changed_members.keys() & tags:
+            mask[np.fromiter(self._changed_members[name], np.int32)] = True
         return mask
+
+
+def encode(items: Sequence[Item], model: Recommender) -> Encoded:
+    """The slow half of `Items.place`, which needs no lock."""
+    embeddings = model.embed(list(map(_text, items)))
+    return embeddings, *model.place(embeddings)
 
 
 def _text(item: Item) -> str:

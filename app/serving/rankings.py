@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
+from app.models.blocks import largest
 from app.models.data import Floats, Numbers
 from app.models.ranking import TOP, Index, Mask, Place, Ranked, Taste, taste_offsets
 from app.serving.overlays import unit
@@ -47,11 +48,11 @@ class Ranking:
         linked, linking = numbers < self.links.shape[1], history < self.links.shape[0]
         links = self.links[history[linking]][:, numbers[linked]].toarray().T
         shares[np.ix_(linked, linking)] += links * self.taste.link_weights[stored][linking]
-        best = np.argsort(-shares, axis=1)[:, :REASONS]
-        return [
-            [(int(history[j]), float(row[j])) for j in js if row[j] > 0]
-            for row, js in zip(shares, best, strict=True)
-        ]
+        reasons = []
+        for row, best in zip(shares, largest(shares, min(REASONS, len(history))), strict=True):
+            best = best[np.argsort(-row[best])]
+            reasons.append([(int(history[j]), float(row[j])) for j in best if row[j] > 0])
+        return reasons
 
 
 def popular(state: State, popularity: Floats | None = None) -> Ranking:
@@ -77,16 +78,16 @@ def personal(state: State, history: History, embedding: Floats | None = None) ->
     return Ranking("personal", items.by_factors, taste, items.bias, numbers, model.links)
 
 
-def similar(state: State, number: int, leaning: Ranking) -> Ranking:
+def similar(state: State, number: int, history: History) -> Ranking:
     """By the cosine of factors, which hold both what an item says and who likes it."""
     index = state.items.by_factors
     if not index.norms[number]:
         return popular(state)
-    return _leaning("similar", index.by_cosine(), unit(index.rows[number]), leaning)
+    return _leaning("similar", index.by_cosine(), unit(index.rows[number]), personal(state, history))
 
 
-def search(state: State, embedding: Floats, leaning: Ranking) -> Ranking:
-    return _leaning("search", state.items.by_meaning, embedding, leaning)
+def search(state: State, embedding: Floats, history: History) -> Ranking:
+    return _leaning("search", state.items.by_meaning, embedding, personal(state, history))
 
 
 def _leaning(source: Source, index: Index, query: Floats, user: Ranking) -> Ranking:

@@ -115,9 +115,8 @@ def impute(
 
     raters = np.where(afresh, UNKNOWN, _translate(numbering["users"], users))
     known_user = raters >= 0
-    stored = _stored(
-        np.where(known_user, users, UNKNOWN), items, state.users.starts, *state.users.histories[::2]
-    )
+    starts, histories = state.users.starts, state.users.histories
+    stored = _stored(np.where(known_user, users, UNKNOWN), items, starts, histories.items, histories.ratings)
     estimates = np.array(model.predict(raters, known_items), np.float64)
     for user, history in groups:
         own = np.flatnonzero(users == user)

@@ -24,16 +24,17 @@ from app.models.imputer import Imputer
 from app.models.recommender import Recommender
 from app.models.signals import Meaning, Pairs
 from app.serving import rankings, ratings
-from app.serving.items import Items
+from app.serving.items import Items, encode
 from app.serving.state import MOST_CHANGES, Models, State
 from app.serving.users import Users
 from app.settings import Settings
 from app.store import changes, datasets, versions
 from app.store.database import Database
 
-LAYOUT = 3  # of the file; one of another layout is built again
+LAYOUT = 4  # of the file; one of another layout is built again
 SHORTLIST_LENGTH = 32
 SHORTLIST_WORK = 1e11  # users × items × factors: a few seconds
+TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
 
 log = structlog.get_logger()
@@ -64,7 +65,10 @@ def build(db: Database) -> None:
         imputer, imputer_version = _first_sound(db, versions.active(connection, "imputer"))
         models = _models(recommender, imputer, recommender_version, imputer_version)
         meaning = _meaning(db.settings, recommender)
-        items = Items.of(datasets.read_items(connection), models.recommender)
+        catalogue = datasets.read_items(connection)
+        items = Items.of(catalogue, models.recommender)
+        unplaced = [item for item in catalogue if items.ids.number(item.item_id) in items.unplaced]
+        del catalogue
         item_ids = list(items.ids)
         user_ids, rows = datasets.read_feedback(connection, item_ids, meaning.kind_weights)
     scale = meaning.scale or rows.scale()
@@ -72,6 +76,7 @@ def build(db: Database) -> None:
     del rows
 
     if models.recommender:
+        _place(items, unplaced, models.recommender)
         strengths = pairs.matrix(pairs.strengths, (len(user_ids), len(items.ties)))
         tastes = models.recommender.user_vectors(strengths, items.by_factors.rows)
     else:
@@ -93,11 +98,6 @@ def build(db: Database) -> None:
     del pairs, tastes
 
     state = State(snapshot, models)
-    try:
-        while state.place_new_texts(db):
-            pass
-    except LacunaError as error:  # all else can be served, and each process goes on trying
-        log.warning("new items are not encoded", error=str(error))
     snapshot.arrays |= {f"users/{name}": array for name, array in _shortlists(state).items()}
     if imputer:
         snapshot.nest(
@@ -108,6 +108,15 @@ def build(db: Database) -> None:
     with partial.open("rb") as file:
         os.fsync(file.fileno())  # a snapshot has no checksum, so it must be whole before it has its name
     partial.replace(_path(db.settings))
+
+
+def _place(items: Items, unplaced: list[datasets.Item], model: Recommender) -> None:
+    try:
+        for first in range(0, len(unplaced), TEXT_BATCH):
+            batch = unplaced[first : first + TEXT_BATCH]
+            items.place(batch, encode(batch, model))
+    except LacunaError as error:  # all else can be served, and each process goes on trying
+        log.warning("new items are not encoded", error=str(error))
 
 
 def _shortlists(state: State) -> dict[str, np.ndarray]:

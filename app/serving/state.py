@@ -14,11 +14,13 @@ from sqlalchemy import Connection
 
 from app.errors import Invalid, NotTrained
 from app.models.artifact import Artifact
-from app.models.data import Floats, Numbers, Scale, item_text
+from app.models.data import Floats, Numbers, Scale
 from app.models.imputer import Imputer
+from app.models.ranking import Index
 from app.models.recommender import Recommender
 from app.models.signals import Meaning, Pairs, Rows
-from app.serving.items import Items
+from app.serving.items import Items, encode
+from app.serving.overlays import put_rows
 from app.serving.users import NO_HISTORY, History, Users, strengths_of
 from app.store import changes, records
 from app.store.database import Database
@@ -47,7 +49,7 @@ class Models(NamedTuple):
 
 
 class State:
-    """Hold `lock` to read or write `items` and `users`. It is only ever held briefly."""
+    """Hold `lock` to read or write `items` and `users`. The event loop waits for it, so hold it briefly."""
 
     def __init__(self, snapshot: Artifact, models: Models) -> None:
         self.snapshot, self.models = snapshot, models
@@ -58,6 +60,7 @@ class State:
         self.lock = threading.RLock()
         self.outdated = False  # a new snapshot is due; this one serves meanwhile
         self._applied = 0
+        self._provisional: set[int] = set()  # users whose taste waits for an item's text to be encoded
         self._plain_like = self.fold([(0, "like", None, None, None)])
 
     @property
@@ -109,11 +112,14 @@ class State:
             found = [Item.of(row) for row in records.get_items(connection, ids)]
         if not found:
             return False
-        embeddings = self.recommender.embed([item_text(it.title, it.description, it.tags) for it in found])
+        encoded = encode(found, self.recommender)
         with self.lock:
             waiting = len(self.items.unplaced)
-            self.items.place(found, embeddings, self.recommender)
-            return len(self.items.unplaced) < waiting  # else they were edited again, and the log will say so
+            self.items.place(found, encoded)
+            placed = len(self.items.unplaced) < waiting  # else they were edited again; the log will say so
+            provisional, self._provisional = self._provisional, set()
+        self._solve_tastes(provisional)
+        return placed
 
     def fold(self, rows: Iterable[Said]) -> History:
         """The history of one user who has said this."""
@@ -154,27 +160,35 @@ class State:
         for item_id, row in delta.items.items():
             with self.lock:
                 self.items.put(Item.of(row)) if row else self.items.remove(item_id)
-        self._put_users((user_id, NO_HISTORY) for user_id in delta.erased_users)
+        users = {self._put_user(user_id, NO_HISTORY) for user_id in delta.erased_users}
         for item_id in {item_id for _, item_id, kind, *_ in delta.pairs if kind}:
             with self.lock:
                 self.items.ensure(item_id)
-        self._put_users(self.revised(delta.pairs))
+        users |= {self._put_user(user_id, history) for user_id, history in self.revised(delta.pairs)}
+        self._solve_tastes(users)
         self.position = position
         self._applied += len(delta.items) + len(delta.erased_users) + len(delta.pairs)
         if not delta.complete or self._outgrows_scale([row[3] for row in delta.pairs if row[3] is not None]):
             self.outdated = True
 
-    def _put_users(self, histories: Iterator[tuple[str, History]]) -> None:
-        while batch := dict(islice(histories, USER_BATCH)):
+    def _put_user(self, user_id: str, history: History) -> int:
+        with self.lock:
+            if not self.models.recommender:
+                recount(self.items.popularity, self.history(user_id).likes(), history.likes())
+            return self.users.put(user_id, history)
+
+    def _solve_tastes(self, users: Iterable[int]) -> None:
+        """Bring the index of users up to date with their histories."""
+        waiting, unplaced = iter(users if self.models.recommender else ()), self.items.unplaced.keys()
+        while batch := list(islice(waiting, USER_BATCH)):
             with self.lock:
-                if self.models.recommender:
-                    strengths = strengths_of(list(batch.values()), len(self.items.ties))
-                    tastes = self.recommender.user_vectors(strengths, self.items.by_factors.rows)
-                else:
-                    tastes = np.empty((len(batch), 0), np.float32)
-                    for user_id, history in batch.items():
-                        recount(self.items.popularity, self.history(user_id).likes(), history.likes())
-                self.users.put(batch, tastes)
+                histories = list(map(self.users.history, batch))
+                strengths = strengths_of(histories, len(self.items.ties))
+                tastes = self.recommender.user_vectors(strengths, self.items.by_factors.rows)
+                put_rows(self.users.by_taste, np.array(batch, np.int32), Index.of(tastes))
+                for user, history in zip(batch, histories, strict=True):
+                    if unplaced and not unplaced.isdisjoint(history.items.tolist()):
+                        self._provisional.add(user)
 
     def _outgrows_scale(self, ratings: list[float]) -> bool:
         """Until a setting or a recommender fixes the scale, it follows the ratings."""

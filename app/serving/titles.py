@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from app import limits
-from app.errors import Invalid, NotFound
+from app.errors import Invalid
 from app.models.data import Numbers
 from app.models.titles import MAX_CANDIDATES, MAX_CHARACTERS, Candidate, Prompt
 from app.serving.fields import NO_NUL, Description, Id, Request
@@ -96,10 +96,7 @@ def _prompt(state: State, subject: Subject) -> Prompt:
             return item_prompt(state, state.items.find(subject.item_id))
         if subject.item_ids:
             return _shelf_prompt(state, np.array([state.items.find(item_id) for item_id in subject.item_ids]))
-        history = state.history(subject.user_id or "")
-        if not len(history.items):
-            raise NotFound(f"There is no user {subject.user_id!r}.")
-        return _shelf_prompt(state, history.likes())
+        return _shelf_prompt(state, state.users.history(state.users.find(subject.user_id or "")).likes())
 
 
 def item_prompt(state: State, number: int) -> Prompt:

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from app.errors import NoSuch
 from app.models.artifact import Artifact
 from app.models.data import Floats, Numbers, fingerprints
 from app.models.ranking import Index, Ranked
 from app.models.signals import Pairs
 from app.models.vocabulary import Vocabulary
-from app.serving.overlays import Ids, pack_index, put_rows, unpack_index, with_room
+from app.serving.overlays import Ids, pack_index, unpack_index, with_room
 
 
 class History(NamedTuple):
@@ -31,8 +32,8 @@ class History(NamedTuple):
         order = np.argsort(ties[merged.items])
         return History._make(column[order] for column in merged)
 
-    def checksum(self, ties: NDArray[np.uint64]) -> int:
-        return crc32(self.strengths.data, crc32(ties[self.items].data))
+    def checksum(self, marks: NDArray[np.uint64]) -> int:
+        return crc32(self.strengths.data, crc32(marks[self.items].data))
 
     def rated(self) -> "History":
         given = ~np.isnan(self.ratings)
@@ -81,6 +82,12 @@ class Users:
         packed.nest("ids", Vocabulary.of(ids).artifact).nest("columns", with_room(columns, len(ids)))
         return cls(packed)
 
+    def find(self, user_id: str) -> int:
+        number = self.ids.number(user_id)
+        if not len(self.history(number).items):
+            raise NoSuch("user", user_id)
+        return number
+
     def history(self, number: int) -> History:
         """Empty for -1, and for a user who has been deleted."""
         if number in self.changed or number < 0:
@@ -96,15 +103,14 @@ class Users:
             return None
         return Ranked(arrays["shortlist_numbers"][row], arrays["shortlist_scores"][row])
 
-    def put(self, histories: dict[str, History], tastes: Floats) -> None:
-        for user_id, history in histories.items():
-            number = self.ids.number(user_id)
-            old = self.history(number)
-            if number < 0:
-                number = self.ids.add(user_id)
-                if number == len(self.by_taste.ties):
-                    self._bind(with_room(self._columns, 2 * number))
-                self.by_taste.ties[number] = fingerprints([user_id])[0]
-            self.changed[number] = history
-            self.rerated[number] = self.rerated[number] or not old.rates_as(history)
-        put_rows(self.by_taste, self.ids.numbers(histories), Index.of(tastes))
+    def put(self, user_id: str, history: History) -> int:
+        number = self.ids.number(user_id)
+        old = self.history(number)
+        if number < 0:
+            number = self.ids.add(user_id)
+            if number == len(self.by_taste.ties):
+                self._bind(with_room(self._columns, 2 * number))
+            self.by_taste.ties[number] = fingerprints([user_id])[0]
+        self.changed[number] = history
+        self.rerated[number] = self.rerated[number] or not old.rates_as(history)
+        return number

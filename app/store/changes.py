@@ -80,9 +80,10 @@ class Revision:
         self.connection.execute(_KEEP_OLD_ROWS, {"new": self.position.revision})
 
     def touch_user(self, user_id: str) -> None:
-        """Note an erasure, and forget what the log knew of the user."""
-        blank = dict.fromkeys(("item_id", "kind", "existed", "rating", "weight"))
-        self.connection.execute(update(changes).where(changes.c.user_id == user_id).values(blank))
+        """Note an erasure. The user's entries become those of their items, which they may have brought in."""
+        blank = dict.fromkeys(("user_id", "kind", "existed", "rating", "weight"))
+        own = and_(changes.c.user_id == user_id, changes.c.item_id.is_not(None))
+        self.connection.execute(update(changes).where(own).values(blank))
         self._log([{"user_id": user_id}])
 
     def touch_everything(self) -> None:
@@ -132,7 +133,8 @@ def lists_all(connection: Connection, revision: int, within: int) -> bool:
 
 def since(connection: Connection, revision: int) -> Delta:
     entries = connection.execute(_ENTRIES, {"since": revision}).all()
-    touched = {item_id for user_id, item_id, *_ in entries if item_id and not user_id}
+    # Feedback that is gone again leaves the item that it named.
+    touched = {item_id for _, item_id, kind, *_ in entries if item_id and not kind}
     rows = connection.execute(_ITEMS, {"since": revision}) if touched else ()
     return Delta(
         items=dict.fromkeys(touched) | {row.item_id: row for row in rows if row.item_id in touched},

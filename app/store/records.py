@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, select, tuple_, update
 
-from app.errors import NotFound
+from app.errors import NoSuch, NotFound
 from app.store import changes
 from app.store.database import Database
 from app.store.tables import feedback, items
@@ -52,11 +52,22 @@ def counts(connection: Connection) -> dict[str, int]:
     return {"items": n_items, "users": users, "feedback": int(rows or 0)}
 
 
+def patch_item(db: Database, item_id: str, values: dict[str, Any]) -> Row[*tuple[Any, ...]]:
+    """Unlike an upsert, this cannot bring back an item that has just been deleted."""
+    patch = update(items).filter_by(item_id=item_id).values(item_id=item_id, **values).returning(items)
+    with changes.revise(db) as revision:
+        if not (row := revision.connection.execute(patch).first()):
+            raise NoSuch("item", item_id)
+        revision.touch_items([item_id])
+        revision.rows_changed += 1
+    return row
+
+
 def delete_item(db: Database, item_id: str) -> None:
     """Its feedback goes too, or that would bring it back."""
     with changes.revise(db) as revision:
         if not revision.connection.execute(delete(items).filter_by(item_id=item_id)).rowcount:
-            raise NotFound(f"There is no item {item_id!r}.")
+            raise NoSuch("item", item_id)
         revision.touch_items([item_id])
         revision.rows_changed += 1 + _delete_feedback(revision, feedback.c.item_id == item_id)
 
@@ -68,7 +79,7 @@ def delete_user(db: Database, user_id: str) -> None:
             delete(feedback).filter_by(user_id=user_id)
         ).rowcount
     if not revision.rows_changed:
-        raise NotFound(f"There is no user {user_id!r}.")
+        raise NoSuch("user", user_id)
 
 
 def delete_feedback(db: Database, user_id: str, item_id: str, kind: str | None) -> None:

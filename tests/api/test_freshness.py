@@ -2,6 +2,7 @@
 
 from sqlalchemy import delete
 
+from app.settings import Settings
 from app.store import tables, versions
 from app.store.database import Database
 from tests import shop
@@ -89,3 +90,35 @@ def test_more_new_items_and_users_than_there_is_room_for(bookshop):
     )
     assert len(bookshop.get("/users/u299/similar?m=1000").json()["users"]) > 600
     assert ids(bookshop.get("/users/reader-1/recommendations?tag=music&m=100")) == before
+
+
+def test_a_user_who_likes_only_a_new_item_has_neighbours(trained, bookshop):
+    like(bookshop, "early", "fresh")
+    with shop.client_of(trained) as restarted:
+        bookshop.post("/items", json={"items": [NEW_BOOK | {"item_id": "fresher"}]})
+        like(bookshop, "early", "fresher")
+        eventually(lambda: restarted.get("/users/early/similar").json()["users"])
+    (trained.home / "snapshot.safetensors").unlink()
+    assert shop.client_of(trained).get("/users/early/similar").json()["users"]
+
+
+def test_an_item_that_only_erased_feedback_named_is_known_to_every_process(settings, client):
+    like(client, "u", "ghost")
+    like(client, "v", "phantom")
+    client.delete("/users/u")
+    client.delete("/users/v/feedback/phantom")
+    assert set(ids(shop.client_of(settings).get("/users/w/recommendations"))) == {"ghost", "phantom"}
+
+
+def test_a_cursor_expires_when_a_new_item_in_the_history_gets_another_text(bookshop):
+    like(bookshop, "reader-1", "fresh")
+    cursor = bookshop.get("/users/reader-1/recommendations").json()["next_cursor"]
+    bookshop.post("/items", json={"items": [NEW_BOOK]})
+    eventually(lambda: bookshop.get(f"/users/reader-1/recommendations?cursor={cursor}").status_code == 410)
+
+
+def test_kinds_are_weighed_in_any_case(tmp_path):
+    settings = Settings(home=tmp_path, kind_weights={"sentBack": -3}, **shop.KEYS)
+    client = shop.client_of(settings)
+    like(client, "u", "i", kind="sentBack")
+    assert client.get("/users/v/recommendations").json()["items"][0]["score"] == 0

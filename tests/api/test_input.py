@@ -146,3 +146,25 @@ def test_listings_page_in_order_of_key(client):
             listed += [tuple(row.values())[: 2 if entity == "feedback" else 1] for row in page[entity]]
         assert listed == sorted(set(listed)) and len(listed) == count
         assert client.get(f"/{entity}?cursor=%FF").status_code == 422
+
+
+def test_a_misspelt_option_deletes_nothing(client):
+    like(client, "u", "i", kind="purchase")
+    for path in ("/users/u/feedback/i?kinds=view", "/users/u?item_id=j", "/items/i?user_id=v"):
+        assert client.delete(path).status_code == 422
+    assert len(rows(client)) == 1
+
+
+def test_a_patch_never_brings_back_a_deleted_item(client):
+    names = [f"i{n}" for n in range(10)]
+    client.post("/items", json={"items": [{"item_id": name} for name in names]})
+    with ThreadPoolExecutor(2) as pool:
+        for name in names:
+            pool.submit(client.patch, f"/items/{name}", json={"title": "T"})
+            assert client.delete(f"/items/{name}").status_code == 204
+    assert client.get("/items").json()["items"] == []
+
+
+def test_digits_that_may_be_a_date_are_refused(client):
+    feedback = [{"user_id": "u", "item_id": "i", "timestamp": "20240105"}]
+    assert "feedback.0.timestamp" in client.post("/feedback", json={"feedback": feedback}).json()["detail"]

@@ -6,8 +6,7 @@ from fastapi import APIRouter, Query
 
 from app.api.deps import LiveDep, PathId
 from app.serving import lists
-from app.serving.fields import Length
-from app.serving.lists import ItemLists, RecommendQuery, SearchQuery, SimilarQuery, UserList
+from app.serving.lists import ItemLists, RecommendQuery, SearchQuery, SimilarQuery, UserList, UsersQuery
 from app.serving.pages import ItemList, ListQuery
 
 router = APIRouter(tags=["Lists"])
@@ -32,9 +31,9 @@ def similar_items(live: LiveDep, item_id: PathId, query: Annotated[SimilarQuery,
 
 
 @router.get("/users/{user_id:id}/similar")
-def similar_users(live: LiveDep, user_id: PathId, m: Annotated[Length, Query()] = 10) -> UserList:
+def similar_users(live: LiveDep, user_id: PathId, query: Annotated[UsersQuery, Query()]) -> UserList:
     """Users with like taste."""
-    return lists.similar_users(live.state, user_id, m)
+    return lists.similar_users(live.state, user_id, query.m)
 
 
 @router.get("/search")

@@ -4,13 +4,12 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api import schemas
 from app.api.deps import Db, FeedbackWriter, ItemWriter, LiveDep, PathId
 from app.api.schemas import FeedbackOut, ItemOut, Written
-from app.errors import Invalid, NotFound
+from app.errors import Invalid, NoSuch
 from app.serving.fields import Kind, Length, Request
 from app.store import records
 
@@ -39,13 +38,18 @@ class Paging(Request):
         return urlsafe_b64encode("\0".join(rows[self.limit - 1][:parts]).encode()).decode()
 
 
+class OfKind(Request):
+    kind: Kind | None = None
+
+
 PagingDep = Annotated[Paging, Query()]
+NoOptions = Annotated[Request, Query()]  # so that an option that was meant to narrow a deletion is refused
 
 
 @router.post("/items")
 async def upsert_items(writer: ItemWriter, body: schemas.ItemsIn) -> Written:
     """Add or update items, all or nothing."""
-    await writer.store([item.row(item.item_id) for item in body.items])
+    await writer.store([item.row() for item in body.items])
     return Written(received=len(body.items))
 
 
@@ -70,18 +74,17 @@ def get_item(db: Db, item_id: PathId) -> ItemOut:
     with db.read() as connection:
         for row in records.get_items(connection, [item_id]):
             return ItemOut.of(row)
-    raise NotFound(f"There is no item {item_id!r}.")
+    raise NoSuch("item", item_id)
 
 
 @router.patch("/items/{item_id:id}")
-async def patch_item(db: Db, writer: ItemWriter, item_id: PathId, patch: schemas.ItemPatch) -> ItemOut:
-    await run_in_threadpool(get_item, db, item_id)
-    await writer.store([patch.row(item_id)])
-    return await run_in_threadpool(get_item, db, item_id)
+def patch_item(live: LiveDep, item_id: PathId, patch: schemas.ItemPatch) -> ItemOut:
+    with live.writing() as db:
+        return ItemOut.of(records.patch_item(db, item_id, patch.columns()))
 
 
 @router.delete("/items/{item_id:id}", status_code=204)
-def delete_item(live: LiveDep, item_id: PathId) -> None:
+def delete_item(live: LiveDep, item_id: PathId, _: NoOptions) -> None:
     """Erase an item and all feedback on it. To keep the feedback, hide the item instead."""
     with live.writing() as db:
         records.delete_item(db, item_id)
@@ -100,11 +103,11 @@ def get_user(db: Db, user_id: PathId) -> schemas.User:
     with db.read() as connection:
         if rows := records.user_feedback(connection, user_id):
             return schemas.User(user_id=user_id, feedback=[*map(schemas.TitledFeedback.of, rows)])
-    raise NotFound(f"There is no user {user_id!r}.")
+    raise NoSuch("user", user_id)
 
 
 @router.delete("/users/{user_id:id}", status_code=204)
-def delete_user(live: LiveDep, user_id: PathId) -> None:
+def delete_user(live: LiveDep, user_id: PathId, _: NoOptions) -> None:
     """Erase all of a user's feedback."""
     with live.writing() as db:
         records.delete_user(db, user_id)
@@ -119,7 +122,9 @@ def list_feedback(db: Db, page: PagingDep) -> schemas.FeedbackPage:
 
 
 @router.delete("/users/{user_id:id}/feedback/{item_id:id}", status_code=204)
-def delete_feedback(live: LiveDep, user_id: PathId, item_id: PathId, kind: Kind | None = None) -> None:
+def delete_feedback(
+    live: LiveDep, user_id: PathId, item_id: PathId, query: Annotated[OfKind, Query()]
+) -> None:
     """Erase one row or, with no `kind`, all that the user said of the item."""
     with live.writing() as db:
-        records.delete_feedback(db, user_id, item_id, kind)
+        records.delete_feedback(db, user_id, item_id, query.kind)
