@@ -6,11 +6,12 @@ once. The narrow layers between them, the cross loss and the regulariser are lef
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import numpy as np
 import torch
 from numba import njit
-from numpy.typing import NDArray
 from torch import Tensor
 
 from app.models.ae2i import losses
@@ -28,15 +29,11 @@ kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
 class FusedStep:
     def __init__(self, branches: Sequence[Branch], stage: Stage) -> None:
-        self.stage = stage
-        self.passes = [_Pass(branch) for branch in branches]
-        self.narrow = [
-            (parameter, *np.zeros((2, parameter.numel()), np.float32))
-            for branch in branches
-            for name, parameter in branch.named_parameters()
-            if name not in ("encoder", "decoder")
-        ]
-        self.steps = 0
+        self.stage, self.steps = stage, 0
+        self.passes = [_Pass(branch, stage) for branch in branches]
+        # A core for each branch. Threads of torch's own would only spin while the kernels run.
+        cores = min(torch.get_num_threads(), len(branches))
+        self.pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
 
     def __call__(self, batches: Sequence[Batch]) -> float:
         """Take a step on a batch of rows and one of columns. Returns the loss before it."""
@@ -45,23 +42,8 @@ class FusedStep:
         correction = (1 - float(BETA2) ** self.steps) ** 0.5
         rate = self.stage.rate * correction / (1 - float(BETA1) ** self.steps)
         adam = np.float32(rate), np.float32(EPSILON * correction)
-
-        crossings = [
-            one.forward(batch, other.crossing)
-            for one, batch, other in zip(self.passes, batches, batches[::-1], strict=True)
-        ]
-        regulariser = losses.REGULARISERS[self.stage.regulariser]
-        penalty = sum(
-            (self.stage.decay * regulariser(*one.unit_squares()) for one in self.passes),
-            self.stage.cross * losses.cross(*crossings),
-        )
-        torch.autograd.backward(penalty)
-        errors = [one.backward(batch, adam) for one, batch in zip(self.passes, batches, strict=True)]
-        for parameter, first, second in self.narrow:  # torch.optim takes over a second to load
-            _update_narrow(
-                parameter.detach().numpy().ravel(), first, second, _take_gradient(parameter).ravel(), adam
-            )
-        return penalty.item() + sum(errors)
+        crossings = list(self.pool.map(_Pass.forward, self.passes, batches, batches[::-1]))
+        return sum(self.pool.map(_Pass.backward, self.passes, batches, crossings[::-1], repeat(adam)))
 
 
 class _Wide:
@@ -82,14 +64,16 @@ class _Wide:
 class _Pass:
     """One branch's share of a step. Autograd's graph is cut on both sides of the wide layers."""
 
-    def __init__(self, branch: Branch) -> None:
-        self.branch = branch
+    def __init__(self, branch: Branch, stage: Stage) -> None:
+        self.branch, self.stage = branch, stage
         self.encoder, self.decoder = _Wide(branch.encoder), _Wide(branch.decoder)
+        self.narrow = [
+            (parameter, np.zeros(parameter.numel(), np.float32), np.zeros(parameter.numel(), np.float32))
+            for name, parameter in branch.named_parameters()
+            if name not in ("encoder", "decoder")
+        ]
 
-    def unit_squares(self) -> tuple[Tensor, Tensor]:
-        return self.branch.unit_squares(self.encoder.squares, self.decoder.squares)
-
-    def forward(self, batch: Batch, crossed: NDArray[np.int64]) -> Tensor:
+    def forward(self, batch: Batch, other: Batch) -> Tensor:
         """Run the branch up to its last hidden layer. Returns its output at the crossing cells."""
         cells = batch.targets
         encoded = np.zeros((cells.shape[0], self.encoder.weights.shape[1]), np.float32)
@@ -97,12 +81,25 @@ class _Pass:
         self.encoded = torch.from_numpy(encoded).requires_grad_()
         self.state = self.branch.state(self.encoded)
         self.cut = self.state.detach().requires_grad_()
-        self.crossed = crossed
-        self.crossed_rows = torch.from_numpy(self.decoder.weights[crossed]).requires_grad_()
-        bias = self.branch.output_bias[torch.from_numpy(crossed)]
-        return torch.addmm(bias, self.cut[: len(batch.crossing)], self.crossed_rows.T)
+        self.crossed = other.crossing
+        self.crossed_rows = torch.from_numpy(self.decoder.weights[self.crossed]).requires_grad_()
+        bias = self.branch.output_bias[torch.from_numpy(self.crossed)]
+        self.crossing = torch.addmm(bias, self.cut[: len(batch.crossing)], self.crossed_rows.T)
+        return self.crossing.detach()
 
-    def backward(self, batch: Batch, adam: Adam) -> float:
+    def backward(self, batch: Batch, other_crossing: Tensor, adam: Adam) -> float:
+        """Update every weight. Returns this branch's loss, with half of the cross loss."""
+        squares = self.branch.unit_squares(self.encoder.squares, self.decoder.squares)
+        regulariser = self.stage.decay * losses.REGULARISERS[self.stage.regulariser](*squares)
+        cross = self.stage.cross * losses.cross(self.crossing, other_crossing)
+        torch.autograd.backward(regulariser + cross)
+        error = self._update_wide(batch, adam)
+        for parameter, first, second in self.narrow:  # torch.optim takes over a second to load
+            weights, gradient = parameter.detach().numpy(), _take_gradient(parameter)
+            _update_narrow(weights.ravel(), first, second, gradient.ravel(), adam)
+        return error + regulariser.item() + cross.item() / 2
+
+    def _update_wide(self, batch: Batch, adam: Adam) -> float:
         """Add the reconstruction loss's gradients and update both wide layers. Returns that loss."""
         cells, bias = batch.targets, self.branch.output_bias
         slots = np.full(cells.shape[1], -1, np.int32)

@@ -80,10 +80,11 @@ class Estimator:
         columns = np.concatenate([own, predictors])
         cells = self.features[np.ix_(rows, columns)]
         cells[:, : len(own)] = np.nan
-        total = np.zeros_like(cells)
+        total: Matrix = np.zeros_like(cells)
         for mixture, unseen in self.bags:
             total[unseen[rows]] += mixture.marginal(columns).fill(cells[unseen[rows]])
-        return np.divide(total, len(self.bags) / FOLDS, dtype=np.float64)
+        total /= len(self.bags) / FOLDS
+        return total
 
     def _trees(self, filled: Matrix, truth: Matrix) -> Matrix:
         """Out-of-bag predictions for the first rows, which are known, and plain ones for the rest."""
