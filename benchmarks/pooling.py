@@ -1,6 +1,6 @@
 """The CRAE paper's Table 1: recall@300 on CiteULike with one like a user, for each shape of beta-pooling.
 
-    python -m benchmarks.pooling --data DIR [--epochs N] [--seed N]
+python -m benchmarks.pooling --data DIR [--epochs N] [--seed N]
 """
 
 import argparse

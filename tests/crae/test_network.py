@@ -130,7 +130,9 @@ def test_the_sampled_softmax_estimates_the_full_one():
 
 def test_with_every_word_sampled_the_gradients_are_the_full_softmaxs():
     rng = seeded()
-    outputs, weights, bias = (torch.randn(s, generator=rng, requires_grad=True) for s in [(9, 4), (40, 4), (40,)])
+    outputs, weights, bias = (
+        torch.randn(s, generator=rng, requires_grad=True) for s in [(9, 4), (40, 4), (40,)]
+    )
     arguments = outputs, torch.randint(40, (9,), generator=rng), weights, bias
     losses = word_loss(*arguments), sampled_word_loss(*arguments, 40, rng)
     torch.testing.assert_close(*(torch.autograd.grad(loss / 3, [outputs, weights, bias]) for loss in losses))

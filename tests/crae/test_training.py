@@ -96,7 +96,11 @@ def test_a_second_attempt_resumes_from_the_checkpoint():
 def corrected():
     """A network trained where the prior is blind to the topic that the factors show."""
     data, factors = interactions(900), topic_targets(900).gamma
-    return data, factors, train_text_network(data.catalogue, 0 * factors, factors, np.ones(900), monitor=Monitor())
+    return (
+        data,
+        factors,
+        train_text_network(data.catalogue, 0 * factors, factors, np.ones(900), monitor=Monitor()),
+    )
 
 
 def test_the_residual_adds_what_the_prior_misses(corrected):
@@ -109,7 +113,9 @@ def test_a_warm_start_keeps_what_was_learned_and_a_perfect_prior_is_left_alone(c
     data, factors, cold = corrected
     reordered = catalogue([*data.catalogue.titles[:0:-1], "Entirely new words"])
     factors = factors[::-1].copy()
-    warm = train_text_network(reordered, factors, factors, np.ones(900), previous=cold.network, monitor=Monitor())
+    warm = train_text_network(
+        reordered, factors, factors, np.ones(900), previous=cold.network, monitor=Monitor()
+    )
     assert warm.report["epochs"] == 1
     assert warm.report["held_out_words"] < 1.1 * cold.report["held_out_words"]
     np.testing.assert_array_equal(warm.prior, factors)

@@ -30,7 +30,7 @@ def catalogue(titles, descriptions=None):
 
 
 def interactions(items=240, users=120, likes=6, untitled=0, unread=0):
-    """Item j is of topic j % 3, and so is user j. The first items are untitled and the last have no reader."""
+    """Item j is of topic j % 3, as is user j. The first items are untitled and the last have no reader."""
     rng = np.random.default_rng(0)
     titles = []
     for item in range(items):

@@ -47,7 +47,7 @@ def evaluate_titles(data: Interactions, train: Callable[[Interactions], Artifact
     for row, near in zip(known, neighbours, strict=True):
         nearest[row] = shown.titles[int(near[0])]
     generated = [found[0].title if found else "" for found in titler.generate(prompts)]
-    truth = [catalogue.titles[item] for item in items]
+    truth = [catalogue.titles[item] for item in items.tolist()]
     figures = {
         "decoder": generation_scores(generated, truth, shown.titles),
         "nearest neighbour": generation_scores(nearest, truth, shown.titles),

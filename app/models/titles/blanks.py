@@ -15,10 +15,10 @@ LOOKAHEAD = 3  # given words after a blank that the decoder judges it by
 DISCOUNT = 0.75
 
 # A log-linear blend, fitted by maximum likelihood to titles hidden from a training set.
-DECODER, DECODER_AHEAD = 0.4, 0.6
-PAIRS, TRIPLES = 0.37, 0.55
-TOPIC, TOPIC_PAIRS = 0.2, 0.25
-REPEAT = -1.5
+DECODER, DECODER_AHEAD = 0.42, 0.67
+PAIRS, TRIPLES = 0.39, 0.55
+TOPIC, TOPIC_PAIRS = 0.28, 0.13
+REPEAT = -1.6
 
 
 class Bigrams:
@@ -98,8 +98,8 @@ class Filling:
 
     def _novelty(self, title: Words) -> NDArray[np.float64]:
         scores: NDArray[np.float64] = self.topic.copy()
-        used = title[title > WILDCARD]
-        scores[used] += REPEAT / self.traits["max_uses"][used] ** 2
+        used = np.isin(self.traits["stem"], self.traits["stem"][title[title > WILDCARD]])
+        scores[used] += REPEAT / np.maximum(self.traits["max_uses"][used], 1) ** 2
         return scores
 
 

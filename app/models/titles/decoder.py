@@ -41,9 +41,9 @@ class Decoder:
         is_tanh = np.repeat([False, False, config.candidate == "tanh", False], config.state_size)
         gain = np.where(is_tanh, config.tanh_gain, config.sigmoid_gain / 2).astype(np.float32)
         self.spread = np.where(is_tanh, 1, 0.5).astype(np.float32)
-        self.input_weights = np.ascontiguousarray(weights["decoder.lstm.weight_ih_l0"].T * gain)
         self.recurrent_weights = np.ascontiguousarray(weights["decoder.lstm.weight_hh_l0"].T * gain)
-        self.cell_bias = (weights["decoder.lstm.bias_ih_l0"] + weights["decoder.lstm.bias_hh_l0"]) * gain
+        cell_bias = weights["decoder.lstm.bias_ih_l0"] + weights["decoder.lstm.bias_hh_l0"]
+        self.drives = (self.embedding @ weights["decoder.lstm.weight_ih_l0"].T + cell_bias) * gain  # by word
 
     def start(self, factors: Floats) -> State:
         """Eq. 4, from v."""
@@ -53,9 +53,8 @@ class Decoder:
     def step(self, state: State, words: Words) -> State:
         """The state after each row has read its word."""
         h, s = state
-        distinct, which = np.unique(self._known(words), return_inverse=True)
         gates = h @ self.recurrent_weights
-        gates += (self.embedding[distinct] @ self.input_weights + self.cell_bias)[which]
+        gates += self.drives[self._known(words)]
         np.tanh(gates, out=gates)
         gates *= self.spread
         gates += 1 - self.spread

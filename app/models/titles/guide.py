@@ -1,5 +1,6 @@
-"""What the titles of a subject's neighbours say about its own."""
+"""What the titles of a subject's neighbours say about its own: which phrases to expect, and how much."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,64 +10,91 @@ from numpy.typing import NDArray
 from app.models.crae.words import END, WILDCARD
 from app.models.data import Floats
 from app.models.titles.decoder import Words
-from app.models.titles.library import Library, rank_weights
+from app.models.titles.library import Library, rank_weights, spans, stems_of
 
-SHORTLIST = 192  # words that one title may be made of; a place in it fits in a byte
-NOWHERE = 255
+SHORTLIST = 96  # words that one title may be made of; a place in it fits in a byte
+DISCOUNT = 0.9  # of one sighting: what a single neighbour says is seldom true of another title
+QUOTED = 10  # how much a description's words are favoured for the shortlist
+LONGEST = 4  # words in a phrase
 
 Places = NDArray[np.uint8]
+Keys = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
+class Phrases:
+    """The runs of one length in the neighbours' titles. A key is a subject's number, then a byte a word."""
+
+    length: int
+    keys: Keys  # in order
+    seen: Floats  # the summed say of the neighbours that have the phrase
+    worth: Floats  # the root of the chance that the subject's title has it
+
+    @classmethod
+    def of(cls, length: int, runs: Keys, says: Floats) -> Self:
+        """From the keys of every run of LONGEST words, in order, and the say of each one's title."""
+        keys = runs >> 8 * (LONGEST - length)
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        seen, sightings = np.add.reduceat(says, firsts), np.diff(firsts, append=len(keys))
+        return cls(length, keys[firsts], seen, np.sqrt(seen * (1 - DISCOUNT / sightings), dtype=np.float32))
+
+    def after(self, written: Places) -> tuple[Floats, Floats]:
+        """`seen` and `worth` of the phrase that each next word would end, as (subjects, beams, SHORTLIST)."""
+        subjects, beams, steps = written.shape
+        contexts = np.arange(subjects)[:, None]
+        for step in range(steps - self.length + 1, steps):
+            contexts = contexts << 8 | written[:, :, step]
+        starts, ends = self.keys.searchsorted((contexts.ravel() + np.array([[0], [1]])) << 8)
+        rows, found = spans(starts, ends - starts)
+        cells = rows * SHORTLIST + (self.keys[found] & 0xFF)
+        seen, worth = np.zeros((2, subjects, beams, SHORTLIST), np.float32)
+        seen.ravel()[cells], worth.ravel()[cells] = self.seen[found], self.worth[found]
+        return seen, worth
+
+    def best_from(self, subjects: int) -> Floats:
+        """(subjects, SHORTLIST): the worth of the best phrase that each word can begin."""
+        places = self.keys[:, None] >> 8 * np.arange(self.length) & 0xFF
+        whole = places.min(axis=1) > WILDCARD
+        best = np.zeros(subjects << 8, np.float32)
+        np.maximum.at(best, self.keys[whole] >> 8 * (self.length - 1), self.worth[whole])
+        return best.reshape(subjects, -1)[:, :SHORTLIST]
+
+
 class Guide:
     """For each subject, a shortlist of words, and its neighbours' titles as places in that list.
 
     END and the wildcard keep their numbers as places. The wildcard stands for all that is left out.
     """
 
-    shortlist: Words  # (subjects, SHORTLIST)
-    expected: Floats  # (subjects, SHORTLIST): how often a neighbour's title has the word
-    text: Places  # (subjects, length): the titles run together, with END before and after each
-    weights: Floats  # (subjects, length): the say of the neighbour whose word comes next
-
-    @classmethod
-    def of(cls, library: Library, neighbours: Words) -> Self:
-        subjects, shares = len(neighbours), rank_weights(neighbours.shape[1])
-        length = int((library.lengths[neighbours] + 1).sum(axis=1).max()) + 2
-        guide = cls(
-            np.full((subjects, SHORTLIST), WILDCARD),
-            np.zeros((subjects, SHORTLIST), np.float32),
-            np.full((subjects, length), WILDCARD, np.uint8),
-            np.zeros((subjects, length), np.float32),
-        )
-        guide.text[:, 0] = END
-        for subject, items in enumerate(neighbours):
+    def __init__(self, library: Library, neighbours: Words, descriptions: Sequence[str]) -> None:
+        subjects, says = len(neighbours), rank_weights(neighbours.shape[1])
+        self.shortlist: Words = np.full((subjects, SHORTLIST), WILDCARD)
+        self.quoted = np.zeros((subjects, SHORTLIST), bool)  # the words that the subject's description has
+        self._texts: list[bytes] = []  # a subject's titles run together, with END before and after each
+        runs = []
+        for subject, (items, description) in enumerate(zip(neighbours, descriptions, strict=True)):
             ranks, words = library.unpack(items)
             distinct, which = np.unique(np.append(words, WILDCARD), return_inverse=True)
-            counts = np.bincount(which[:-1], shares[ranks], len(distinct))
+            counts, quoted = (
+                np.bincount(which[:-1], says[ranks], len(distinct)),
+                np.zeros(len(distinct), bool),
+            )
+            if description:
+                quoted = np.isin(library.traits["stem"][distinct], stems_of(description))
+                counts[quoted] *= QUOTED
             kept = np.append([END, WILDCARD], 2 + np.argsort(-counts[2:])[: SHORTLIST - 2])
-            places = np.full(len(distinct), WILDCARD)
+            self.shortlist[subject, : len(kept)] = distinct[kept]
+            self.quoted[subject, : len(kept)] = quoted[kept]
+            places = np.full(len(distinct), WILDCARD, np.uint8)
             places[kept] = np.arange(len(kept))
-            guide.shortlist[subject, : len(kept)] = distinct[kept]
-            guide.expected[subject, : len(kept)] = counts[kept]
-            guide.text[subject, 1 : len(words) + 1] = places[which[:-1]]
-            guide.weights[subject, : len(words)] = shares[ranks]
-        return guide
-
-    def continuations(self, last: Places, before: Places) -> tuple[NDArray[np.intp], Floats, Floats]:
-        """The words that follow each beam's last word in its guide, given (subjects, beams) of each.
-
-        Returns them as flat indices into (subjects, beams, SHORTLIST), with their weighted counts after
-        the last word and after the last two. A beam whose last word is NOWHERE has none.
-        """
-        length, text = self.text.shape[1], self.text.ravel()
-        beam, at = np.divmod(np.flatnonzero(self.text[:, None] == last[:, :, None]), length)
-        at += beam // last.shape[1] * length
-        weights = self.weights.ravel()[at]
-        cells, which = np.unique(beam * SHORTLIST + text[at + 1], return_inverse=True)
-        pairs = np.bincount(which, weights)
-        triples = np.bincount(which, weights * (text[at - 1] == before.ravel()[beam]))
-        return cells, pairs.astype(np.float32), triples.astype(np.float32)
+            self._texts.append(bytes([END]) + places[which[:-1]].tobytes() + bytes([WILDCARD] * LONGEST))
+            # Overlapping big-endian numbers. The title's rank rides in a last byte, through the sort.
+            windows = np.ndarray(len(words), f">u{LONGEST}", self._texts[-1], strides=(1,)).astype(np.int64)
+            runs.append(np.sort((subject << 8 * LONGEST | windows) << 8 | ranks))
+        ranked = np.concatenate(runs)
+        keys, weights = ranked >> 8, says[ranked & 0xFF]
+        singles, *self.phrases = (Phrases.of(length, keys, weights) for length in range(1, LONGEST + 1))
+        self.worth = singles.after(np.empty((subjects, 1, 0), np.uint8))[1][:, 0]  # of each word
 
     def has_title(self, subject: int, title: Places) -> bool:
-        return bytes([END, *title, END]) in self.text[subject].tobytes()
+        return bytes([END, *title, END]) in self._texts[subject]

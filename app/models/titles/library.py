@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.models.artifact import Artifact
+from app.models.crae.word_vectors import words_of
 from app.models.crae.words import END, WILDCARD, Lexicon, is_word, join
 from app.models.data import Floats
 from app.models.titles.decoder import Words
@@ -17,7 +18,7 @@ SHORT = 3  # letters of a word that may come twice in a title, as "of" and "the"
 TRAITS = np.dtype(
     [
         ("stem", np.uint32),  # shared by "network" and "networks", so that a title has only one
-        ("substance", np.float32),  # grows with a word's length; zero for punctuation
+        ("substance", np.float32),  # about 1; little for a short word, and zero for punctuation
         ("is_word", np.bool_),
         ("joins", np.bool_),  # a hyphen or the like, inside a compound
         ("brackets", np.int8),  # opened, less those closed
@@ -49,16 +50,20 @@ class Library:
 
     def unpack(self, items: Words) -> tuple[NDArray[np.intp], Words]:
         """Which of `items` each word is from, and their titles one after another, each with its END."""
-        sizes = self.lengths[items] + 1
-        rows = np.repeat(np.arange(len(items)), sizes)
-        shifts = self.starts[items] - (np.cumsum(sizes) - sizes)
-        return rows, self.words[np.arange(len(rows)) + shifts[rows]]
+        rows, places = spans(self.starts[items], self.lengths[items] + 1)
+        return rows, self.words[places]
 
     def title(self, item: int) -> Words:
         return self.words[self.starts[item] : self.starts[item] + self.lengths[item]]
 
     def spell(self, words: Iterable[int]) -> str:
         return capitalised(join(self.lexicon.spellings[word] for word in words if word != WILDCARD))
+
+
+def spans(starts: Words, sizes: Words) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The ranges of `sizes` numbers from `starts`, one after another: which range, and the numbers."""
+    rows = np.arange(len(starts)).repeat(sizes)
+    return rows, np.arange(len(rows)) + (starts + sizes - sizes.cumsum())[rows]
 
 
 def rank_weights(count: int) -> Floats:
@@ -73,11 +78,19 @@ def capitalised(text: str) -> str:
     return text[:1].title() + text[1:] if text.split(" ")[0].split("-")[0].islower() else text
 
 
+def stems_of(text: str) -> list[int]:
+    return list(map(_stem, words_of(text)))
+
+
+def _stem(key: str) -> int:
+    return crc32((key.removesuffix("s")[:6] if len(key) > SHORT else key).encode())
+
+
 def _traits(key: str, mean_uses: float) -> tuple[int, float, bool, bool, int, int]:
     word = is_word(key)
-    stem = crc32((key.removesuffix("s")[:6] if len(key) > SHORT else key).encode())
+    substance = word * math.sqrt(len(key) / (6 if len(key) > SHORT else 24))
     max_uses = min(1 + math.ceil(2 * (mean_uses - 1.03)), 9) if len(key) <= SHORT else 1
-    return stem, word * len(key) / 6, word, key in "-‐–/.", 0 if word else _brackets(key), max_uses
+    return _stem(key), substance, word, key in "-‐–/.", 0 if word else _brackets(key), max_uses
 
 
 def _brackets(token: str) -> int:

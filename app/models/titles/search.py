@@ -6,128 +6,121 @@ empty titles, so the words and phrases that the neighbours lead us to expect ear
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.models.crae.words import END, WILDCARD
 from app.models.data import Floats
 from app.models.titles.decoder import Decoder, Words, log_softmax
-from app.models.titles.guide import NOWHERE, SHORTLIST, Guide, Places
+from app.models.titles.guide import SHORTLIST, Guide, Places
 from app.models.titles.library import Library
 
-# In nats. They were chosen on titles hidden from a training set; see docs/titles.md.
-DECODER_SHARE = 0.5  # of a word's log-likelihood; the rest is the guide's
-TRIPLE_TRUST = 4.0  # what a match of two words counts for, beyond a match of one
-SMOOTHING = 0.3  # the decoder's weight inside the guide's own distribution
-WORD_REWARD = 10.0
-PHRASE_REWARD = 15.0
-SPLICE_PENALTY = 0.7  # for three words that no neighbour has in a row
+# Rewards and penalties are in nats. They were chosen on titles hidden from a training set.
+DECODER_SHARE, GUIDE_SHARE = 0.75, 0.25  # of a word's log-likelihood
+SMOOTHING = 0.1  # the say of a shorter context in a longer one's distribution
+WORD_REWARD = 8.5
+PHRASE_REWARDS = 8.0, 13.0, 18.0  # for two, three and four words
+SPLICE_PENALTIES = np.inf, 0.8, 0.3  # for two, three and four words that no neighbour has in a row
+ABRUPT = 3  # how many times those count at the end, where a splice reads as cut off
+QUOTE_REWARD, STRAY_PENALTY = 2.0, 3.0  # given a description, for a word that it has and one that it lacks
+PROMISE = 0.6  # the share of a phrase's reward that keeps its first word in the beam
 LENGTH_REWARD = 1.5  # for each word up to the length wanted, and against each beyond it
 COPY_PENALTY = 20.0  # puts another item's title last
-OVERRUN = 4  # words allowed beyond the length wanted
+OVERRUN = 3  # words allowed beyond the length wanted
 NOISE = 1.5  # the scale of the Gumbel noise that turns the search into sampling
 
-Scores = NDArray[np.float64]
+Found = list[tuple[float, Words]]
 
 
 class Search:
-    """A step works on the words that the guide allows: flat cells of (subjects, beams, SHORTLIST)."""
+    """Arrays run over (subjects, beams, SHORTLIST), or the first of those. A dead beam scores −∞."""
 
     def __init__(
         self, decoder: Decoder, library: Library, guide: Guide, factors: Floats, lengths: Floats, beams: int
     ) -> None:
         self.decoder, self.guide, self.lengths = decoder, guide, lengths
-        words = guide.shortlist
-        vectors, bias = decoder.output_layer(words)
+        subjects = len(factors)
+        vectors, bias = decoder.output_layer(guide.shortlist)
         self.vectors = np.ascontiguousarray(vectors.swapaxes(1, 2))
-        self.bias = np.where(words == WILDCARD, np.float32(-1e9), bias)[:, None]
-        self.traits = library.traits.take(words)
-        self.stems = np.ascontiguousarray(self.traits["stem"][:, None])
-        self.worth = WORD_REWARD * np.sqrt(guide.expected * self.traits["substance"])
+        self.bias = np.where(guide.shortlist == WILDCARD, np.float32(-50), bias)[:, None]
+        self.traits = library.traits[guide.shortlist]
+        self.stems, self.max_uses = (self.traits[name][:, None].copy() for name in ("stem", "max_uses"))
+        self.is_word = self.traits["is_word"][:, None].astype(np.float32)
+        strays = ~guide.quoted & guide.quoted.any(axis=1, keepdims=True)
+        worth = WORD_REWARD * guide.worth + QUOTE_REWARD * guide.quoted - STRAY_PENALTY * strays
+        self.worth = (worth * self.traits["substance"]).astype(np.float32)[:, None]
+        self.promise = sum(
+            PROMISE * reward * phrases.best_from(subjects)[:, None]
+            for reward, phrases in zip(PHRASE_REWARDS, guide.phrases, strict=True)
+        )
 
-        shape = (len(words), beams)
-        self.subject = np.arange(len(words))[:, None]
+        self.subject = np.arange(subjects)[:, None]
         h, s = decoder.start(factors)
         self.state = h.repeat(beams, axis=0), s.repeat(beams, axis=0)
-        self.written: Places = np.full((*shape, 1), END, np.uint8)
-        self.uses = np.zeros((*shape, SHORTLIST), np.int8)  # of each word's stem
-        self.depth = np.zeros(shape, np.int8)  # open brackets
-        self.scores: Scores = np.full(shape, -np.inf)
+        self.written: Places = np.full((subjects, beams, 1), END, np.uint8)
+        self.uses = np.zeros((subjects, beams, SHORTLIST), np.int8)  # of each word's stem
+        self.depth = np.zeros((subjects, beams), np.int8)  # open brackets
+        self.scores: Floats = np.full((subjects, beams), -np.inf, np.float32)
         self.scores[:, 0] = 0
 
-    def run(self, count: int, rng: np.random.Generator | None) -> list[list[tuple[float, Words]]]:
-        """Up to `count` titles for each subject, with their scores."""
-        subjects, beams = self.scores.shape
-        endings = np.full((subjects, int(self.lengths.max()) + OVERRUN + 1, beams), -np.inf)
-        histories = []
-        for step in range(endings.shape[1]):
-            cells, totals = self._extend(step)
+    def run(self, count: int, rng: np.random.Generator | None) -> list[Found]:
+        """Titles for each subject with their scores, best first: `count` new ones, if there are so many."""
+        endings, histories = [], []
+        for step in range(int(self.lengths.max()) + OVERRUN + 1):
+            totals = self._extend(step)
             if rng:  # the same noise for every subject, so that none depends on the others in its batch
-                totals += NOISE * (rng.gumbel(size=beams * SHORTLIST) - np.euler_gamma).take(
-                    cells, mode="wrap"
-                )
-            subject, beam, place = np.unravel_index(cells, self.uses.shape)
-            ends = (place == END) & (self.depth[subject, beam] == 0)
-            endings[subject[ends], step, beam[ends]] = totals[ends]
+                totals += NOISE * (rng.gumbel(size=totals.shape[1:]) - np.euler_gamma)
+            endings.append(np.where(self.depth == 0, totals[:, :, END], -np.inf))
             histories.append(self.written[:, :, 1:])
-            goes_on = (place != END) & (step + 1 <= self.lengths + OVERRUN)[subject]
-            self._keep_best(cells[goes_on], totals[goes_on])
-        return [self._best(subject, scores, histories, count) for subject, scores in enumerate(endings)]
+            totals[:, :, END] = totals[step + 1 > self.lengths + OVERRUN] = -np.inf
+            self._keep_best(totals)
+        by_subject = np.stack(endings, axis=1)
+        return [self._best(subject, scores, histories, count) for subject, scores in enumerate(by_subject)]
 
-    def _extend(self, step: int) -> tuple[NDArray[np.intp], Scores]:
-        """The cells that may come next, in order, and each one's score with its beam's."""
-        subjects, beams = self.scores.shape
+    def _extend(self, step: int) -> Floats:
+        """Each beam's score with each next word."""
         last = self.written[:, :, -1]
         self.state = self.decoder.step(self.state, self.guide.shortlist[self.subject, last].ravel())
-        proposals = log_softmax(self.state[0].reshape(subjects, beams, -1) @ self.vectors + self.bias)
-        living = np.where(self.scores > -np.inf, last, np.uint8(NOWHERE))
-        cells, pairs, triples = self.guide.continuations(living, self.written[:, :, max(step - 1, 0)])
+        proposed = log_softmax(self.state[0].reshape(*last.shape, -1) @ self.vectors + self.bias)
+        totals: Floats = self.scores[:, :, None] + DECODER_SHARE * proposed + self.worth * (self.uses == 0)
+        totals[:, :, END + 1 :] += LENGTH_REWARD * np.sign(self.lengths - step)[:, None, None]
+        guided, barred = np.exp(proposed), self.uses >= self.max_uses
+        by_length = zip(self.guide.phrases[: step + 1], PHRASE_REWARDS, SPLICE_PENALTIES, strict=False)
+        for phrases, reward, penalty in by_length:
+            seen, worth = phrases.after(self.written)
+            guided = (seen + SMOOTHING * guided) / (seen.sum(axis=-1, keepdims=True) + SMOOTHING)
+            gains = np.where(seen > 0, reward * self.is_word * worth, -penalty)
+            gains[:, :, END] *= ABRUPT
+            totals += gains
+            if phrases.length == 3:  # or "peer-to-" could go on with "scale"
+                barred |= self.traits["joins"][self.subject, last, None] & (seen == 0)
+        totals += GUIDE_SHARE * np.log(guided + 1e-30)
+        totals[barred] = -np.inf
+        return totals
 
-        row, place = np.divmod(cells, SHORTLIST)
-        subject = row // beams
-        entry = subject * SHORTLIST + place
-        traits, uses, proposed = self.traits.take(entry), self.uses.take(cells), proposals.take(cells)
-        seen = pairs + TRIPLE_TRUST * triples
-        guided = (seen + SMOOTHING * np.exp(proposed)) / (np.bincount(row, seen)[row] + SMOOTHING)
-        gains = DECODER_SHARE * proposed + (1 - DECODER_SHARE) * np.log(guided)
-        gains += self.worth.take(entry) * (uses == 0)
-        gains += PHRASE_REWARD * (pairs + triples) * traits["is_word"]
-        gains -= SPLICE_PENALTY * (triples == 0)
-        gains += LENGTH_REWARD * np.sign(self.lengths - step)[subject] * (place != END)
-        # Both sides of a hyphen must come from one title, or "peer-to-" could go on with "scale".
-        joined = self.traits["joins"][self.subject, last].take(row)
-        allowed = (uses < traits["max_uses"]) & ~(joined & (triples == 0))
-        return cells[allowed], (self.scores.take(row) + gains)[allowed]
-
-    def _keep_best(self, cells: NDArray[np.intp], totals: Scores) -> None:
-        """Make each subject's best cells its beams. Where there are too few, the rest are dead."""
+    def _keep_best(self, totals: Floats) -> None:
         subject, beams = self.subject, self.scores.shape[1]
-        owners = cells // (beams * SHORTLIST)
-        order = np.append(np.argsort(owners * 1e6 - totals), len(cells))  # by subject, then best first
-        bounds = np.searchsorted(owners, np.arange(len(subject) + 1))[:, None]
-        ranks = bounds[:-1] + np.arange(beams)
-        best = order[np.where(ranks < bounds[1:], ranks, -1)]
-        rows, place = np.divmod(np.append(cells, 0)[best], SHORTLIST)
-        parent, chosen = rows % beams, self.traits.take(subject * SHORTLIST + place)
-
+        hopes = (totals + self.promise * (self.uses == 0)).reshape(len(subject), -1)
+        hopes = np.maximum(hopes, -1e6 - np.arange(hopes.shape[1], dtype=np.float32))  # ties slow a partition
+        parent, place = np.divmod(np.argpartition(hopes, -beams, axis=1)[:, -beams:], SHORTLIST)
+        chosen, rows = self.traits[subject, place], (subject * beams + parent).ravel()
         self.depth = self.depth[subject, parent] + chosen["brackets"]
-        self.scores = np.where(self.depth >= 0, np.append(totals, -np.inf)[best], -np.inf)
+        self.scores = np.where(self.depth >= 0, totals[subject, parent, place], -np.inf)
         self.written = np.dstack([self.written[subject, parent], place.astype(np.uint8)])
         self.uses = self.uses[subject, parent] + (self.stems == chosen["stem"][..., None])
-        self.state = self.state[0][rows.ravel()], self.state[1][rows.ravel()]
+        self.state = self.state[0][rows], self.state[1][rows]
 
-    def _best(
-        self, subject: int, scores: Scores, histories: list[Places], count: int
-    ) -> list[tuple[float, Words]]:
+    def _best(self, subject: int, scores: Floats, histories: list[Places], count: int) -> Found:
         """From the scores (steps, beams) of ending at each point."""
-        found: list[tuple[float, Words]] = []
+        found: dict[bytes, tuple[float, Words]] = {}
         for cell in np.argsort(-scores, axis=None):
             step, beam = divmod(int(cell), scores.shape[1])
             if scores[step, beam] == -np.inf or count == 0:
                 break
             title = histories[step][subject, beam]
-            copied = self.guide.has_title(subject, title)
-            found.append(
-                (float(scores[step, beam]) - COPY_PENALTY * copied, self.guide.shortlist[subject, title])
-            )
-            count -= not copied
-        return sorted(found, key=lambda scored: -scored[0])
+            traits = self.traits[subject, title]
+            gist = traits["stem"][traits["is_word"]].tobytes()  # a plural or a hyphen makes no new title
+            if gist not in found:
+                copied = self.guide.has_title(subject, title)
+                score = float(scores[step, beam]) - COPY_PENALTY * copied
+                found[gist] = score, self.guide.shortlist[subject, title]
+                count -= not copied
+        return sorted(found.values(), key=lambda scored: -scored[0])

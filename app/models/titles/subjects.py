@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from app.models.blocks import largest
 from app.models.crae.word_vectors import unit_rows
 from app.models.data import Floats
-from app.models.placement import largest
 from app.models.recommender import Recommender
 from app.models.titles.decoder import Words
 from app.models.titles.library import Library, rank_weights
 
-MAX_NEIGHBOURS = 128
+MAX_NEIGHBOURS = 160  # a rank fits in a byte
 BLOCK = 96  # subjects compared with every item at a time
 
 
@@ -25,6 +25,7 @@ class Prompt:
     factor: Floats | None = None  # an untitled item's v, or a user's u, as the recommender serves it
     embedding: Floats | None = None  # of a description
     items: Sequence[int] = ()  # the numbers of a shelf's items, or of a user's likes; the answer is shorter
+    text: str = ""  # the description itself, where it is at hand: the title keeps to its words
 
 
 class Subjects:
@@ -35,7 +36,7 @@ class Subjects:
 
     def __init__(self, model: Recommender, library: Library, embeddings: Floats | None) -> None:
         self.model, self.titled, self._embeddings = model, library.titled, embeddings
-        self.count = min(math.isqrt(len(self.titled)) + 4, len(self.titled), MAX_NEIGHBOURS)
+        self.count = min(math.isqrt(2 * len(self.titled)) + 4, len(self.titled), MAX_NEIGHBOURS)
         self.colouring: Floats = np.linalg.inv(model.artifact.arrays["whitening"])
         blocks = np.array_split(model.factors, 1 + len(model.factors) // 10_000)
         lengths = np.concatenate([np.linalg.norm(block @ self.colouring, axis=1) for block in blocks])

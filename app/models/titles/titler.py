@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from app.errors import Conflict, Invalid
+from app.models.blocks import in_blocks
 from app.models.crae.words import is_headline, located, without_full_stop
 from app.models.data import Floats
 from app.models.recommender import Recommender
@@ -20,9 +22,10 @@ from app.models.titles.subjects import Prompt, Subjects
 MAX_CANDIDATES = 20
 MAX_BLANKS = 4
 MAX_CHARACTERS = 300
-BEAMS = 6
-BLOCK = 48  # subjects searched together
-TITLE_LENGTH, SHELF_LENGTH = 0.82, 0.5  # as a share of the neighbours' titles
+BEAMS = 12
+BATCH = 24  # subjects searched together
+# As shares of the neighbours' titles. Words beyond what a description bears out would be false claims.
+TITLE_LENGTH, SUMMARY_LENGTH, SHELF_LENGTH = 0.86, 0.7, 0.4
 
 
 class Candidate(NamedTuple):
@@ -51,21 +54,10 @@ class Titler:
     ) -> list[list[Candidate]]:
         """Up to n distinct titles for each prompt, best first; none for one that has nothing to go on."""
         _check_count(n)
-        answers: list[list[Candidate]] = [[] for _ in prompts]
-        known, factors, neighbours = self.subjects.locate(prompts)
-        brevity = np.array([SHELF_LENGTH if len(prompts[row].items) else TITLE_LENGTH for row in known])
-        lengths = brevity * (self.library.lengths[neighbours] @ rank_weights(neighbours.shape[1]))
-        order = np.argsort(lengths)  # a block takes as many steps as its longest title
-        for first in range(0, len(order), BLOCK):
-            block = order[first : first + BLOCK]
-            guide = Guide.of(self.library, neighbours[block])
-            search = Search(self.decoder, self.library, guide, factors[block], lengths[block], max(BEAMS, n))
-            for at, found in zip(
-                block, search.run(n, np.random.default_rng(seed) if sample else None), strict=True
-            ):
-                found = found or [(0, self.library.title(neighbours[at, 0]))]  # the rules left no way through
-                answers[known[at]] = _candidates([(s, self.library.spell(words)) for s, words in found], n)
-        return answers
+        blocks = in_blocks(
+            lambda rows: self._generate(prompts[rows], n, seed if sample else None), len(prompts)
+        )
+        return list(chain.from_iterable(blocks))
 
     def fill(self, text: str, n: int = 5, prompt: Prompt | None = None) -> list[Candidate]:
         """The text with one word in each blank, best first. A blank is a word made of underscores."""
@@ -96,6 +88,28 @@ class Titler:
             return "".join(pieces)
 
         return _candidates([(score, written(fillers)) for score, fillers in found], n)
+
+    def _generate(self, prompts: Sequence[Prompt], n: int, seed: int | None) -> list[list[Candidate]]:
+        answers: list[list[Candidate]] = [[] for _ in prompts]
+        known, factors, neighbours = self.subjects.locate(prompts)
+        usual = self.library.lengths[neighbours] @ rank_weights(neighbours.shape[1])
+        lengths = np.maximum(usual * [_brevity(prompts[row]) for row in known], 1)
+        order = np.argsort(lengths)  # a batch takes as many steps as its longest title
+        for first in range(0, len(order), BATCH):
+            batch = order[first : first + BATCH]
+            guide = Guide(self.library, neighbours[batch], [prompts[row].text for row in known[batch]])
+            search = Search(self.decoder, self.library, guide, factors[batch], lengths[batch], max(BEAMS, n))
+            noise = None if seed is None else np.random.default_rng(seed)
+            for at, found in zip(batch, search.run(n, noise), strict=True):
+                found = found or [(0, self.library.title(neighbours[at, 0]))]  # the rules left no way through
+                answers[known[at]] = _candidates([(s, self.library.spell(words)) for s, words in found], n)
+        return answers
+
+
+def _brevity(prompt: Prompt) -> float:
+    if len(prompt.items):
+        return SHELF_LENGTH
+    return TITLE_LENGTH if prompt.embedding is None else SUMMARY_LENGTH
 
 
 def _check_count(n: int) -> None:
