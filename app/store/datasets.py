@@ -1,7 +1,8 @@
 """The tables as arrays, for training and for serving."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from app.store.database import Database
 from app.store.tables import feedback, items
 from app.store.upserts import FEEDBACK_SCHEMA
 
-BATCH_ROWS = 50_000
+BATCH_ROWS = 200_000
+FETCH_ROWS = 500  # more would outlive young collections, and keep setting off full ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +51,9 @@ def read_feedback(
     connection: Connection, item_ids: list[str], kind_weights: Mapping[str, float]
 ) -> tuple[list[str], Rows]:
     """The ids of all users, and every feedback row with users and items by number."""
-    query = select(feedback).order_by(*feedback.primary_key)
-    result = connection.execute(query, execution_options={"yield_per": BATCH_ROWS})
     numbering, users, batches = pl.Enum(item_ids), list[str](), []
-    for rows in result.partitions():
-        frame = pl.DataFrame(
-            dict(zip(FEEDBACK_SCHEMA, zip(*rows, strict=True), strict=True)), FEEDBACK_SCHEMA
-        )
-        if users and users[-1] == rows[0].user_id:  # their rows span two batches
+    for frame in _feedback_frames(connection):
+        if users and users[-1] == frame["user_id"][0]:  # their rows span two batches
             users.pop()
         numbered = frame.select(
             (pl.col("user_id").rle_id() + len(users)).cast(pl.Int32),
@@ -116,3 +113,16 @@ def read_ratings(connection: Connection, meaning: Meaning) -> Ratings:
         values[raters][:, rated_items],
         scale,
     )
+
+
+def _feedback_frames(connection: Connection) -> Iterator[pl.DataFrame]:
+    query = select(feedback).order_by(*feedback.primary_key).execution_options(yield_per=FETCH_ROWS)
+    fetches = connection.execute(query).partitions()
+    while True:
+        columns: list[list[Any]] = [[] for _ in FEEDBACK_SCHEMA]
+        for rows in islice(fetches, BATCH_ROWS // FETCH_ROWS):
+            for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+                column += values
+        if not columns[0]:
+            return
+        yield pl.DataFrame(columns, FEEDBACK_SCHEMA, orient="col")

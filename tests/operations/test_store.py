@@ -10,10 +10,10 @@ from sqlalchemy import select, text
 
 from app.errors import Conflict
 from app.settings import Settings
-from app.store import changes, database, tables
+from app.store import changes, database, datasets, tables
 from app.store.database import Database, Outage
 from tests import shop
-from tests.operations.rows import submit
+from tests.operations.rows import count, submit
 from tests.servers import program
 
 only_postgresql = pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
@@ -125,3 +125,13 @@ def test_postgresql_is_dumped_and_restored(trained, postgresql, tmp_path):
     )
     with pytest.raises(Conflict, match="pg_dump"):
         db.back_up(tmp_path / "backup.db")
+
+
+def test_feedback_is_read_alike_in_batches_of_any_size(db, monkeypatch):
+    shop.stock(db)
+    whole = datasets.load_ratings(db)
+    monkeypatch.setattr(datasets, "BATCH_ROWS", datasets.FETCH_ROWS)
+    cut = datasets.load_ratings(db)
+    assert whole.values.nnz == count(db, tables.feedback)
+    assert list(cut.users) == list(whole.users)
+    assert (cut.values != whole.values).nnz == 0
