@@ -1,6 +1,7 @@
 """Telling workers of jobs that are ready. The rows are the truth, so a message may be lost or repeated."""
 
 import os
+import socket
 import ssl
 import subprocess
 import sys
@@ -20,6 +21,9 @@ from app.store.database import Database
 TASK = "lacuna.run_job"
 QUEUE = "lacuna"
 LOCAL_RUNNERS = min(CORES, 4)
+
+_TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
+_KEEP_IDLE = socket.TCP_KEEPALIVE if sys.platform == "darwin" else socket.TCP_KEEPIDLE
 
 log = structlog.get_logger()
 
@@ -57,7 +61,13 @@ def celery_client(redis_url: str) -> Any:
         task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
-        broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0},
+        broker_transport_options={
+            **_TIMEOUTS,
+            "max_retries": 0,
+            # A worker's wait for a message has no timeout, so only these notice a host that vanished.
+            "socket_keepalive": True,
+            "socket_keepalive_options": {_KEEP_IDLE: 10, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPCNT: 3},
+        },
     )
     return client
 
@@ -67,7 +77,7 @@ def _send_to_celery(redis_url: str, job_ids: list[int]) -> None:
     from redis import Redis, RedisError
 
     try:
-        with Redis.from_url(redis_url, socket_connect_timeout=2, socket_timeout=5) as redis:
+        with Redis.from_url(redis_url, **_TIMEOUTS) as redis:
             waiting = redis.llen(QUEUE)
         # A worker that finishes a message sends whatever is ready, so a short queue loses nothing.
         for job_id in job_ids[waiting:]:
