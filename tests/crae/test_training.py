@@ -43,7 +43,7 @@ def topic_targets(items):
 
 @pytest.mark.parametrize(
     "network",
-    [{}, {"noise_precision": 10, "candidate": "sigmoid"}, {"pooling": (4, 3), "learn_pooling": True}],
+    [{}, {"noise_precision": 10, "candidate": "sigmoid"}, {"pooling": (30, 40), "learn_pooling": True}],
     ids=["fused", "robust", "pooled"],
 )
 def test_items_with_no_text_or_no_feedback_join_their_topic(network):

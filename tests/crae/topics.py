@@ -5,7 +5,9 @@ from scipy.sparse import csr_array
 
 from app.models.data import Catalogue, Interactions
 from app.models.vocabulary import Vocabulary
+from workers.training.recommender import RecommenderConfig, train
 
+UNTITLED = 12
 TOPICS = [
     (["distant", "bright", "NASA", "frozen", "x-ray"], ["comets", "planets", "moons", "galaxies", "quasars"]),
     (["spicy", "baked", "Italian", "sweet", "stir-fried"], ["noodles", "pies", "soups", "salads", "curries"]),
@@ -47,3 +49,7 @@ def interactions(items=240, users=120, likes=6, untitled=0, unread=0):
 def with_feedback(texts, strengths):
     users, items = (Vocabulary.of(map(str, range(size))) for size in strengths.shape)
     return Interactions(users, items, texts, csr_array(strengths.astype(np.float32)))
+
+
+def train_without_encoder(data, preset="default"):
+    return train(data, RecommenderConfig(preset=preset, encoder=None, tuning_seconds=0))

@@ -18,7 +18,7 @@ DISCOUNT = 0.75
 DECODER, DECODER_AHEAD = 0.42, 0.67
 PAIRS, TRIPLES = 0.39, 0.55
 TOPIC, TOPIC_PAIRS = 0.28, 0.13
-REPEAT = -1.6
+REPEAT = -2.5  # more than the fit asks, since a repeated word reads worse than a wrong one
 
 
 class Bigrams:

@@ -70,7 +70,6 @@ class Guide:
         subjects, says = len(neighbours), rank_weights(neighbours.shape[1])
         self.shortlist: Words = np.full((subjects, SHORTLIST), WILDCARD)
         self.quoted = np.zeros((subjects, SHORTLIST), bool)  # the words that the subject's description has
-        self._texts: list[bytes] = []  # a subject's titles run together, with END before and after each
         runs = []
         for subject, (items, description) in enumerate(zip(neighbours, descriptions, strict=True)):
             ranks, words = library.unpack(items)
@@ -87,14 +86,11 @@ class Guide:
             self.quoted[subject, : len(kept)] = quoted[kept]
             places = np.full(len(distinct), WILDCARD, np.uint8)
             places[kept] = np.arange(len(kept))
-            self._texts.append(bytes([END]) + places[which[:-1]].tobytes() + bytes([WILDCARD] * LONGEST))
+            text = bytes([END]) + places[which[:-1]].tobytes() + bytes([WILDCARD] * LONGEST)
             # Overlapping big-endian numbers. The title's rank rides in a last byte, through the sort.
-            windows = np.ndarray(len(words), f">u{LONGEST}", self._texts[-1], strides=(1,)).astype(np.int64)
+            windows = np.ndarray(len(words), f">u{LONGEST}", text, strides=(1,)).astype(np.int64)
             runs.append(np.sort((subject << 8 * LONGEST | windows) << 8 | ranks))
         ranked = np.concatenate(runs)
         keys, weights = ranked >> 8, says[ranked & 0xFF]
         singles, *self.phrases = (Phrases.of(length, keys, weights) for length in range(1, LONGEST + 1))
         self.worth = singles.after(np.empty((subjects, 1, 0), np.uint8))[1][:, 0]  # of each word
-
-    def has_title(self, subject: int, title: Places) -> bool:
-        return bytes([END, *title, END]) in self._texts[subject]

@@ -15,6 +15,7 @@ from app.models.data import Floats
 from app.models.titles.decoder import Words
 
 SHORT = 3  # letters of a word that may come twice in a title, as "of" and "the" do
+RECOGNISABLE = 4  # words of a title that is still a copy inside a longer one
 TRAITS = np.dtype(
     [
         ("stem", np.uint32),  # shared by "network" and "networks", so that a title has only one
@@ -38,6 +39,8 @@ class Library:
         self.lengths = np.minimum(ends[np.searchsorted(ends, self.starts)], bounds[1:]) - self.starts
         self.titled = np.flatnonzero(self.lengths)
 
+        self._hashes = {hash(self.title(item).tobytes()) for item in self.titled.tolist()}
+
         size = len(self.lexicon)
         titles, words = self.unpack(self.titled)
         having = np.bincount(np.unique(titles * size + words) % size, minlength=size)
@@ -55,6 +58,16 @@ class Library:
 
     def title(self, item: int) -> Words:
         return self.words[self.starts[item] : self.starts[item] + self.lengths[item]]
+
+    def is_copy(self, words: Words) -> bool:
+        """Whether these words are an item's title, or hold one that would be recognised."""
+        text, step = words.astype(self.words.dtype).tobytes(), self.words.itemsize
+        parts = (
+            text[start:end]
+            for start in range(0, len(text), step)
+            for end in range(start + RECOGNISABLE * step, len(text) + 1, step)
+        )
+        return not self._hashes.isdisjoint(map(hash, [text, *parts]))
 
     def spell(self, words: Iterable[int]) -> str:
         return capitalised(join(self.lexicon.spellings[word] for word in words if word != WILDCARD))

@@ -20,10 +20,11 @@ WORD_REWARD = 8.5
 PHRASE_REWARDS = 8.0, 13.0, 18.0  # for two, three and four words
 SPLICE_PENALTIES = np.inf, 0.8, 0.3  # for two, three and four words that no neighbour has in a row
 ABRUPT = 3  # how many times those count at the end, where a splice reads as cut off
-QUOTE_REWARD, STRAY_PENALTY = 2.0, 3.0  # given a description, for a word that it has and one that it lacks
+QUOTE_REWARD = 4.0  # for a word that the subject's description has
+STRAY_SHARE = 0.35  # of its rewards, for a word that the description lacks
 PROMISE = 0.6  # the share of a phrase's reward that keeps its first word in the beam
 LENGTH_REWARD = 1.5  # for each word up to the length wanted, and against each beyond it
-COPY_PENALTY = 20.0  # puts another item's title last
+COPY_PENALTY = 100.0  # puts another item's title last
 OVERRUN = 3  # words allowed beyond the length wanted
 NOISE = 1.5  # the scale of the Gumbel noise that turns the search into sampling
 
@@ -36,19 +37,19 @@ class Search:
     def __init__(
         self, decoder: Decoder, library: Library, guide: Guide, factors: Floats, lengths: Floats, beams: int
     ) -> None:
-        self.decoder, self.guide, self.lengths = decoder, guide, lengths
+        self.decoder, self.library, self.guide, self.lengths = decoder, library, guide, lengths
         subjects = len(factors)
         vectors, bias = decoder.output_layer(guide.shortlist)
         self.vectors = np.ascontiguousarray(vectors.swapaxes(1, 2))
         self.bias = np.where(guide.shortlist == WILDCARD, np.float32(-50), bias)[:, None]
         self.traits = library.traits[guide.shortlist]
         self.stems, self.max_uses = (self.traits[name][:, None].copy() for name in ("stem", "max_uses"))
-        self.is_word = self.traits["is_word"][:, None].astype(np.float32)
         strays = ~guide.quoted & guide.quoted.any(axis=1, keepdims=True)
-        worth = WORD_REWARD * guide.worth + QUOTE_REWARD * guide.quoted - STRAY_PENALTY * strays
-        self.worth = (worth * self.traits["substance"]).astype(np.float32)[:, None]
+        trust = self.traits["is_word"] * np.where(strays, STRAY_SHARE, 1)
+        worth = (WORD_REWARD * trust * guide.worth + QUOTE_REWARD * guide.quoted) * self.traits["substance"]
+        self.trust, self.worth = trust.astype(np.float32)[:, None], worth.astype(np.float32)[:, None]
         self.promise = sum(
-            PROMISE * reward * phrases.best_from(subjects)[:, None]
+            PROMISE * reward * self.trust * phrases.best_from(subjects)[:, None]
             for reward, phrases in zip(PHRASE_REWARDS, guide.phrases, strict=True)
         )
 
@@ -87,7 +88,7 @@ class Search:
         for phrases, reward, penalty in by_length:
             seen, worth = phrases.after(self.written)
             guided = (seen + SMOOTHING * guided) / (seen.sum(axis=-1, keepdims=True) + SMOOTHING)
-            gains = np.where(seen > 0, reward * self.is_word * worth, -penalty)
+            gains = np.where(seen > 0, reward * self.trust * worth, -penalty)
             gains[:, :, END] *= ABRUPT
             totals += gains
             if phrases.length == 3:  # or "peer-to-" could go on with "scale"
@@ -119,8 +120,8 @@ class Search:
             traits = self.traits[subject, title]
             gist = traits["stem"][traits["is_word"]].tobytes()  # a plural or a hyphen makes no new title
             if gist not in found:
-                copied = self.guide.has_title(subject, title)
-                score = float(scores[step, beam]) - COPY_PENALTY * copied
-                found[gist] = score, self.guide.shortlist[subject, title]
+                words = self.guide.shortlist[subject, title]
+                copied = self.library.is_copy(words)
+                found[gist] = float(scores[step, beam]) - COPY_PENALTY * copied, words
                 count -= not copied
         return sorted(found.values(), key=lambda scored: -scored[0])

@@ -1,0 +1,20 @@
+import pytest
+
+from app.models.recommender import Recommender
+from app.models.titles import Titler
+from tests.crae.topics import UNTITLED, interactions, train_without_encoder
+
+
+@pytest.fixture(scope="package")
+def data():
+    return interactions(untitled=UNTITLED)
+
+
+@pytest.fixture(scope="package")
+def model(data):
+    return Recommender(train_without_encoder(data))
+
+
+@pytest.fixture(scope="package")
+def titler(model):
+    return Titler(model)
