@@ -2,57 +2,68 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 import regex
 import sacrebleu
+from numpy.typing import NDArray
 
 from app.errors import Invalid
 from app.models.artifact import Artifact
 from app.models.crae.words import END, is_word, located, without_full_stop
-from app.models.data import Interactions
+from app.models.data import Catalogue, Interactions
 from app.models.recommender import Recommender
 from app.models.titles import MAX_CHARACTERS, Prompt, Titler
+from workers.training.metrics import count_likes
 
 HIDDEN_SHARE = 0.2
 MAX_FILLS = 3000
 
+T = TypeVar("T")
 Figures = dict[str, dict[str, float]]
 
 
 def evaluate_titles(data: Interactions, train: Callable[[Interactions], Artifact], seed: int = 0) -> Figures:
     """Hide all the text of a fifth of the titled items, train, and score each method on their titles."""
     rng = np.random.default_rng(seed)
-    catalogue = data.catalogue
-    titled = np.array([bool(title.strip()) for title in catalogue.titles])
-    hidden = titled & (rng.random(len(titled)) < HIDDEN_SHARE)
-    liked = np.bincount(data.strengths.indices[data.strengths.data > 0], minlength=len(titled)) > 0
-    if not (hidden & liked).any() or not (titled & ~hidden).any():
+    shown, hidden = hide_texts(data.catalogue, rng)
+    if not count_likes(data.strengths)[hidden].any() or not any(map(str.strip, shown.titles)):
         raise Invalid("Too few items have both a title and a like to evaluate titles on.")
-    shown = replace(
-        catalogue,
-        titles=["" if hide else title for title, hide in zip(catalogue.titles, hidden, strict=True)],
-        descriptions=[
-            "" if hide else text for text, hide in zip(catalogue.descriptions, hidden, strict=True)
-        ],
-        tags=[() if hide else tags for tags, hide in zip(catalogue.tags, hidden, strict=True)],
-    )
     model = Recommender(train(replace(data, catalogue=shown)))
-    titler = Titler(model)
+    return title_figures(model, data.catalogue.titles, hidden, rng)
 
-    items = np.flatnonzero(hidden & liked)
+
+def hide_texts(catalogue: Catalogue, rng: np.random.Generator) -> tuple[Catalogue, NDArray[np.bool_]]:
+    """The catalogue without the text of some titled items, and which those are."""
+    titled = np.array([bool(title.strip()) for title in catalogue.titles], bool)
+    hidden = titled & (rng.random(len(titled)) < HIDDEN_SHARE)
+
+    def without(column: Sequence[T], nothing: T) -> list[T]:
+        return [nothing if hide else value for value, hide in zip(column, hidden, strict=True)]
+
+    texts = without(catalogue.titles, ""), without(catalogue.descriptions, "")
+    return Catalogue(*texts, without(catalogue.tags, ())), hidden
+
+
+def title_figures(
+    model: Recommender, titles: Sequence[str], hidden: NDArray[np.bool_], rng: np.random.Generator
+) -> Figures:
+    """`titles` are every item's true ones; the model has not seen those that are `hidden`."""
+    titler, items = Titler(model), np.flatnonzero(hidden & (model.popularity > 0))
     prompts = [Prompt(factor) for factor in model.factors[items]]
     known, _, neighbours = titler.subjects.locate(prompts)
     nearest = [""] * len(items)
-    for row, near in zip(known, neighbours, strict=True):
-        nearest[row] = shown.titles[int(near[0])]
+    for row, item in zip(known, neighbours[:, 0].tolist(), strict=True):
+        nearest[row] = titles[item]
     generated = [found[0].title if found else "" for found in titler.generate(prompts)]
-    truth = [catalogue.titles[item] for item in items.tolist()]
+    truth, shown = [titles[item] for item in items.tolist()], list(compress(titles, ~hidden))
     figures = {
-        "decoder": generation_scores(generated, truth, shown.titles),
-        "nearest neighbour": generation_scores(nearest, truth, shown.titles),
+        "decoder": generation_scores(generated, truth, shown),
+        "nearest neighbour": generation_scores(nearest, truth, shown),
     }
-    blanked = [catalogue.titles[item] for item in rng.permutation(np.flatnonzero(hidden))[:MAX_FILLS]]
+    blanked = [titles[item] for item in rng.permutation(np.flatnonzero(hidden))[:MAX_FILLS]]
     for method, scores in filling_scores(titler, blanked, rng).items():
         figures.setdefault(method, {}).update(scores)
     return figures

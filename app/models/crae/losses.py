@@ -30,7 +30,7 @@ def sampled_word_loss(
     stands_for = torch.zeros_like(kept, dtype=bias.dtype)
     stands_for[len(present) :] = math.log(max(len(absent), 1) / max(len(drawn), 1))
     logits = linear(outputs, weights.index_select(0, kept), bias[kept] + stands_for)
-    loss: Tensor = _LeanCrossEntropy.apply(logits, columns)
+    loss: Tensor = _LeanCrossEntropy.apply(logits, columns)  # type: ignore[no-untyped-call]
     return loss
 
 

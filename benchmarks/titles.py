@@ -1,0 +1,97 @@
+"""Titles on CiteULike-a, with five likes a user and a fifth of the titles hidden.
+
+python -m benchmarks.titles DATA [--home TRAINED] [--only quality|speed] [--seed N]
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from app.models.data import Interactions
+from app.serving import exports
+from app.serving.state import State
+from app.settings import Settings
+from app.store.database import Database
+from benchmarks import datasets
+from benchmarks.load import Call, lacuna, serving_lacuna, wrk
+from workers.training.splits import per_user
+from workers.training.title_evaluation import hide_texts, title_figures
+
+ROUNDS = 3
+
+
+def export(state: State) -> pl.DataFrame:
+    return pl.concat(exports.titles(state, exports.untitled(state), lambda *_: None))
+
+
+def quality(data: Interactions, hidden: np.ndarray, state: State, rng: np.random.Generator) -> None:
+    truth = dict(zip(data.items, data.catalogue.titles, strict=True))
+    order = data.items.numbers(state.recommender.items)
+    titles = [truth[item_id] for item_id in state.recommender.items]
+    for method, figures in title_figures(state.recommender, titles, hidden[order], rng).items():
+        print(f"{method:20}", *(f"{name} {figure:.3f}" for name, figure in figures.items()))
+    for item_id, title in export(state).sample(10, seed=0).iter_rows():
+        print(f"| {title} | {truth[item_id]} |")
+
+
+def speed(data: Interactions, state: State, home: Path) -> None:
+    item_ids = export(state)["item_id"]
+    histories = ([data.items[item] for item in row] for row in data.strengths.tolil().rows)
+    recommend = [Call("POST", "/recommendations", {"history": history}) for history in histories]
+    rounds = []
+    with serving_lacuna(home) as (url, _), tempfile.TemporaryDirectory() as folder:
+
+        def one_by_one(calls: list[Call]) -> float:
+            return 1 / wrk(url, calls, seconds=1, connections=1).per_second
+
+        def titles(**options: int) -> list[Call]:
+            return [Call("POST", "/titles/generate", {"item_id": id_} | options) for id_ in item_ids]
+
+        one_by_one([*recommend[:1], *titles()])  # the first of each loads its code
+        for seed in range(1, ROUNDS + 1):  # a new seed passes the cache, and beam search ignores it
+            start = time.perf_counter()
+            export(state)
+            warm = time.perf_counter() - start
+            whole = lacuna(home, "export", "titles", Path(folder, "titles.csv"))
+            calls = recommend, titles(n=5, seed=seed), titles(n=1, seed=seed)
+            rounds.append([warm, whole, *map(one_by_one, calls)])
+    warm, whole, fresh, five, one = map(statistics.median, zip(*rounds, strict=True))
+    print(f"a freshly scored recommendation {1e3 * fresh:.2f} ms")
+    print(f"a request for five titles       {1e3 * five:.2f} ms, {five / fresh:.1f}× as long")
+    one_each = one * len(item_ids)
+    print(f"{len(item_ids):,} requests for one title    {one_each:.2f} s")
+    print(f"their export                    {warm:.2f} s, {one_each / warm:.1f}× as fast")
+    print(f"with the command's start-up     {whole:.2f} s, {one_each / whole:.1f}× as fast")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--home", type=Path, help="keep the trained store here, or take it from here")
+    parser.add_argument("--only", choices=["quality", "speed"])
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+
+    rng = np.random.default_rng(options.seed)
+    data = per_user(datasets.citeulike(options.data), 5, rng).train
+    shown, hidden = hide_texts(data.catalogue, rng)
+    with tempfile.TemporaryDirectory() as folder:
+        home = options.home or Path(folder)
+        if not (home / "files").exists():
+            datasets.store(replace(data, catalogue=shown), home)
+            lacuna(home, "train", "recommender")
+        state = exports.settled_state(Database(Settings(home=home, database_url=None)))
+        if options.only != "speed":
+            quality(data, hidden, state, rng)
+        if options.only != "quality":
+            speed(data, state, home)
+
+
+if __name__ == "__main__":
+    main()
