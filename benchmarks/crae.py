@@ -1,9 +1,9 @@
 """An epoch of the recurrent autoencoder on CiteULike's titles, against plain PyTorch.
 
-    python -m benchmarks.crae --data DIR [--epochs N]
+    python -m benchmarks.crae DATA [--epochs N]
 
 The baseline is the same network from the same start, on the same length buckets: `nn.LSTM` in float32,
-a full softmax and the default AdamW. The two take turns, and the same exact held-out loss judges both.
+a full softmax and the default AdamW. They take turns, and the same exact held-out loss judges all.
 """
 
 import argparse
@@ -49,8 +49,8 @@ class PlainTrainer(Trainer):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--epochs", type=int, default=3)
     args = parser.parse_args()
     catalogue = citeulike(args.data).catalogue
     titles, corpus = catalogue.titles, Corpus.of(catalogue, titles_only=True)
@@ -61,7 +61,9 @@ def main() -> None:
     trainers = {
         "plain": PlainTrainer(corpus, network, LearningConfig(), seed=0),
         "lacuna": Trainer(corpus, network, LearningConfig(), seed=0),
+        "float32": Trainer(corpus, network, LearningConfig(), seed=0),
     }
+    trainers["float32"].bf16 = False  # as on a processor without bfloat16
     seconds: dict[str, list[float]] = {name: [] for name in trainers}
     for trainer in trainers.values():
         trainer.start_from(vectors)
@@ -76,10 +78,9 @@ def main() -> None:
     for name, trainer in trainers.items():
         losses = trainer.losses(np.flatnonzero(corpus.held_out), targets)
         print(
-            f"{name:7} {medians[name]:.2f} s an epoch, bf16 {trainer.bf16}; held-out losses: "
-            f"{losses.words:.3f} nats a word, coupling {losses.coupling:.3f}"
+            f"{name:8} {medians[name]:5.2f} s an epoch, {medians['plain'] / medians[name]:.1f}× as fast; "
+            f"held-out losses: {losses.words:.3f} nats a word, coupling {losses.coupling:.3f}"
         )
-    print(f"{medians['plain'] / medians['lacuna']:.1f}× as fast")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 from scipy.sparse import csr_array
 
 from app.models import als
@@ -37,7 +37,8 @@ class PaperConfig(BaseModel):
     """λv, likewise."""
     anchor: float = Field(0.5, ge=0, le=1)
     """The share of γ's target that is the text's bag of word vectors, not v. It holds γ to the topic."""
-    epochs: PositiveInt = 16
+    epochs: NonNegativeInt = 16
+    """With none, γ is the bag of word vectors."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,14 @@ def train_paper(
 
     def prior() -> Floats:
         """γ, centred and of unit length, so that no text is close to every user."""
+        if not trainer.is_trained:
+            return topics
         gamma = trainer.gamma()
         gamma[corpus.written] -= gamma.sum(axis=0) / (len(corpus.written) + 1)
         return unit_rows(gamma)
 
     def targets() -> Targets:
-        factors = factorisation.sweep(prior() if trainer.is_trained else topics)
+        factors = factorisation.sweep(prior())
         goal: Floats = length * (factors + np.float32(config.anchor) * (topics - factors))
         return Targets(goal, decoder_starts(factors))
 

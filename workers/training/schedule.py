@@ -53,7 +53,8 @@ def fit(
                 monitor.save(CHECKPOINT, best)
         elif epoch + 1 - best.manifest["report"]["epochs"] >= PATIENCE:
             break
-    trainer.restore(best)
+    if trainer.is_trained:
+        trainer.restore(best)
     return dict(best.manifest["report"])
 
 
