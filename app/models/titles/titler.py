@@ -25,7 +25,7 @@ MAX_CHARACTERS = 300
 BEAMS = 12
 BATCH = 24  # subjects searched together
 # As shares of the neighbours' titles. Words beyond what a description bears out would be false claims.
-TITLE_LENGTH, SUMMARY_LENGTH, SHELF_LENGTH = 0.86, 0.7, 0.4
+TITLE_LENGTH, SUMMARY_LENGTH, SHELF_LENGTH = 0.86, 0.75, 0.4
 
 
 class Candidate(NamedTuple):
