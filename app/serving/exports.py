@@ -18,7 +18,7 @@ from app.store.database import Database
 Progress = Callable[[str, float], object]
 
 BLOCK_ROWS = 200_000
-BLOCK_TITLES = 1_024
+BLOCK_TITLES = 4_096
 
 
 def settled_state(db: Database) -> State:

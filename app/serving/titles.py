@@ -90,7 +90,7 @@ def cache_key(state: State, query: Subject) -> bytes:
 
 def _prompt(state: State, subject: Subject) -> Prompt:
     if subject.description is not None:
-        return Prompt(embedding=state.embed(subject.description))
+        return Prompt(embedding=state.embed(subject.description), text=subject.description)
     with state.lock:
         if subject.item_id:
             return item_prompt(state, state.items.find(subject.item_id))

@@ -169,5 +169,12 @@ def rewind(connection: Connection, revision: int, user_id: str | None) -> list[P
 
 def prune(connection: Connection) -> None:
     """Drop old entries but the newest of them, which followers need to know that they missed nothing."""
-    newest_old = select(func.max(changes.c.revision)).where(changes.c.at < time.time() - KEPT_SECONDS)
-    connection.execute(delete(changes).where(changes.c.revision < newest_old.scalar_subquery()))
+    # Both of these walk the index from the entries that go, and never through those that stay.
+    young = select(changes.c.revision).where(changes.c.at >= time.time() - KEPT_SECONDS)
+    first_young = connection.scalar(young.order_by(changes.c.revision).limit(1))
+    old = select(func.max(changes.c.revision))
+    newest_old = connection.scalar(
+        old if first_young is None else old.where(changes.c.revision < first_young)
+    )
+    if newest_old is not None:
+        connection.execute(delete(changes).where(changes.c.revision < newest_old))
