@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, insert, or_, select, update
 
-from app.errors import Conflict, NotFound
+from app.errors import Conflict, NoSuch, NotFound
 from app.store import blobs
 from app.store.database import Database
 from app.store.tables import job_files, jobs
@@ -64,7 +64,7 @@ def submit(connection: Connection, kind: Kind, params: dict[str, Any], parent_id
 def get(connection: Connection, job_id: int) -> Job:
     for job in _where(connection, jobs.c.id == job_id):
         return job
-    raise NotFound(f"There is no job {job_id}.")
+    raise NoSuch("job", job_id)
 
 
 def recent(connection: Connection, limit: int, kind: Kind | None = None) -> list[Job]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select, true, update
 
-from app.errors import Conflict, Corrupt, NotFound
+from app.errors import Conflict, Corrupt, NoSuch
 from app.models.artifact import Artifact
 from app.store import blobs
 from app.store.database import Database
@@ -71,7 +71,7 @@ def get(connection: Connection, version_id: int) -> Version:
     for version in listed(connection):
         if version.id == version_id:
             return version
-    raise NotFound(f"There is no version {version_id}.")
+    raise NoSuch("version", version_id)
 
 
 def active(connection: Connection, model: Model) -> Version | None:
