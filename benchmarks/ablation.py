@@ -41,10 +41,6 @@ def no_links(strengths):
     return csr_array((strengths.shape[1],) * 2, dtype=np.float32)
 
 
-def no_neighbours(topics, anchors):
-    return csr_array((len(topics), len(anchors)), dtype=np.float32)
-
-
 def only_bias_terms(*kept: int):
     def terms(likes, vectors):
         return bias_terms(likes, vectors) * np.isin(range(3), kept)
@@ -73,8 +69,9 @@ def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifa
     tuned = patch.object(tuning.Settings, "untuned", lambda _: settings)
     changes = {
         "recurrent encoder": [],
-        "text neighbours": [patch.object(factors, "nearest", no_neighbours)],
-        "links": [patch.object(default_preset, "fit_links", no_links)],
+        "neighbours in prior": [patch.object(factors.Texts, "prior", lambda texts, _: texts.topics)],
+        "text links": [patch.object(factors.Texts, "links", no_links(split.train.strengths))],
+        "EASE links": [patch.object(default_preset, "fit_links", no_links)],
         "popularity": only_bias_terms(2),
         "length": only_bias_terms(0, 1),
         "damped confidences": [patch.object(factors, "DAMPING", (0, 0))],
@@ -94,11 +91,11 @@ def main() -> None:
     data, cache = datasets.SETS[options.name](options.data), None
     for kind in options.splits:
         split = SPLITS[kind](data, np.random.default_rng(0))
-        print(f"{kind:24} nDCG@10  recall@100  recall@300")
+        print(f"{kind:28} nDCG@10  recall@100  recall@300")
         for name, model in variants(split, cache):
             lists, cache = model_lists(Recommender(model), split, 300), cache or cache_of(model)
             figures = [lists.ndcg(10).mean(), lists.recall(100).mean(), lists.recall(300).mean()]
-            print(f"{name:20}" + "".join(f"{figure:12.4f}" for figure in figures), flush=True)
+            print(f"{name:24}" + "".join(f"{figure:12.4f}" for figure in figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from app.models.data import Floats, Numbers
 
 SHARPNESS = 30  # the scores' standard deviation, in widths of the softened comparison
 TOP, DEPTH = 30, 300  # the gain is an nDCG normalised at TOP, plus a recall that fades out at DEPTH
-RECALL_WEIGHT = 1.5
+RECALL_WEIGHT = 0.75
 LEAST_LEAD = 0.15  # the inner product always counts, for it alone can place a new item
 
 

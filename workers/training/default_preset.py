@@ -24,6 +24,7 @@ WIDE_ITEMS, WIDE_ENTRIES = 50_000, 3_000_000
 DRIFT = 1.25  # data that has grown or shrunk by more than this since tuning is tuned afresh
 FINAL_SWEEPS = 2
 MOST_FITS = 16
+RESIDUAL_GAIN = 2  # the residual is fitted to factors that the prior had already drawn towards itself
 
 
 class DefaultPreset:
@@ -97,7 +98,8 @@ class DefaultPreset:
             )
             monitor.save("network", network)
         factorisation.progress = 0.95
-        factorisation.sweep(unit_rows(network.arrays["prior"]), FINAL_SWEEPS)
+        residual = network.arrays["prior"] - factorisation.prior
+        factorisation.sweep(unit_rows(factorisation.prior + RESIDUAL_GAIN * residual), FINAL_SWEEPS)
 
         artifact = self._artifact(data, factorisation, placement, links).nest("crae", network.part("crae"))
         artifact.manifest |= {
@@ -130,7 +132,7 @@ class DefaultPreset:
         self, data: Interactions, factorisation: Factorisation, placement: Placement, links: csr_array
     ) -> Artifact:
         settings, factors = self.settings, factorisation.factors
-        links = links * np.float32(settings.link_weight)
+        links = settings.link_weight * links + settings.text_link_weight * self.texts.links
         links.eliminate_zeros()
         whitening = relative_whitening(factors, settings.factors.whitening)
         scorer = Scorer(
@@ -138,7 +140,7 @@ class DefaultPreset:
             whitening,
             settings.factors.confidence,
             links,
-            settings.weights[2:],
+            settings.weights[3:],
             self.space,
             placement,
         )

@@ -1,6 +1,7 @@
 """The default preset's item factors: alternating least squares around a prior made from text."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -58,6 +59,15 @@ class Texts:
         order = np.argsort(-popularity, kind="stable")
         anchors = np.sort(order[np.flatnonzero(topics[order].any(axis=1))][:MAX_ANCHORS])
         return cls(topics, anchors, nearest(topics, topics[anchors]))
+
+    @cached_property
+    def links(self) -> csr_array:
+        """(items, items), both ways between neighbours. A user's vector blurs what single likes resemble."""
+        near, items = self.neighbours, len(self.topics)
+        outward = csr_array(
+            (near.data, self.anchors.astype(np.int32)[near.indices], near.indptr), (items, items)
+        )
+        return outward + outward.T
 
     def placement(self, factors: Floats, votes: Floats, own: float = OWN_TOPIC) -> Placement:
         lent = unit_rows(factors[self.anchors]) * votes[self.anchors, None]

@@ -17,7 +17,7 @@ MAX_ITEMS = 20_000  # the most liked items have links
 MAX_SIDE = 10_000  # of the one dense matrix, 400 MB
 PER_ITEM = 512
 USER_DAMPING, ITEM_DAMPING = 0.15, 0.25  # the powers of the degrees that Z is divided by
-RIDGE = 5  # λ, over the mean eigenvalue of ZᵀZ
+RIDGE = 6  # λ, over the mean eigenvalue of ZᵀZ
 
 Hat = tuple[Callable[[slice], Floats], Floats]  # rows of H, and its diagonal
 

@@ -1,5 +1,6 @@
 """The default preset's settings, and the search for them on a validation split."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,6 +31,7 @@ class Settings(BaseModel):
 
     factors: FactorSettings
     link_weight: float = 2
+    text_link_weight: float = 0  # where it cannot be tuned, texts may say nothing of taste
     bias_weights: tuple[float, float, float]
 
     @classmethod
@@ -40,8 +42,8 @@ class Settings(BaseModel):
 
     @property
     def weights(self) -> Floats:
-        """Of the inner product, the links and the bias terms."""
-        return np.array([1, self.link_weight, *self.bias_weights], np.float32)
+        """Of the inner product, both kinds of link and the bias terms."""
+        return np.array([1, self.link_weight, self.text_link_weight, *self.bias_weights], np.float32)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def tune(
         return span[0] + (span[1] - span[0]) * fitted / fits
 
     factors = factorise(settings)
-    judge = _Judge(split, links, settings, factors)
+    judge = _Judge(split, (links, texts.links), settings, factors)
     best = judge.trial(settings, factors)
     tried = {settings.factors}
     for step in STEPS:
@@ -101,11 +103,11 @@ def tune(
 class _Judge:
     """Scores factors by the best blend that they allow."""
 
-    def __init__(self, split: Split, links: csr_array, settings: Settings, factors: Floats) -> None:
+    def __init__(self, split: Split, links: Sequence[csr_array], settings: Settings, factors: Floats) -> None:
         self._history, hidden = split.train.strengths[split.users], split.test[split.users]
         self._likes, presumed = presume_likes(split.train.strengths)
         items, users = self._whiten(settings.factors, factors)
-        bias = bias_terms(self._likes, items) @ settings.weights[2:]
+        bias = bias_terms(self._likes, items) @ settings.weights[3:]
         if presumed:  # items without feedback are new: the blend must not learn to hold them down
             bias[without_feedback(split.train.strengths)] = -np.inf
         weighted = self._history.copy()
@@ -119,11 +121,12 @@ class _Judge:
         hits = np.empty((len(users), count), bool)
 
         def shortlist(block: slice) -> None:
-            linked = (weighted[block] @ links).toarray()
-            scores = users[block] @ items.T + settings.link_weight * linked + bias
+            linked = [(weighted[block] @ kind).toarray() for kind in links]
+            scores = users[block] @ items.T + bias + sum(map(np.multiply, linked, settings.weights[1:]))
             scores[self._history[block].tocoo().coords] = -np.inf
             self._candidates[block] = largest(scores, count)
-            self._terms[block, 1] = np.take_along_axis(linked, self._candidates[block], axis=1)
+            for term, values in enumerate(linked, start=1):
+                self._terms[block, term] = np.take_along_axis(values, self._candidates[block], axis=1)
             hits[block] = np.take_along_axis(hidden[block].toarray(), self._candidates[block], axis=1)
 
         in_blocks(shortlist, len(users), len(items))
@@ -137,12 +140,17 @@ class _Judge:
             self._terms[block, 0] = np.take_along_axis(products, self._candidates[block], axis=1)
 
         in_blocks(score, len(users), len(items))
-        for term, values in enumerate(bias_terms(self._likes, items).T, start=2):
+        for term, values in enumerate(bias_terms(self._likes, items).T, start=3):
             self._terms[:, term] = values[self._candidates]
-        weights, gain = self._blend.fit(self._terms, settings.weights, positive=2)
-        _, link_weight, *bias_weights = weights.tolist()
+        weights, gain = self._blend.fit(self._terms, settings.weights, positive=3)
+        _, link_weight, text_link_weight, *bias_weights = weights.tolist()
         return _Trial(
-            Settings(factors=settings.factors, link_weight=link_weight, bias_weights=bias_weights),
+            Settings(
+                factors=settings.factors,
+                link_weight=link_weight,
+                text_link_weight=text_link_weight,
+                bias_weights=bias_weights,
+            ),
             factors,
             gain,
         )
