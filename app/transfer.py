@@ -23,6 +23,11 @@ _STORED = {
     "items": (tables.items, upserts.ITEM_SCHEMA, upserts.upsert_items),
     "feedback": (tables.feedback, upserts.FEEDBACK_SCHEMA, upserts.upsert_feedback),
 }
+_REPEATS = {
+    "items": "repeat an item_id and were merged: of two values, the later wins.",
+    "feedback": "repeat a user, item and kind and were merged: the later wins, and nothing is added up. "
+    "To count repeats, give one row with a weight.",
+}
 _BATCH_ROWS, _BATCH_BYTES = 50_000, 2**23  # of one transaction, which other writers wait for
 _EXPORT_ROWS = {"items": 2_000, "feedback": 50_000}
 _READING = 0.4  # its share of an import's time
@@ -47,23 +52,38 @@ def import_file(
         progress=lambda done: progress("reading", _READING * done),
     )
     report = records.report
-    if options.dry_run:
-        return report
-    if rejects and report.rejected:
+    if rejects and report.rejected and not options.dry_run:
         write(rejects, records.rejects)
         report.rejects_file = str(rejects)
+    if entity == "feedback":
+        report.notes += _unmatched(db, records.batches)
     table, _, upsert = _STORED[entity]
-    report.changed = done = 0
+    stage, changed, done = "checking" if options.dry_run else "storing", 0, 0
     for batch in _batches(records.batches, table):
-        progress("storing", _READING + (1 - _READING) * done / records.batches.rows)
-        report.changed += upsert(db, batch)
+        progress(stage, _READING + (1 - _READING) * done / records.batches.rows)
+        changed += 0 if options.dry_run else upsert(db, batch)
         done += len(batch)
+    report.changed = None if options.dry_run else changed
+    if repeats := records.batches.rows - done:
+        report.notes.append(f"{repeats:,} row(s) {_REPEATS[entity]}")
     return report
 
 
 def export_file(db: Database, entity: Entity, path: Path) -> int:
     """Write every row, as of one instant, in key order. Returns their number."""
     return write(path, _stored_frames(db, entity), embedded_json=["attributes"])
+
+
+def _unmatched(db: Database, feedback: Spool) -> list[str]:
+    """A note, if the feedback seems to name items otherwise than the catalogue does, as by SKU and by id."""
+    ids = next(frame for frame in feedback if len(frame))["item_id"].unique(maintain_order=True).head(500)
+    titled = select(tables.items.c.item_id).where(tables.items.c.title.is_not(None)).limit(1)
+    with db.read() as connection:
+        if connection.scalar(titled.where(tables.items.c.item_id.in_(ids.to_list()))):
+            return []
+        other = connection.scalar(titled)
+    doubt = f"The first item ids, such as {ids[0]!r}, match no titled item, such as {other!r}."
+    return [f"{doubt} If the two files use different ids, choose with --columns."] if other else []
 
 
 def _batches(spool: Spool, table: Table) -> Iterator[pl.DataFrame]:

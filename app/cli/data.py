@@ -1,5 +1,7 @@
 """`lacuna import` and `lacuna export` for items and feedback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +12,27 @@ from app.cli.base import exporting, importing, open_database, progress_bar
 from app.files.options import ImportOptions
 
 if TYPE_CHECKING:
-    from app.transfer import Entity
+    from app.transfer import Entity, Progress
 
 _FIELDS = ImportOptions.model_fields
+
+
+@contextmanager
+def _import_progress() -> Iterator["Progress"]:
+    """A progress bar, and a warning if the import stops once it has begun to store."""
+    stages = set()
+
+    def progress(stage: str, fraction: float) -> None:
+        stages.add(stage)
+        show(stage, fraction)
+
+    try:
+        with progress_bar() as show:
+            yield progress
+    except BaseException:
+        if "storing" in stages:
+            typer.echo("The import stopped, and some rows may be stored. Run it again to finish.", err=True)
+        raise
 
 
 def _add_commands(entity: "Entity", fields: str) -> None:
@@ -46,7 +66,7 @@ def _add_commands(entity: "Entity", fields: str) -> None:
             dry_run=dry_run,
         )
         rejects = rejects or Path(f"{file}.rejects.csv")
-        with progress_bar() as progress:
+        with _import_progress() as progress:
             report = import_file(open_database(), entity, file, options, progress, rejects=rejects)
         typer.echo(report.describe() + ("\nThis was a dry run: nothing was stored." if dry_run else ""))
 

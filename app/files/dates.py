@@ -29,6 +29,7 @@ _SERIAL = r"^[2-7][0-9]{4}(?:[.,][0-9]+)?$"  # a spreadsheet's count of days, fr
 _SERIAL_OF_1970 = 25_569
 _COMPACT = r"^(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])[0-3][0-9](?:[0-9]{6})?$"  # 20240131, 20240131120000
 _ISO = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for zone in ("%#z", "") for gap in "T "]
+_YEAR_LAST = r"^(.+?) +([0-9]+:.+) ([0-9]{4})$"  # Fri Aug 25 13:55:02 -0700 2017, as C and Ruby write it
 _PARTS = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<day>.+?)"
     r"(?:(?:T|,? +(?:at )?)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
@@ -98,7 +99,8 @@ def _strptime(cells: pl.Series, form: str) -> pl.Series:
 
 def _spelled(cells: pl.Series, order: str) -> pl.Series:
     """Any other usual spelling: a day in numbers or words, then perhaps a time and an offset."""
-    parts = cells.str.strip_chars().str.extract_groups(_PARTS).struct.unnest()
+    cells = cells.str.strip_chars().str.replace(_YEAR_LAST, "$1 $3 $2")
+    parts = cells.str.extract_groups(_PARTS).struct.unnest()
 
     def number(part: str) -> pl.Expr:
         return pl.col(part).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)

@@ -31,8 +31,10 @@ def find_separator(text: TextIO, recognise: Recognise) -> str:
         if not any(len(row) > 1 for row in rows) and separator != ",":
             return 0, -1
         even = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0
-        known, _ = known_header(rows, recognise)
+        known, at = known_header(rows, recognise)
         if separator == " ":  # inside values and names far more often than between them
+            if any(other in name for other in SEPARATORS for name in rows[at]):
+                known = 0  # they are only words of longer names
             return known - 0.5 * bool(known), even - 0.5
         return known, even
 

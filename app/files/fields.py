@@ -1,5 +1,6 @@
 """Each field's value from its cells, and what can be wrong with it."""
 
+import csv
 import json
 import math
 import re
@@ -21,6 +22,9 @@ _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0"], False
 )
 _QUOTED = r"""(?:"([^"\\]*)"|'([^'\\]*)')"""
+_TAG_LIST = (
+    r"""(?s)^\[\s*(?:["'{].*|[0-9][0-9, ]*)?\]$|^\{[^{}]*\}$"""  # as JSON, Python or PostgreSQL writes it
+)
 
 Parsed = tuple[pl.Series, dict[str, pl.Series]]
 """The values, and for each cause of rejection the rows that it applies to."""
@@ -33,12 +37,25 @@ class Spelling:
     decimal: str
     dates: str
     epoch: bool
+    tag_mark: str
     exact: bool  # text means itself, as in JSON, Parquet and our own exports
     floated: list[str]  # the id fields whose every value is a whole number spelled as 12.0
 
 
 def floated_ids(columns: Iterable[pl.Series]) -> bool:
     return all(cells.str.contains(r"^[0-9]+\.0+$").all() for cells in columns)
+
+
+def tag_mark(columns: Iterable[pl.Series]) -> str:
+    """A comma, as shops write tags, if some cell has one and none has a |."""
+    mark = "|"
+    for cells in columns:
+        joined = cells.filter(~cells.str.contains(_TAG_LIST))
+        if joined.str.contains("|", literal=True).any():
+            return "|"
+        if joined.str.contains(",").any():
+            mark = ","
+    return mark
 
 
 def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
@@ -59,7 +76,7 @@ def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
         case "description":
             return cells, _text_faults(cells, limits.DESCRIPTION_LENGTH)
         case "tags":
-            return _tags(cells)
+            return _tags(cells, spelling.tag_mark)
         case "attributes":
             return _each(cells, _attributes)
         case "hidden":
@@ -93,10 +110,9 @@ def _text_faults(text: pl.Series, length: int) -> dict[str, pl.Series]:
     }
 
 
-def _tags(cells: pl.Series) -> Parsed:
-    """Separated by |, or a list as JSON or Python writes it."""
-    listed = cells.str.contains(r"""(?s)^\[\s*(?:["'{].*|[0-9][0-9, ]*)?\]$""").fill_null(False)
-    tags = cells.str.split("|").list.eval(pl.element().str.strip_chars())
+def _tags(cells: pl.Series, mark: str) -> Parsed:
+    listed = cells.str.contains(_TAG_LIST).fill_null(False)
+    tags = cells.str.split(mark).list.eval(pl.element().str.strip_chars())
     faults: dict[str, pl.Series] = {}
     if listed.any():
         arrays, faults = _each(cells.set(~listed, None), _tag_list)
@@ -111,6 +127,11 @@ def _tags(cells: pl.Series) -> Parsed:
 
 
 def _tag_list(cell: str) -> str:
+    if cell.startswith("{"):
+        try:
+            return _dump(next(csv.reader([cell[1:-1]], escapechar="\\", skipinitialspace=True, strict=True)))
+        except csv.Error:
+            raise ValueError("is not a list of texts") from None
     try:
         tags = _load(cell)
     except ValueError:

@@ -16,12 +16,14 @@ from app.files.source import COLUMNS, Source
 from app.files.spool import Spool
 
 _SAMPLE_ROWS = 100
-_REFUSED = {
-    b"\xd0\xcf\x11\xe0": "an xls or a locked workbook. Save it as a plain xlsx or as CSV",
-    b"%PDF-": "a PDF. Export the data as CSV",
-    b"\x28\xb5\x2f\xfd": "packed with zstd. Unpack it, or use gzip",
-    b"\xfd7zXZ": "packed with xz. Unpack it, or use gzip",
-    b"BZh9": "packed with bzip2. Unpack it, or use gzip",
+_REFUSED = {  # by how the file starts
+    rb"\xd0\xcf\x11\xe0": "an xls or a locked workbook. Save it as a plain xlsx or as CSV",
+    rb"%PDF-": "a PDF. Export the data as CSV",
+    rb"\W*\?xml ": "XML. Export the data as CSV or JSON",
+    rb"SQLite format 3\0|PGDMP|PRAGMA |(.*\n)?-- (MySQL|MariaDB|PostgreSQL|phpMyAdmin) .*[Dd]ump": (
+        "a database or its SQL dump. Export the table as CSV, with a header"
+    ),
+    rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh[1-9]1AY": "packed with zstd, xz or bzip2. Unpack it, or use gzip",
 }
 
 
@@ -52,7 +54,7 @@ class Grid:
 
 def read_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Grid:
     for signature, advice in _REFUSED.items():
-        if source.head.startswith(signature):
+        if re.match(signature, source.head):
             raise Invalid(f"The file is {advice}.")
     if not source.head.strip():
         raise Invalid("The file is empty.")
@@ -60,8 +62,14 @@ def read_grid(source: Source, options: ReadOptions, recognise: Recognise) -> Gri
         return _binary_grid(source, options, recognise)
     with source.text() as text:
         start = text.read(2**16)
-    if json_records.ARRAY.match(start) or re.match(r'\s*\{\s*["}]', start):
-        return _json_grid(source, array=bool(json_records.ARRAY.match(start)))
+    if json_records.ARRAY.match(start):
+        return _json_grid(source, array=True)
+    if re.match(r'\s*\{ *[\r\n]\s*"', start):
+        raise Invalid(
+            "The JSON is an object over several lines. Give an array of records, or one record a line."
+        )
+    if re.match(r'\s*\{\s*["}]', start):
+        return _json_grid(source, array=False)
     if re.match(r"\s*\[\s*\[", start):
         raise Invalid("The JSON holds arrays, where each record should be an object with named fields.")
     if comment := re.match(r"(\s*(?://|```).*\n)+\s*[\[{]", start):
@@ -89,8 +97,13 @@ def _binary_grid(source: Source, options: ReadOptions, recognise: Recognise) -> 
         return Grid("Parquet", "row", schema.names(), frames, keyed=True, types=schema)
     from app.files.workbook import read_sheet  # openpyxl is slow to load
 
-    sheet, rows = read_sheet(file, options.sheet, recognise)
-    return _lay_out(Grid(f"xlsx, sheet {sheet!r}", "row", [], [], sheet=sheet), rows, options, recognise)
+    sheet, others, rows = read_sheet(file, options.sheet, recognise)
+    grid = Grid(f"xlsx, sheet {sheet!r}", "row", [], [], sheet=sheet)
+    if others:
+        grid.notes.append(
+            f"Left out the other sheets: {', '.join(map(repr, others))}. Read one with --sheet."
+        )
+    return _lay_out(grid, rows, options, recognise)
 
 
 def _json_grid(source: Source, array: bool) -> Grid:

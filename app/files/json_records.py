@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, TextIO
 
 import polars as pl
@@ -15,11 +14,10 @@ from app.files.source import COLUMNS, LINE_LENGTH, decoded
 _WRAPPERS = "items|products|feedback|ratings|events|interactions|pairs|data|rows|records|results"
 ARRAY = re.compile(rf'\s*(\{{\s*"({_WRAPPERS})"\s*:\s*)?\[(?=\s*[]{{])')
 
-Record = tuple[int, dict[str, Any] | str]
-"""A line or record number, and the object there or what is wrong with it."""
+Record = tuple[int, dict[str, Any] | str, int]
+"""A line or record number, the object there or what is wrong with it, and its length as text."""
 
-_BATCH = 20_000
-_BLOCK = 2**20
+_BLOCK = 2**20  # characters
 _GAP = re.compile(r"[\s,]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -28,9 +26,9 @@ def read_lines(text: TextIO) -> Iterator[Record]:
     for line, record in enumerate(iter(lambda: text.readline(LINE_LENGTH), ""), 1):
         if record := decoded(record, line).strip():
             try:
-                yield line, _checked(json.loads(record), record)
+                yield line, _checked(json.loads(record), record), len(record)
             except (ValueError, RecursionError) as error:
-                yield line, f"is not JSON: {_reason(error)}"
+                yield line, f"is not JSON: {_reason(error)}", len(record)
 
 
 def read_array(text: TextIO) -> Iterator[Record]:
@@ -49,7 +47,7 @@ def read_array(text: TextIO) -> Iterator[Record]:
                 raise Invalid(f"Record {number}, on line {line}, is not JSON: {_reason(error)}.") from None
             buffer, at = decoded(buffer[at:] + more, line), 0
         else:
-            yield number, _checked(value, buffer[at:end])
+            yield number, _checked(value, buffer[at:end]), end - at
             at, number = end, number + 1
     try:  # without its records, the file must still be one JSON value
         json.loads(opening[0].lstrip() + buffer[at:] + text.read(LINE_LENGTH))
@@ -64,7 +62,7 @@ def cell_frames(
 
     `names` gains each key as it first appears, and `types` each key that holds text or nested values.
     """
-    while batch := list(islice(records, _BATCH)):
+    for batch in _batches(records):
         objects = [{} if isinstance(record, str) else record for _, record in batch]
         names[:] = dict.fromkeys([*names, *(key for record in objects for key in record)])
         if len(names) > COLUMNS:
@@ -88,6 +86,17 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return str(int(value))
     return repr(value) if type(value) is int else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _batches(records: Iterator[Record]) -> Iterator[list[tuple[int, dict[str, Any] | str]]]:
+    batch, size = [], 0
+    for line, record, length in records:
+        batch.append((line, record))
+        if (size := size + length) > _BLOCK:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _checked(value: Any, text: str) -> dict[str, Any] | str:

@@ -79,6 +79,12 @@ def is_total(row: Sequence[str | None]) -> bool:
     return bool(_TOTAL.fullmatch(label) and sums) and all(map(_NUMBER.fullmatch, sums))
 
 
+def is_footer(row: Sequence[str | None]) -> bool:
+    """What database shells put under a table: dashes, or psql's count of rows."""
+    text = "".join(filter(None, row))
+    return bool(re.fullmatch(r"\+-[-+]+|\(\d+ rows?\)", text))
+
+
 def _full(rows: Sequence[Row]) -> list[int]:
     """The places of the rows that hold about as much as a typical one, unlike a title."""
     filled = [sum(map(bool, row)) for row in rows]

@@ -16,7 +16,9 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     columns: str | None = Field(
-        None, description="Fields by position, such as user_id,item_id,_,rating; _ skips a column."
+        None,
+        description="Fields by position, as in user_id,item_id,_,rating (_ skips a column), "
+        "or by header, as in user_id=Buyer,item_id=Handle.",
     )
     header: bool | None = Field(None, description="Whether the first row holds the columns' names.")
     separator: str | None = Field(None, description="One character, ::, tab or space.")

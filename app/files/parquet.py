@@ -9,7 +9,7 @@ from app.errors import Invalid
 from app.files.json_records import as_text
 from app.files.source import check_size
 
-_BATCH = 100_000
+_BATCH_ROWS, _BATCH_BYTES = 100_000, 2**23
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
@@ -28,7 +28,8 @@ def read_parquet(file: BinaryIO) -> tuple[pl.Schema, Iterator[pl.DataFrame]]:
 def _frames(table: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
     line, size = 1, 0.0
     try:
-        for batch in table.collect_batches(chunk_size=_BATCH):
+        row_bytes = table.head(100).collect().estimated_size() // 100 + 1
+        for batch in table.collect_batches(chunk_size=min(_BATCH_ROWS, int(_BATCH_BYTES // row_bytes) + 1)):
             cells = pl.DataFrame({str(at): _text(column) for at, column in enumerate(batch)})
             size += cells.estimated_size()
             check_size(size, (line + batch.height) / (rows + 1))

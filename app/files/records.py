@@ -13,7 +13,7 @@ from app.files.columns import FEEDBACK, ITEMS, PAIRS, Shape
 from app.files.dates import DATE_ORDER, counts_from_epoch
 from app.files.formulas import unescape
 from app.files.grid import Grid, read_grid
-from app.files.layout import is_total
+from app.files.layout import is_footer, is_total
 from app.files.numbers import decimal_mark
 from app.files.options import ReadOptions
 from app.files.remarks import VALUE_SHOWN, remarks, shown
@@ -50,9 +50,12 @@ def read_records(
 ) -> Records:
     """Raises Invalid if a row is bad; with `skip_bad`, only if none is good."""
     options, shape = options or ReadOptions(), _SHAPES[entity]
+    positions = options.columns
+    if positions and "=" in positions:
+        shape, positions = shape.with_headers(positions), None
     with open_source(path, options.encoding) as source:
         grid = read_grid(source, options, shape.recognise)
-        places = _places(grid, shape, options)
+        places = _places(grid, shape, positions)
         field_at = {at: field for field, at in places.items()}
         columns = [Column(name=grid.label(at), field=field_at.get(at)) for at in range(len(grid.names))]
         report = Report(format=grid.format, unit=grid.unit, columns=columns)
@@ -76,21 +79,23 @@ def read_records(
     return records
 
 
-def _places(grid: Grid, shape: Shape, options: ReadOptions) -> dict[str, int]:
+def _places(grid: Grid, shape: Shape, positions: str | None) -> dict[str, int]:
     """The position of each field that the file has."""
-    if options.columns:
-        places = shape.by_position(options.columns, len(grid.names))
-    else:
-        places = shape.by_header(grid.names)
-    missing = " or ".join(field for field in shape.required if field not in places)
-    if not missing:
+    places = shape.by_position(positions, len(grid.names)) if positions else shape.by_header(grid.names)
+    absent = [field for field in shape.required if field not in places]
+    if not (missing := " or ".join(absent)):
         return places
-    if options.columns:
+    if positions:
         raise Invalid(f"--columns does not name {missing}.")
-    example = ",".join((shape.required + shape.usual)[: max(len(grid.names), len(shape.required))])
-    fix = f"Name the columns by position, as in --columns {example} (_ skips one)."
     if any(grid.names):
+        fix = f"Choose with --columns '{','.join(f'{field}=HEADER' for field in absent)}'."
+        if "user_id" in absent:
+            fix += " If the file is one person's history, add a user_id column."
         raise Invalid(f"No column is known as {missing} among {shown(grid.names)}. {fix}")
+    example = ",".join(
+        [*dict.fromkeys(shape.required + shape.usual)][: max(len(grid.names), len(shape.required))]
+    )
+    fix = f"Name the columns by position, as in --columns {example} (_ skips one)."
     first = next(iter(grid.batches)).row(0, named=True)
     row = shown(first[cell] or "" for cell in grid.cells)
     raise Invalid(f"{grid.unit.title()} {first['line']} is not a header that names {missing}: {row}. {fix}")
@@ -102,7 +107,7 @@ def _exported(grid: Grid) -> bool:
 
 
 def _body(grid: Grid) -> Iterator[pl.DataFrame]:
-    """The rows of data: no empty ones, no header again where files were joined, and no totals."""
+    """The rows of data: no empty ones, no header again where files were joined, and no totals or footer."""
     if grid.keyed:
         yield from grid.batches
         return
@@ -117,20 +122,27 @@ def _body(grid: Grid) -> Iterator[pl.DataFrame]:
             if last is not None:
                 yield last
             last = batch
-    if last is not None and not _exported(grid) and is_total(last.select(grid.cells).row(-1)):
-        grid.notes.append(f"Skipped the totals on {grid.unit} {last['line'][-1]}.")
+    if last is None:
+        return
+    row = last.select(grid.cells).row(-1)
+    if not _exported(grid) and (is_total(row) or is_footer(row)):
+        grid.notes.append(
+            f"Skipped {grid.unit} {last['line'][-1]}, which closes the table: {shown(filter(None, row))}."
+        )
         last = last.head(-1)
-    if last is not None and not last.is_empty():
+    if not last.is_empty():
         yield last
 
 
 def _spelling(grid: Grid, cells: Spool, places: dict[str, int], options: ReadOptions) -> fields.Spelling:
     numbers = [places[field] for field in ("rating", "weight") if field in places]
     times = [places["timestamp"]] if "timestamp" in places else []
+    tags = [str(places["tags"])] if "tags" in places and not _exported(grid) else []
     exact = grid.keyed or _exported(grid)
     ids = {field: str(at) for field, at in places.items() if field.endswith("_id") and not exact}
     return fields.Spelling(
         exact=exact,
+        tag_mark=fields.tag_mark(batch[cell] for cell in tags for batch in cells),
         floated=[field for field, cell in ids.items() if fields.floated_ids(batch[cell] for batch in cells)],
         decimal=options.decimal or decimal_mark(grid, cells, numbers),
         dates=options.dates or DATE_ORDER.settle(grid, cells, times),

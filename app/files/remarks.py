@@ -23,7 +23,7 @@ _DOUBTS = {
     "item_id": _ALTERED_ID,
     "title": _GARBLED,
     "description": _GARBLED,
-    "tags": (r"^[^|\[]*[,;][^|]*$", "is kept as one tag. Only | separates tags."),
+    "tags": (r"^[^|\[{]*[,;][^|]*$", "is kept as one tag. Put | between tags."),
 }
 
 
@@ -35,6 +35,8 @@ def remarks(grid: Grid, first: pl.DataFrame, places: dict[str, int], spelling: S
             yield from (
                 f"{column}: ids such as {shown([cell])} are read as whole numbers." for cell in cells.head(1)
             )
+        elif field == "tags" and spelling.tag_mark == ",":
+            yield f'{column} is split at commas. To keep one inside a tag, write ["a, b"].'
         elif field in _DOUBTS:
             pattern, doubt = _DOUBTS[field]
             for cell in cells.filter(cells.str.contains(pattern)).head(1):

@@ -19,7 +19,6 @@ COLUMNS = 2_000
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += [*(f"cp{page}" for page in (*range(1250, 1257), 874, 932, 949)), "gb18030", "big5hkscs"]
-_PRIOR = {"Windows-1252": 1.5}  # the commonest by far, and a few accents fit its neighbours about as well
 _BLOCK = 2**16
 _FAIR_SAMPLE = 2**26  # unpacked bytes after which an archive's ratio foretells its size
 
@@ -47,7 +46,11 @@ class Source:
         for block in self._blocks():
             if not sample and not block.isascii():
                 sample = block
-        self.encoding = encoding or _likeliest_encoding(sample or self.head)
+        self.encoding = (
+            encoding
+            or chardet.detect(sample or self.head, include_encodings=_ENCODINGS)["encoding"]
+            or "utf-8"
+        )
         self.notes = [] if encoding else _guess_notes(sample, self.encoding)
 
     @property
@@ -83,12 +86,6 @@ class Source:
             unpacked += len(block)
             check_size(unpacked, self.fraction)
             yield block
-
-
-def _likeliest_encoding(sample: bytes) -> str:
-    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_ENCODINGS)
-    best = max(guesses, key=lambda guess: guess["confidence"] * _PRIOR.get(guess["encoding"] or "", 1))
-    return best["encoding"] or "utf-8"
 
 
 def _guess_notes(sample: bytes, encoding: str) -> list[str]:

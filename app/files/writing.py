@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -76,11 +78,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     draft = path.resolve().with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)  # a private file stays private
             if path.suffix.lower() == ".gz":
                 with gzip.GzipFile(path.name, "wb", compresslevel=3, fileobj=file) as packed:
                     yield cast(BinaryIO, packed)
             else:
                 yield file
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave an empty file in the old one's place
         draft.replace(path.resolve())
     except OSError as error:
         raise Invalid(f"{path} cannot be written: {error.strerror or error}.") from None
@@ -109,7 +115,7 @@ def _as_cell(column: pl.Series) -> pl.Expr:
         return value.dt.to_string(_TIME)
     if dtype == pl.List(pl.String):
         # Tags are joined by |, unless they would not come back from that.
-        fragile = value.list.eval(pl.element().str.contains(r"\||^[\s\[]|\s$")).list.any()
+        fragile = value.list.eval(pl.element().str.contains(r"\||^[\s\[{]|\s$")).list.any()
         value = (
             pl.when(fragile | (value.list.len() == 0)).then(_as_json(value)).otherwise(value.list.join("|"))
         )

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import re
 import zipfile
 from datetime import UTC, datetime
 
@@ -75,6 +76,8 @@ SAME = {
     "rule under the header": CLEAN.replace("rating\n", "rating\n-------,-------,------\n"),
     "markdown": "|"
     + CLEAN.replace("rating\n", "rating\n---,:---,---:\n").replace(",", "|").replace("\n", "|\n|"),
+    "psql": CLEAN.replace(",", " | ").replace("rating\n", "rating\n---+---+---\n") + "(3 rows)\n\n",
+    "mysql": "+---+\n|" + CLEAN.replace(",", "|").replace("\n", "|\n|")[:-1] + "+---+\n",
     "zeros kept by a formula": CLEAN.replace("007", '="007"'),
     "joined files": CLEAN.replace("Ab,", "user_id,item_id,rating\nAb,"),
     "other headers": CLEAN.replace("user_id,item_id,rating", "Customer ID,SKU,Stars (1-5)"),
@@ -135,6 +138,63 @@ def test_spreadsheet_error_is_not_a_missing_rating(load, tmp_path):
         load(workbook(tmp_path / "book", data=[RATED, ("u", "i", "#DIV/0!")]))
 
 
+def test_formula_needs_a_saved_value(load, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (RATED, ("u", "formatted"), ("u", "plain"), ("u", "sum", "=2+3")):
+        book.active.append(row)
+    book.active["C2"].number_format = "0.0"
+    book.save(tmp_path / "book")
+    with pytest.raises(Invalid, match="Cell C4 has a formula with no saved value"):
+        load(tmp_path / "book")
+    for saved, rating in ((b'"C4"><f>2+3</f><v>5</v>', 5), (b'"C4" t="str"><f>""</f><v></v>', None)):
+        with zipfile.ZipFile(tmp_path / "book") as old, zipfile.ZipFile(tmp_path / "saved", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, re.sub(rb'"C4">.*?(?=</c>)', saved, old.read(name)))
+        assert column(load(tmp_path / "saved"), "rating") == [None, None, rating]
+
+
+def test_sheets_left_out_are_named(load, tmp_path):
+    book = workbook(tmp_path / "book", March=[RATED, ROWS[0]], April=[RATED, ROWS[1]], Empty=[])
+    assert load(book).report.notes == ["Left out the other sheets: 'April'. Read one with --sheet."]
+    assert not load(book, sheet="April").report.notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name,Email,Created at,Lineitem quantity,Lineitem sku,Id\n#1,7,1970-01-02 01:00:00 +0100,2,mug,55",
+        "order_id,product_id,customer_id,date_created,product_qty\n1,mug,7,1970-01-02 00:00:00,2",
+        '"Order Date","Customer User Id",SKU,"Item Name","Quantity (- Refund)"\n1970-01-02,7,mug,Mug,2',
+    ],
+    ids=["Shopify", "WooCommerce's table", "WooCommerce's export"],
+)
+def test_orders_of_a_shop(load, text):
+    assert rows(load(text), "user_id", "item_id", "weight", "timestamp") == [("7", "mug", 2, 86_400 * 10**6)]
+
+
+def test_columns_by_header(load):
+    text = "Handle,Title,Tags,Variant SKU,Vendor\nmug,Mug,home,M-1,Acme\nmug,,,,\n"
+    fields = ("item_id", "title", "description", "tags")
+    assert rows(load(text, "items", columns="item_id=handle"), *fields)[0] == ("mug", "Mug", None, ["home"])
+    records = load(text, "items", columns="item_id=Handle, description=Title, tags=")
+    assert rows(records, *fields)[0] == ("mug", None, "Mug", None)
+    for columns, message in (("tags=Brand", "known as tags"), ("item_id=Handle,title", "field=Header")):
+        with pytest.raises(Invalid, match=message):
+            load(text, "items", columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["men, summer", "home", '["a, b|c"]'], [["men", "summer"], ["home"], ["a, b|c"]]),
+        (["Mind, Body", "a|b"], [["Mind, Body"], ["a", "b"]]),
+        (['{sci-fi,"a, \\"b\\""}', "{one}", "{}"], [["sci-fi", 'a, "b"'], ["one"], []]),
+    ],
+)
+def test_tags_as_shops_and_databases_write_them(load, cells, expected):
+    assert column(load(pl.DataFrame({"id": "a", "tags": cells}).write_csv(), "items"), "tags") == expected
+
+
 def test_accent_far_into_a_windows_file(load):
     text = (
         "id,title\n" + "".join(f"{n},Plain title number {n}\n" for n in range(20_000)) + "x,Les Misérables\n"
@@ -147,7 +207,7 @@ def test_accent_far_into_a_windows_file(load):
     [
         ("cp1250", "Příliš žluťoučký kůň"),
         ("cp1251", "Война и мир"),
-        ("cp1252", "Ærø naïve"),
+        ("cp1252", "Smørrebrød naïve"),
         ("cp1253", "Καλημέρα κόσμε"),
         ("cp1254", "Çalışkan öğrenci"),
         ("cp932", "千と千尋の神隠し"),
@@ -212,8 +272,15 @@ def test_records_that_cross_blocks(load, form):
     assert records.report.problems[0].line == (2 + 700 * 701 if form == "csv" else 701)
 
 
+@pytest.mark.parametrize("form", ["ndjson", "json", "parquet"])
+def test_long_records_come_in_small_batches(load, tmp_path, form):
+    getattr(pl.DataFrame({"id": range(200), "plot": "word " * 18_000}), f"write_{form}")(tmp_path / "f")
+    heights = [batch.height for batch in load(tmp_path / "f", "items").batches]
+    assert (sum(heights), max(heights) < 100) == (200, True)
+
+
 def test_key_that_first_appears_late(load):
-    text = '{"user": 1, "item": 2}\n' * 20_000 + '{"item": 3, "rating": 5, "user": 1}\n'
+    text = '{"user": 1, "item": 2}\n' * 60_000 + '{"item": 3, "rating": 5, "user": 1}\n'
     assert rows(load(text), *RATED)[-2:] == [("1", "2", None), ("1", "3", 5)]
 
 
@@ -265,8 +332,8 @@ def test_one_column_is_not_split_at_its_spaces(load):
 
 
 def test_doubtful_values_are_kept_and_pointed_out(load):
-    records = load('id,title,tags\n9.78E+12,CafÃ©,"a, b"\n', "items")
-    assert rows(records, "item_id", "title", "tags") == [("9.78E+12", "CafÃ©", ["a, b"])]
+    records = load("id,title,tags\n9.78E+12,CafÃ©,a; b\n", "items")
+    assert rows(records, "item_id", "title", "tags") == [("9.78E+12", "CafÃ©", ["a; b"])]
     assert len(records.report.notes) == 3
 
 
@@ -301,6 +368,7 @@ def utc(*parts):
             "March 15th, 2024 at 2:30pm",
             "Fri, 15 Mar 2024 20:00:00 +0530",
             "45366.6041667",
+            "Fri Mar 15 07:30:00 -0700 2024",
             "Fri Mar 15 2024 15:30:00 GMT+0100 (Central European Standard Time)",
         ),
     ],
@@ -370,6 +438,12 @@ def test_item_fields(load):
         ("", "empty"),
         ("\n,,\n", "empty"),
         ("[]", "no rows"),
+        (json.dumps({"count": 3, "results": OBJECTS}, indent=1), "Give an array of records"),
+        ("--\n-- PostgreSQL database dump\n--\n", "SQL dump"),
+        (b"SQLite format 3\0\x10\xff", "a database"),
+        ('<?xml version="1.0"?>\n<rss/>', "XML"),
+        ("Book Id,Title,My Rating\n1,Dune,5\n", "user_id=HEADER.*one person's history"),
+        ('"Order No","Customer Ref","Item Ref"\n1,2,3\n', "among 'Order No', 'Customer Ref', 'Item Ref'"),
         ("[[1, 2]]", "should be an object"),
         ("user_id,item_id\n", "no rows"),
         ("1,2,5\n3,4,5\n", "Line 1 is not a header.*--columns"),

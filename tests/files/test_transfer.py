@@ -79,7 +79,7 @@ def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
     upsert_items(db, pl.DataFrame(items, ITEM_SCHEMA, orient="row"))
     upsert_feedback(db, pl.DataFrame(feedback, FEEDBACK_SCHEMA, orient="row"))
     before = stored(db, tables.items), stored(db, tables.feedback)
-    for suffix in ("csv", "jsonl", "parquet"):
+    for suffix in ("csv", "tsv", "jsonl", "parquet"):
         paths = {entity: tmp_path / f"{entity}.{suffix}" for entity in ("items", "feedback")}
         for entity, path in paths.items():
             export_file(db, entity, path)
@@ -93,6 +93,54 @@ def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
 def test_export_is_not_tidied_on_its_way_back(tmp_path, item):
     write(path := tmp_path / "items.csv", [pl.DataFrame([(*item, *[None] * 4)], ITEM_SCHEMA, orient="row")])
     assert read_records(path, "items").batches[0].row(0)[:2] == item
+
+
+@pytest.mark.parametrize("tags", [["a, b"], ["{a}"], ["{a", "b}"]])
+def test_exported_tags_are_not_split_again(tmp_path, tags):
+    frame = pl.DataFrame([("a", None, None, tags, None, None)], ITEM_SCHEMA, orient="row")
+    write(path := tmp_path / "items.csv", [frame])
+    assert read_records(path, "items").batches[0].equals(frame)
+
+
+def test_export_keeps_a_private_file_private(db, tmp_path):
+    (path := tmp_path / "out.csv").touch(mode=0o600)
+    export_file(db, "feedback", path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_merged_rows_are_counted(db, tmp_path, dry_run):
+    (path := tmp_path / "plays.csv").write_text("user,track\n" + "ann,Joga\n" * 3 + "ann,Isobel\n")
+    report = import_file(db, "feedback", path, ImportOptions(dry_run=dry_run))
+    assert report.notes[0].startswith("2 row(s) repeat a user, item and kind")
+    assert len(stored(db, tables.feedback)) == (0 if dry_run else 2)
+
+
+def test_feedback_that_names_items_otherwise_is_pointed_out(db, tmp_path):
+    def notes(entity, text):
+        (path := tmp_path / "in.csv").write_text(text)
+        return import_file(db, entity, path).notes
+
+    assert not notes("feedback", "user,sku\nann,cap\n")
+    assert not notes("items", "ID,SKU,Name\n45,cap,Cap\n")
+    assert "'cap', match no titled item, such as '45'" in notes("feedback", "user,sku\nann,cap\n")[0]
+    assert not notes("feedback", "user,product_id\nann,46\nann,45\n")
+
+
+def test_interrupted_import_says_so_and_a_rerun_finishes_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LACUNA_HOME", "home")
+    Path("in.csv").write_text("user,item\na,1\nb,2\nc,3\n")
+    batches = transfer._batches
+
+    def interrupted(*arguments):
+        yield next(batches(*arguments)).head(1)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(transfer, "_batches", interrupted)
+        assert "Run it again to finish" in CliRunner().invoke(cli, "import feedback in.csv").output
+    assert "changed 2 rows" in CliRunner().invoke(cli, "import feedback in.csv").output
 
 
 @pytest.mark.parametrize("count", [1, 40, 700])  # one statement, several, and COPY
