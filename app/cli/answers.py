@@ -40,9 +40,9 @@ def export_titles(file: Output) -> None:
     from app.serving import exports
 
     with progress_bar() as progress:
-        state = exports.settled_state(open_database())
+        state = exports.settled_state(db := open_database())
         untitled = exports.untitled(state)
-        rows = write(file, exports.titles(state, untitled, progress))
+        rows = write(file, exports.titles(db, state, untitled, progress))
     typer.echo(
         f"Wrote {rows:,} titles to {file}. Skipped {len(untitled) - rows:,} items with nothing to go on."
     )

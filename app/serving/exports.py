@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -67,18 +68,18 @@ def untitled(state: State) -> list[int]:
     ]
 
 
-def titles(state: State, numbers: list[int], progress: Progress) -> Iterator[pl.DataFrame]:
-    from app.serving.titles import item_prompt
+def titles(db: Database, state: State, numbers: list[int], progress: Progress) -> Iterator[pl.DataFrame]:
+    from app.serving.titles import descriptions, item_prompt
 
     titler, schema = state.titler, {"item_id": pl.String, "title": pl.String}
     yield pl.DataFrame(schema=schema)
     for start in range(0, len(numbers), BLOCK_TITLES):
         progress("writing titles", start / len(numbers))
         block = numbers[start : start + BLOCK_TITLES]
-        made = zip(block, titler.generate([item_prompt(state, number) for number in block]), strict=True)
-        yield pl.DataFrame(
-            [(state.items.ids[n], best[0].title) for n, best in made if best], schema, orient="row"
-        )
+        ids = [state.items.ids[number] for number in block]
+        made = titler.generate(list(map(partial(item_prompt, state), block, descriptions(db, ids))))
+        rows = [(item_id, best[0].title) for item_id, best in zip(ids, made, strict=True) if best]
+        yield pl.DataFrame(rows, schema, orient="row")
 
 
 def factors(state: State, of: Literal["items", "users"]) -> Iterator[pl.DataFrame]:

@@ -1,5 +1,6 @@
 """Titles from the decoder, for whatever is known of a subject. Nothing here writes to the catalogue."""
 
+from dataclasses import replace
 from hashlib import blake2b
 from typing import Self
 
@@ -14,6 +15,8 @@ from app.models.titles import MAX_CANDIDATES, MAX_CHARACTERS, Candidate, Prompt
 from app.serving.fields import NO_NUL, Description, Id, Request
 from app.serving.overlays import unit
 from app.serving.state import State
+from app.store import records
+from app.store.database import Database
 
 
 class Subject(Request):
@@ -64,8 +67,8 @@ class Titles(TypedDict):
     model_version: int | None
 
 
-def generate(state: State, query: GenerateQuery) -> Titles:
-    candidates = state.titler.generate([_prompt(state, query)], query.n, query.sample, query.seed)[0]
+def generate(db: Database, state: State, query: GenerateQuery) -> Titles:
+    candidates = state.titler.generate([_full_prompt(db, state, query)], query.n, query.sample, query.seed)[0]
     if not candidates:
         raise Invalid(
             "There is nothing to make a title from: the model knows neither text nor feedback for this."
@@ -73,10 +76,9 @@ def generate(state: State, query: GenerateQuery) -> Titles:
     return _answer(state, candidates)
 
 
-def fill(state: State, query: FillQuery) -> Titles:
-    return _answer(
-        state, state.titler.fill(query.title, query.n, _prompt(state, query) if query.given() else None)
-    )
+def fill(db: Database, state: State, query: FillQuery) -> Titles:
+    prompt = _full_prompt(db, state, query) if query.given() else None
+    return _answer(state, state.titler.fill(query.title, query.n, prompt))
 
 
 def cache_key(state: State, query: Subject) -> bytes:
@@ -86,6 +88,19 @@ def cache_key(state: State, query: Subject) -> bytes:
     for vector in (prompt.factor, prompt.embedding):
         digest.update(b"-" if vector is None else vector.tobytes())
     return digest.digest()
+
+
+def _full_prompt(db: Database, state: State, subject: Subject) -> Prompt:
+    if not subject.item_id:
+        return _prompt(state, subject)
+    return replace(_prompt(state, subject), text=descriptions(db, [subject.item_id])[0])
+
+
+def descriptions(db: Database, item_ids: list[str]) -> list[str]:
+    """They are not held in memory, since nothing else in serving reads them."""
+    with db.read() as connection:
+        stored = {row.item_id: row.description for row in records.get_items(connection, item_ids)}
+    return [stored.get(item_id) or "" for item_id in item_ids]
 
 
 def _prompt(state: State, subject: Subject) -> Prompt:
@@ -99,10 +114,11 @@ def _prompt(state: State, subject: Subject) -> Prompt:
         return _shelf_prompt(state, state.users.history(state.users.find(subject.user_id or "")).likes())
 
 
-def item_prompt(state: State, number: int) -> Prompt:
+def item_prompt(state: State, number: int, description: str = "") -> Prompt:
     items = state.items
     factor = items.by_factors.rows[number].copy() if items.popularity[number] else None
-    return Prompt(factor, items.by_meaning.rows[number].copy() if items.by_meaning.norms[number] else None)
+    embedding = items.by_meaning.rows[number].copy() if items.by_meaning.norms[number] else None
+    return Prompt(factor, embedding, text=description)
 
 
 def _shelf_prompt(state: State, numbers: Numbers) -> Prompt:

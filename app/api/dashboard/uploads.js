@@ -6,7 +6,7 @@ import { field, form, input, select, submit } from "./forms.js";
 
 /** Each option's label, then its hint if it is typed or its choices if it is picked. */
 const OPTIONS = {
-  columns: ["Columns", "By position, as in user_id,item_id,_,rating. A _ skips one."],
+  columns: ["Columns", "By position, as in user_id,_,item_id, or by header, as in item_id=Handle."],
   separator: ["Separator", "One character, ::, tab or space."],
   encoding: ["Encoding", "Such as cp1250."],
   sheet: ["Sheet", "Its name, in a workbook."],

@@ -10,8 +10,10 @@ from fastapi import APIRouter
 from app.api.deps import LiveDep, shared
 from app.errors import Busy
 from app.serving import titles
+from app.serving.live import Live
 from app.serving.state import State
 from app.serving.titles import FillQuery, GenerateQuery, Subject, Titles
+from app.store.database import Database
 
 THREADS = 1  # the other cores are for recommendations
 MOST_WAITING = 16
@@ -29,7 +31,10 @@ class Decoding:
         self._waiting = 0
         self._answers: OrderedDict[bytes, Titles] = OrderedDict()
 
-    async def answer(self, decode: Callable[[State, Query], Titles], state: State, query: Query) -> Titles:
+    async def answer(
+        self, decode: Callable[[Database, State, Query], Titles], live: Live, query: Query
+    ) -> Titles:
+        state = live.state
         key = titles.cache_key(state, query)
         if key not in self._answers:
             if self._waiting >= MOST_WAITING:
@@ -37,7 +42,7 @@ class Decoding:
             self._waiting += 1
             try:
                 self._answers[key] = await anyio.to_thread.run_sync(
-                    decode, state, query, limiter=self._threads
+                    decode, live.db, state, query, limiter=self._threads
                 )
             finally:
                 self._waiting -= 1
@@ -52,10 +57,10 @@ DecodingDep = Annotated[Decoding, shared("decoding")]
 @router.post("/titles/generate")
 async def generate_titles(live: LiveDep, decoding: DecodingDep, query: GenerateQuery) -> Titles:
     """Titles for an item or a draft, or a shelf name for a set of items or a user."""
-    return await decoding.answer(titles.generate, live.state, query)
+    return await decoding.answer(titles.generate, live, query)
 
 
 @router.post("/titles/fill")
 async def fill_title(live: LiveDep, decoding: DecodingDep, query: FillQuery) -> Titles:
     """Completions of a title with blanks. The given words stay as typed."""
-    return await decoding.answer(titles.fill, live.state, query)
+    return await decoding.answer(titles.fill, live, query)
