@@ -4,6 +4,7 @@ python -m benchmarks.routes HOME [--only WORD] [--seconds 2]
 """
 
 import argparse
+import math
 import random
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ import httpx
 from benchmarks.load import HEADERS, Call, Load, serving_lacuna, wrk
 
 CALLS = 20_000  # so many that a cache cannot serve them
+CLIENTS = 16
 DELETIONS = 30
 
 
@@ -114,6 +116,19 @@ class Traffic:
         }
 
 
+def measure(client: httpx.Client, make: Callable[[], Call], seconds: int) -> str:
+    method, path, body = make()
+    first = client.request(method, path, json=body)
+    if first.status_code == httpx.codes.CONFLICT:
+        return "no model"
+    url, calls = str(client.base_url), CALLS // (1 + len(str(body)) // 200)
+    alone = wrk(url, [make() for _ in range(calls)], seconds=seconds, connections=1)
+    rounds = math.ceil(3 * CLIENTS / alone.per_second)  # seconds in which each client gets a few answers
+    together = wrk(url, [make() for _ in range(calls)], seconds=max(seconds, rounds), connections=CLIENTS)
+    time.sleep(2 * CLIENTS / together.per_second)  # the server still works on what wrk left behind
+    return f"first {1e3 * first.elapsed.total_seconds():6.0f} ms |{alone} |{together}"
+
+
 def once_each(client: httpx.Client, paths: list[str]) -> Load:
     """A deletion cannot be repeated, so wrk cannot time it."""
     seconds = []
@@ -138,22 +153,14 @@ def main() -> None:
             serving_lacuna(home) as (url, _),
             httpx.Client(base_url=url, headers=HEADERS, trust_env=False, timeout=120) as client,
         ):
-            print(f"ready in {time.perf_counter() - start:.1f} s; p50 and p99 alone, then 16 clients at once")
+            print(
+                f"ready in {time.perf_counter() - start:.1f} s; p50 and p99 alone, then {CLIENTS} clients at once"
+            )
             traffic = Traffic(client)
             for name, make in traffic.routes().items():
                 if options.only not in name:
                     continue
-                method, path, body = make()
-                start = time.perf_counter()
-                if client.request(method, path, json=body).status_code == 409:
-                    print(f"{name:26}no model")
-                    continue
-                first = time.perf_counter() - start
-                figures = (
-                    wrk(url, [make() for _ in range(CALLS // (1 + len(str(body)) // 200))], **load)
-                    for load in [{"seconds": options.seconds, "connections": n} for n in (1, 16)]
-                )
-                print(f"{name:26}first {1e3 * first:6.0f} ms", *figures, sep=" |", flush=True)
+                print(f"{name:26}{measure(client, make, options.seconds)}", flush=True)
             if options.only in "delete":
                 for kind, ids in [("users", traffic.users), ("items", traffic.items)]:
                     paths = [f"/{kind}/{quote(id_, safe='')}" for id_ in ids[:DELETIONS]]
