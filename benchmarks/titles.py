@@ -26,22 +26,25 @@ from workers.training.title_evaluation import hide_texts, title_figures
 ROUNDS = 3
 
 
-def export(state: State) -> pl.DataFrame:
-    return pl.concat(exports.titles(state, exports.untitled(state), lambda *_: None))
+def export(db: Database, state: State) -> pl.DataFrame:
+    return pl.concat(exports.titles(db, state, exports.untitled(state), lambda *_: None))
 
 
-def quality(data: Interactions, hidden: np.ndarray, state: State, rng: np.random.Generator) -> None:
+def quality(
+    data: Interactions, hidden: np.ndarray, db: Database, state: State, rng: np.random.Generator
+) -> None:
     truth = dict(zip(data.items, data.catalogue.titles, strict=True))
     order = data.items.numbers(state.recommender.items)
     titles = [truth[item_id] for item_id in state.recommender.items]
     for method, figures in title_figures(state.recommender, titles, hidden[order], rng).items():
         print(f"{method:20}", *(f"{name} {figure:.3f}" for name, figure in figures.items()))
-    for item_id, title in export(state).sample(10, seed=0).iter_rows():
+    for item_id, title in export(db, state).sample(10, seed=0).iter_rows():
         print(f"| {title} | {truth[item_id]} |")
 
 
-def speed(data: Interactions, state: State, home: Path) -> None:
-    item_ids = export(state)["item_id"]
+def speed(data: Interactions, db: Database, state: State) -> None:
+    home = db.settings.home
+    item_ids = export(db, state)["item_id"]
     histories = ([data.items[item] for item in row] for row in data.strengths.tolil().rows)
     recommend = [Call("POST", "/recommendations", {"history": history}) for history in histories]
     rounds = []
@@ -56,7 +59,7 @@ def speed(data: Interactions, state: State, home: Path) -> None:
         one_by_one([*recommend[:1], *titles()])  # the first of each loads its code
         for seed in range(1, ROUNDS + 1):  # a new seed passes the cache, and beam search ignores it
             start = time.perf_counter()
-            export(state)
+            export(db, state)
             warm = time.perf_counter() - start
             whole = lacuna(home, "export", "titles", Path(folder, "titles.csv"))
             calls = recommend, titles(n=5, seed=seed), titles(n=1, seed=seed)
@@ -86,11 +89,12 @@ def main() -> None:
         if not (home / "files").exists():
             datasets.store(replace(data, catalogue=shown), home)
             lacuna(home, "train", "recommender")
-        state = exports.settled_state(Database(Settings(home=home, database_url=None)))
+        db = Database(Settings(home=home, database_url=None))
+        state = exports.settled_state(db)
         if options.only != "speed":
-            quality(data, hidden, state, rng)
+            quality(data, hidden, db, state, rng)
         if options.only != "quality":
-            speed(data, state, home)
+            speed(data, db, state)
 
 
 if __name__ == "__main__":
