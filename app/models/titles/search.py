@@ -63,7 +63,7 @@ class Search:
         self.scores[:, 0] = 0
 
     def run(self, count: int, rng: np.random.Generator | None) -> list[Found]:
-        """Titles for each subject with their scores, best first: `count` new ones, if there are so many."""
+        """Up to `count` distinct titles for each subject, with their scores, best first."""
         endings, histories = [], []
         for step in range(int(self.lengths.max()) + OVERRUN + 1):
             totals = self._extend(step)
@@ -112,9 +112,10 @@ class Search:
     def _best(self, subject: int, scores: Floats, histories: list[Places], count: int) -> Found:
         """From the scores (steps, beams) of ending at each point."""
         found: dict[bytes, tuple[float, Words]] = {}
+        new = 0
         for cell in np.argsort(-scores, axis=None):
             step, beam = divmod(int(cell), scores.shape[1])
-            if scores[step, beam] == -np.inf or count == 0:
+            if scores[step, beam] == -np.inf or new == count:
                 break
             title = histories[step][subject, beam]
             traits = self.traits[subject, title]
@@ -123,5 +124,5 @@ class Search:
                 words = self.guide.shortlist[subject, title]
                 copied = self.library.is_copy(words)
                 found[gist] = float(scores[step, beam]) - COPY_PENALTY * copied, words
-                count -= not copied
-        return sorted(found.values(), key=lambda scored: -scored[0])
+                new += not copied
+        return sorted(found.values(), key=lambda scored: -scored[0])[:count]

@@ -23,7 +23,7 @@ MAX_CANDIDATES = 20
 MAX_BLANKS = 4
 MAX_CHARACTERS = 300
 BEAMS = 12
-BATCH = 24  # subjects searched together
+BATCH = 48  # subjects searched together
 # As shares of the neighbours' titles. Words beyond what a description bears out would be false claims.
 TITLE_LENGTH, SUMMARY_LENGTH, SHELF_LENGTH = 0.86, 0.75, 0.4
 
@@ -87,7 +87,7 @@ class Titler:
                 ]
             return "".join(pieces)
 
-        return _candidates([(score, written(fillers)) for score, fillers in found], n)
+        return _candidates([(score, written(fillers)) for score, fillers in found])
 
     def _generate(self, prompts: Sequence[Prompt], n: int, seed: int | None) -> list[list[Candidate]]:
         answers: list[list[Candidate]] = [[] for _ in prompts]
@@ -102,7 +102,7 @@ class Titler:
             noise = None if seed is None else np.random.default_rng(seed)
             for at, found in zip(batch, search.run(n, noise), strict=True):
                 found = found or [(0, self.library.title(neighbours[at, 0]))]  # the rules left no way through
-                answers[known[at]] = _candidates([(s, self.library.spell(words)) for s, words in found], n)
+                answers[known[at]] = _candidates([(s, self.library.spell(words)) for s, words in found])
         return answers
 
 
@@ -117,11 +117,7 @@ def _check_count(n: int) -> None:
         raise Invalid(f"n is {n}; it must be from 1 to {MAX_CANDIDATES}.")
 
 
-def _candidates(scored: list[tuple[float, str]], n: int) -> list[Candidate]:
-    """The first n distinct titles of a list that runs from best to worst."""
-    scores: dict[str, float] = {}
-    for score, title in scored:
-        if len(scores) < n:
-            scores.setdefault(title, score - scored[0][0])
-    shares = np.exp(list(scores.values()))
-    return list(map(Candidate, scores, (shares / shares.sum()).tolist()))
+def _candidates(scored: list[tuple[float, str]]) -> list[Candidate]:
+    """From a list that runs from best to worst."""
+    shares = np.exp([score - scored[0][0] for score, _ in scored])
+    return list(map(Candidate, [title for _, title in scored], (shares / shares.sum()).tolist()))
