@@ -14,8 +14,8 @@ from workers.training.blend import Blend
 
 def ease(likes):
     """B = I − P / diag P, with P the inverse of the ridged Gram matrix (Steck, 2019, Eq. 8)."""
-    damping = (likes.sum(axis=0) + 1) ** -links.ITEM_DAMPING
-    z = likes * likes.sum(axis=1, keepdims=True) ** -links.USER_DAMPING * damping
+    damping = (likes.sum(axis=0) + 1) ** -links.DAMPING
+    z = likes * likes.sum(axis=1, keepdims=True) ** -links.DAMPING * damping
     identity = np.eye(z.shape[1])
     inverse = np.linalg.inv(z.T @ z + links.RIDGE * np.sum(z**2) / z.shape[1] * identity)
     return (identity - inverse / inverse.diagonal()) * damping[:, None] / damping

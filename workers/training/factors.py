@@ -20,6 +20,7 @@ from workers.training.monitor import Monitor
 MAX_ANCHORS = 20_000
 OWN_TOPIC = 0.7
 FIRST_SWEEPS, LATER_SWEEPS = 3, 4
+LONELY = 0.05  # added to a text's sum of links, so that faint ones stay faint
 VOTE = 0.5  # an anchor's vote is this power of its degree
 DAMPING = (0.25, 0.5)  # the powers of a user's and an item's degree that a confidence is divided by
 
@@ -67,7 +68,9 @@ class Texts:
         outward = csr_array(
             (near.data, self.anchors.astype(np.int32)[near.indices], near.indptr), (items, items)
         )
-        return outward + outward.T
+        both = outward + outward.T
+        damping = diags_array((both.sum(axis=1) + LONELY) ** -0.5)  # or texts in a crowd would win every list
+        return csr_array(damping @ both @ damping)
 
     def placement(self, factors: Floats, votes: Floats, own: float = OWN_TOPIC) -> Placement:
         lent = unit_rows(factors[self.anchors]) * votes[self.anchors, None]

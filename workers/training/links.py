@@ -16,8 +16,8 @@ from app.models.data import Floats
 MAX_ITEMS = 20_000  # the most liked items have links
 MAX_SIDE = 10_000  # of the one dense matrix, 400 MB
 PER_ITEM = 512
-USER_DAMPING, ITEM_DAMPING = 0.15, 0.25  # the powers of the degrees that Z is divided by
-RIDGE = 6  # λ, over the mean eigenvalue of ZᵀZ
+DAMPING = 0.25  # the power of a user's and an item's degree that Z is divided by
+RIDGE = 7  # λ, over the mean eigenvalue of ZᵀZ
 
 Hat = tuple[Callable[[slice], Floats], Floats]  # rows of H, and its diagonal
 
@@ -31,8 +31,8 @@ def fit_links(strengths: csr_array) -> csr_array:
     if not limit:
         return csr_array((items, items), dtype=np.float32)
     head = np.sort(np.argsort(-popularity, kind="stable")[:limit])
-    damping = (popularity[head] + 1) ** -ITEM_DAMPING
-    z = csr_array(diags_array(likes.sum(axis=1) ** -USER_DAMPING) @ likes[:, head] @ diags_array(damping))
+    damping = (popularity[head] + 1) ** -DAMPING
+    z = csr_array(diags_array(likes.sum(axis=1) ** -DAMPING) @ likes[:, head] @ diags_array(damping))
     z *= np.sqrt(limit / (RIDGE * (z.data @ z.data)))  # so that λ is 1
     rows, diagonal = _hat_by_users(z) if z.shape[0] < z.shape[1] else _hat_by_items(z)
 
