@@ -1,0 +1,55 @@
+"""Filling a fifth of the cells of UCI's white wine table, beside scikit-learn's imputers.
+
+The error is the RMSE in each column's standard deviations. Duplicate rows are dropped first, since
+looking up a row's twin would win.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+
+from workers.training.imputation.scores import rmse
+from workers.training.imputation.tables import fill
+from workers.training.monitor import Monitor
+
+PEERS = {
+    "mean": SimpleImputer(),
+    "KNN": KNNImputer(n_neighbors=10, weights="distance"),
+    "iterative": IterativeImputer(),
+    "iterative, extra trees": IterativeImputer(ExtraTreesRegressor(random_state=0), max_iter=5),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds uci/winequality-white.csv, with commas and no header")
+    wine = pl.read_csv(
+        parser.parse_args().data / "uci/winequality-white.csv", has_header=False, infer_schema=False
+    )
+    wine = wine.cast(pl.Float64).unique(maintain_order=True).to_numpy()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+
+    for truth in wine[::80], wine[::8], wine:
+        blank = np.random.default_rng(0).random(truth.shape) < 0.2
+        given = np.where(blank, np.nan, truth)
+        table = pl.DataFrame(given, orient="row").fill_nan(None).cast(pl.String)
+        fills = {"Lacuna": fill(table, seed=0, monitor=Monitor()).table.cast(pl.Float64).to_numpy()}
+        mean, deviation = np.nanmean(given, 0), np.nanstd(given, 0)
+        for name, peer in PEERS.items():
+            fills[name] = mean + deviation * peer.fit_transform((given - mean) / deviation)
+        unit = truth.std(0, ddof=1)
+        scores = (
+            f"{name} {rmse((made / unit)[blank], (truth / unit)[blank]):.4f}" for name, made in fills.items()
+        )
+        print(f"{len(truth):5} rows   {'   '.join(scores)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
