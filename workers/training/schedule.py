@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.models.artifact import Artifact
 from workers.training.autoencoder import Targets, Trainer
+from workers.training.corpus import Corpus
 from workers.training.monitor import Monitor
 
 EPOCH_WORDS = 250_000  # a larger corpus is sampled afresh for each epoch, which bounds the work
@@ -35,8 +37,7 @@ def fit(
     else:
         best = _checkpoint(trainer, {"epochs": 0})
     for epoch in range(best.manifest["report"]["epochs"], epochs if len(corpus.training) else 0):
-        items = np.random.default_rng([trainer.seed, epoch]).permutation(corpus.training)
-        items = items[np.cumsum(corpus.lengths[items]) <= EPOCH_WORDS]
+        items = _sample(corpus, np.random.default_rng([trainer.seed, epoch]))
         goal = targets()
         losses = trainer.epoch(items, goal, epoch, pace=(1 - epoch / epochs, 1 - (epoch + 1) / epochs))
         report = {"words": losses.words, "coupling": losses.coupling}
@@ -56,6 +57,15 @@ def fit(
     if trainer.is_trained:
         trainer.restore(best)
     return dict(best.manifest["report"])
+
+
+def _sample(corpus: Corpus, rng: np.random.Generator) -> NDArray[np.intp]:
+    """An epoch's texts. Their lengths never vary, since torch keeps a kernel for each shape of batch."""
+    items = rng.permutation(corpus.training)
+    by_length = items[np.argsort(corpus.lengths[items], kind="stable")]
+    stride = max(1.0, corpus.lengths[items].sum() / EPOCH_WORDS)
+    chosen: NDArray[np.intp] = by_length[(stride * np.arange(int(len(items) / stride))).astype(np.intp)]
+    return chosen
 
 
 def _checkpoint(trainer: Trainer, report: dict[str, float]) -> Artifact:
