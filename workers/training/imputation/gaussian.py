@@ -7,26 +7,31 @@ from scipy.sparse import csr_array
 from app.models.data import Floats, Numbers
 from workers.training.imputation.lowrank import population
 
+Cells = tuple[Numbers, Numbers, Floats, Floats]
 FOLD_IN_NOISE = 0.6  # the variance of a standardised rating around a good model's estimate
 
 
-@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def regress(
-    cells: tuple[Numbers, Numbers, Floats, Floats],
-    fixed: Floats,
-    precision: Floats,
-    shift: Floats,
-    noise: Floats,
+    cells: Cells, fixed: Floats, precision: Floats, shift: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """Each row's posterior mean, and its standard normal `noise` given the posterior's covariance.
 
     `cells` is a CSR matrix's starts and columns, with a target and a weight (a precision) for each.
     A row's prior has the given precision, and `shift` is its mean times that precision.
     """
-    starts, columns, targets, weights = cells
     means, offsets = shift.copy(), noise.copy()
-    rank = fixed.shape[1]
-    design = np.empty((np.diff(starts).max() + 1, rank), np.float32)
+    design = np.empty((np.diff(cells[0]).max() + 1, len(precision)), np.float32)
+    _solve_rows(cells, fixed, precision, design, means, offsets)
+    return means, offsets
+
+
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+def _solve_rows(
+    cells: Cells, fixed: Floats, precision: Floats, design: Floats, means: Floats, offsets: Floats
+) -> None:
+    """In place. Array expressions here would cost seconds of compilation."""
+    starts, columns, targets, weights = cells
+    rank = len(precision)
     for row in range(len(means)):
         mean, offset = means[row], offsets[row]
         first, count = starts[row], starts[row + 1] - starts[row]
@@ -37,7 +42,11 @@ def regress(
                 scaled[k] = root * vector[k]
                 mean[k] += pull * vector[k]
         design[count] = 0  # so that the product is never empty
-        lower = np.linalg.cholesky(precision + design[: count + 1].T @ design[: count + 1])
+        gram = design[: count + 1].T @ design[: count + 1]
+        for k in range(rank):
+            for j in range(rank):
+                gram[k, j] += precision[k, j]
+        lower = np.linalg.cholesky(gram)
         for k in range(rank):
             total = mean[k]
             for j in range(k):
@@ -49,7 +58,6 @@ def regress(
             for j in range(k):
                 mean[j] -= lower[k, j] * mean[k]
                 offset[j] -= lower[k, j] * offset[k]
-    return means, offsets
 
 
 def fold_in(values: csr_array, fixed: Floats, peers: Floats) -> Floats:
