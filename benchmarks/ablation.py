@@ -1,7 +1,7 @@
 """What each part of the default preset earns: nDCG@10 and recall without it.
 
 The variants after the second also go without the recurrent encoder, which takes most of the time.
-They keep the whole model's ALS settings, and tune the fold-in and the weights of the terms again.
+They keep the whole model's settings, and fit the weights of the terms again.
 """
 
 import argparse
@@ -66,7 +66,7 @@ def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifa
     cache, settings = cache_of(whole), tuning.Settings(**whole.manifest["settings"])
     yield "whole model", whole
     plain = patch.object(default_preset, "train_text_network", no_network)
-    tuned = patch.object(tuning.Settings, "untuned", lambda _: settings)
+    tuned = patch.object(tuning.Settings, "untuned", lambda _: settings), patch.object(tuning, "STEPS", ())
     changes = {
         "recurrent encoder": [],
         "neighbours in prior": [patch.object(factors.Texts, "prior", lambda texts, _: texts.topics)],
@@ -77,8 +77,8 @@ def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifa
         "damped confidences": [patch.object(factors, "DAMPING", (0, 0))],
     }
     for name, patches in changes.items():
-        yield f"no {name}", trained(ONE_FIT, plain, tuned, *patches)
-    yield "no pretrained encoder", trained(ONE_FIT.model_copy(update={"encoder": None}), plain, tuned)
+        yield f"no {name}", trained(ONE_FIT, plain, *tuned, *patches)
+    yield "no pretrained encoder", trained(ONE_FIT.model_copy(update={"encoder": None}), plain, *tuned)
     yield "no tuning", trained(RecommenderConfig(tuning_seconds=0), plain)
 
 

@@ -7,7 +7,7 @@ H = (ZᵀZ + λI)⁻¹ ZᵀZ, the link from i to j ≠ i is H_ij / (1 − H_jj).
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import inv
+import torch
 from scipy.sparse import csr_array, diags_array
 
 from app.models.blocks import in_blocks, largest
@@ -74,5 +74,7 @@ def _ridge_inverse(rows: csr_array) -> Floats:
     gram = np.empty((rows.shape[0], rows.shape[0]), np.float32)
     in_blocks(lambda block: (rows[block] @ columns).toarray(out=gram[block]), *gram.shape)
     gram[np.diag_indices_from(gram)] += 1
-    inverse: Floats = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
-    return inverse
+    # In place, and by torch: SciPy would hold the GIL for seconds, and stop the job's heartbeat.
+    matrix = torch.from_numpy(gram.T)
+    torch.cholesky_inverse(torch.linalg.cholesky(matrix, out=matrix), out=matrix)
+    return gram
