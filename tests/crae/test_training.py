@@ -1,3 +1,5 @@
+from itertools import chain, repeat
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from workers.training.autoencoder import LearningConfig, Targets, Trainer
 from workers.training.corpus import MAX_TOKENS, Corpus
 from workers.training.monitor import Monitor
 from workers.training.paper import PaperConfig, train_paper
-from workers.training.schedule import fit
+from workers.training.schedule import PATIENCE, fit
 from workers.training.text_network import train_text_network
 
 SMALL = {"code_size": 8, "state_size": 16}
@@ -74,11 +76,10 @@ def test_a_long_description_is_cut_short():
 def test_training_stops_when_held_out_texts_get_worse_and_keeps_the_best():
     trainer, monitor = small_trainer(interactions(900)), Recorder()
     targets = topic_targets(900)
-    misleading = Targets(np.where(trainer.corpus.held_out[:, None], -3, 1) * targets.gamma, targets.starts)
-    report = fit(trainer, lambda: misleading, 60, monitor, (0, 1))
-    assert report["epochs"] < len(monitor.curve) < 60
-    assert report["held_out"] == min(point["held_out"] for point in monitor.curve)
-    kept = trainer.losses(np.flatnonzero(trainer.corpus.held_out), misleading)
+    misleading = Targets(-10 * targets.gamma, targets.starts)
+    report = fit(trainer, chain([targets] * 2, repeat(misleading)).__next__, 60, monitor, (0, 1))
+    assert (report["epochs"], len(monitor.curve)) == (2, 2 + PATIENCE)
+    kept = trainer.losses(np.flatnonzero(trainer.corpus.held_out), targets)
     assert kept.words == pytest.approx(report["held_out_words"])
 
 
