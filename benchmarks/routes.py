@@ -153,9 +153,7 @@ def main() -> None:
             serving_lacuna(home) as (url, _),
             httpx.Client(base_url=url, headers=HEADERS, trust_env=False, timeout=120) as client,
         ):
-            print(
-                f"ready in {time.perf_counter() - start:.1f} s; p50 and p99 alone, then {CLIENTS} clients at once"
-            )
+            print(f"ready in {time.perf_counter() - start:.1f} s; one client, then {CLIENTS} at once")
             traffic = Traffic(client)
             for name, make in traffic.routes().items():
                 if options.only not in name:
