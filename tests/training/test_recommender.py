@@ -24,10 +24,10 @@ def artifact():
 
 
 def scores(model, strengths):
-    """For a history given as {item: strength}."""
+    """The personal terms, for a history given as {item: strength}."""
     history = np.array(list(strengths))
     taste = model.taste(model.factors[history], np.float32(list(strengths.values())))
-    return model.factors @ taste.vector + model.bias + taste.link_weights @ model.links[history]
+    return model.factors @ taste.vector + taste.link_weights @ model.links[history]
 
 
 @pytest.mark.parametrize(("text", "keep"), [(True, 1), (True, 5), (False, 5)])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
+from app.models.blocks import in_blocks
 from app.models.data import Floats, Numbers
 
 SHARPNESS = 30  # the scores' standard deviation, in widths of the softened comparison
@@ -27,7 +28,7 @@ class Blend:
 
     def __init__(self, hits: csr_array, likes: NDArray[np.integer]) -> None:
         ideal = np.cumsum(1 / np.log2(np.arange(TOP) + 2))[np.minimum(likes, TOP) - 1]
-        self._likes = (hits.indptr, hits.indices, 1 / ideal, RECALL_WEIGHT / likes)
+        self._hits, self._worth = hits, np.stack([1 / ideal, RECALL_WEIGHT / likes], axis=1)
 
     def fit(self, terms: Floats, start: Floats, positive: int) -> tuple[Floats, float]:
         """The best weights for `terms` (users, terms, candidates), the first being 1; and their gain.
@@ -44,7 +45,7 @@ class Blend:
         def loss(standard: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
             variance = standard @ correlation @ standard
             scale = SHARPNESS / np.sqrt(variance) / spread
-            gain, slope = _smooth_gain(terms, (scale * standard).astype(np.float32), *self._likes)
+            gain, slope = self._gain(terms, (scale * standard).astype(np.float32))
             slope *= scale
             return -100 * gain, -100 * (slope - (slope @ standard) * (correlation @ standard) / variance)
 
@@ -56,6 +57,25 @@ class Blend:
         weights = best.x / spread
         return (weights / weights[0]).astype(np.float32), float(-best.fun / 100)
 
+    def _gain(self, terms: Floats, weights: Floats) -> tuple[float, NDArray[np.float64]]:
+        def part(block: slice) -> tuple[float, NDArray[np.float64]]:
+            indptr = self._hits.indptr[block.start : block.stop + 1]
+            return _smooth_gain(terms[block], weights, indptr, self._hits.indices, self._worth[block])
+
+        gains, gradients = zip(*in_blocks(part, len(terms)), strict=True)
+        return sum(gains) / len(terms), np.sum(gradients, axis=0) / len(terms)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def inner_products(users: Floats, items: Floats, candidates: Numbers, out: Floats) -> None:
+    """out[u, c] = users[u] · items[candidates[u, c]]."""
+    for user in range(len(users)):
+        for column in range(candidates.shape[1]):
+            item, dot = candidates[user, column], np.float32(0)
+            for k in range(users.shape[1]):
+                dot += users[user, k] * items[item, k]
+            out[user, column] = dot
+
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _smooth_gain(
@@ -63,10 +83,9 @@ def _smooth_gain(
     weights: Floats,
     indptr: Numbers,
     indices: Numbers,
-    ndcg_weights: NDArray[np.float64],
-    recall_weights: NDArray[np.float64],
+    worth: NDArray[np.float64],
 ) -> tuple[float, NDArray[np.float64]]:
-    """The mean gain over users, and its gradient."""
+    """The users' total gain, and its gradient. `worth` is what a user's like adds to nDCG and to recall."""
     users, count, candidates = terms.shape
     gain, gradient = 0.0, np.zeros(count)
     scores, slopes = np.empty(candidates, np.float32), np.empty(candidates, np.float32)
@@ -74,7 +93,8 @@ def _smooth_gain(
     for user in range(users):
         if indptr[user] == indptr[user + 1]:
             continue
-        scores[:], pulls[:] = 0, 0
+        for j in range(candidates):
+            scores[j] = pulls[j] = 0
         for term in range(count):
             for j in range(candidates):
                 scores[j] += weights[term] * terms[user, term, j]
@@ -88,10 +108,9 @@ def _smooth_gain(
                 total += slopes[j]
             rank = (candidates + ahead + 1) / 2
             top, deep = 1 / np.log(rank + 1), 1 / (1 + (rank / DEPTH) ** 2)
-            gain += ndcg_weights[user] * top + recall_weights[user] * deep
+            gain += worth[user, 0] * top + worth[user, 1] * deep
             pull = np.float32(
-                -ndcg_weights[user] * top**2 / (rank + 1)
-                - recall_weights[user] * deep**2 * 2 * rank / DEPTH**2
+                -worth[user, 0] * top**2 / (rank + 1) - worth[user, 1] * deep**2 * 2 * rank / DEPTH**2
             )
             for j in range(candidates):
                 pulls[j] += pull * slopes[j]
@@ -101,4 +120,4 @@ def _smooth_gain(
             for j in range(candidates):
                 dot += pulls[j] * terms[user, term, j]
             gradient[term] += dot
-    return gain / users, gradient / users
+    return gain, gradient

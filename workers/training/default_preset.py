@@ -23,7 +23,7 @@ WIDE, NARROW = 256, 128  # factors
 WIDE_ITEMS, WIDE_ENTRIES = 50_000, 3_000_000
 DRIFT = 1.25  # data that has grown or shrunk by more than this since tuning is tuned afresh
 FINAL_SWEEPS = 2
-MOST_FITS = 16
+MOST_FITS = 12
 RESIDUAL_GAIN = 2  # the residual is fitted to factors that the prior had already drawn towards itself
 
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from app.models.blocks import in_blocks, largest
 from app.models.data import Floats
 from app.models.recommender import bias_terms, link_weights, user_vectors
-from workers.training.blend import Blend
+from workers.training.blend import Blend, inner_products
 from workers.training.factors import Factorisation, FactorSettings, Texts, relative_whitening
 from workers.training.metrics import count_likes
 from workers.training.monitor import Monitor
@@ -124,7 +124,7 @@ class _Judge:
             linked = [(weighted[block] @ kind).toarray() for kind in links]
             scores = users[block] @ items.T + bias + sum(map(np.multiply, linked, settings.weights[1:]))
             scores[self._history[block].tocoo().coords] = -np.inf
-            self._candidates[block] = largest(scores, count)
+            self._candidates[block] = np.sort(largest(scores, count))
             for term, values in enumerate(linked, start=1):
                 self._terms[block, term] = np.take_along_axis(values, self._candidates[block], axis=1)
             hits[block] = np.take_along_axis(hidden[block].toarray(), self._candidates[block], axis=1)
@@ -134,14 +134,14 @@ class _Judge:
 
     def trial(self, settings: Settings, factors: Floats) -> _Trial:
         items, users = self._whiten(settings.factors, factors)
+        biases = np.ascontiguousarray(bias_terms(self._likes, items).T)
 
         def score(block: slice) -> None:
-            products = users[block] @ items.T
-            self._terms[block, 0] = np.take_along_axis(products, self._candidates[block], axis=1)
+            inner_products(users[block], items, self._candidates[block], self._terms[block, 0])
+            for term, values in enumerate(biases, start=3):
+                self._terms[block, term] = values.take(self._candidates[block])
 
-        in_blocks(score, len(users), len(items))
-        for term, values in enumerate(bias_terms(self._likes, items).T, start=3):
-            self._terms[:, term] = values[self._candidates]
+        in_blocks(score, len(users))
         weights, gain = self._blend.fit(self._terms, settings.weights, positive=3)
         _, link_weight, text_link_weight, *bias_weights = weights.tolist()
         return _Trial(
