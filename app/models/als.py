@@ -122,7 +122,7 @@ def _update(
         rows = x[block] @ basis
         pulls = np.zeros_like(rows) if prior is None else ridges[block] * (prior[block] @ frame)
         matrix = (indptr[block.start : block.stop + 1], indices, entries)
-        _solve_rows(rows, spectrum + ridges[block], pulls, fixed, *matrix, background, steps)
+        _solve_rows(rows, spectrum + ridges[block], pulls, fixed, *matrix, np.float32(background), steps)
         x[block] = rows
 
     in_blocks(update, len(x))
@@ -254,7 +254,7 @@ def fold_in(
             own[n] = confidence * strengths[indptr[user] + n]
             for k in range(width if own[n] < 0 else 0):
                 pull[k] += DISLIKE * own[n] * factors[columns[n], k]
-        _solve_row(u, identity, pull, factors, columns, own, np.float32(0), np.int64(FOLD_IN_STEPS), work)
+        _solve_row(u, identity, pull, factors, columns, own, np.float32(0), FOLD_IN_STEPS, work)
 
         # At the optimum u = Σ C (R − u·v) v. Summing it again makes the weights exact.
         for k in range(width):

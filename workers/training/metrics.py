@@ -80,8 +80,8 @@ def model_lists(model: Recommender, split: Split, depth: int) -> Lists:
 
 def popular_lists(split: Split, depth: int) -> Lists:
     order = np.lexsort((fingerprints(split.train.items), -count_likes(split.train.strengths)))
-    order = order[split.candidates[order]].astype(np.int32)
-    heads = ((order[: depth + len(history)], history) for history, _ in _histories(split))
+    popular = order[split.candidates[order]].astype(np.int32)
+    heads = ((popular[: depth + len(history)], history) for history, _ in _histories(split))
     return Lists.of((head[~np.isin(head, history)][:depth] for head, history in heads), split, depth)
 
 
