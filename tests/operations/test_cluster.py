@@ -19,6 +19,7 @@ from tests.operations.rows import files, folds, lapse, reread, stored, unfinishe
 from tests.operations.traffic import Traffic
 from tests.servers import eventually
 
+ROWS = 5_200  # the paper's imputer makes three folds of so many
 PATIENCE = 300  # seconds; the first training compiles its kernels
 
 
@@ -27,7 +28,7 @@ def cluster(postgresql, tmp_path_factory):
     with Cluster(postgresql, tmp_path_factory.mktemp("cluster")) as cluster:
         cluster.start()
         for entity, frame in zip(("items", "feedback"), bookshop(), strict=True):
-            write(path := cluster.folder / f"{entity}.csv", [frame])
+            write(path := cluster.folder / f"{entity}.csv", [frame.head(ROWS)])
             assert ended(cluster, upload(cluster, entity, path.read_bytes())).state == "succeeded"
         for api in (cluster.api, cluster.spare):
             eventually(lambda api=api: shop.ids(api.get("/users/nobody/recommendations")))
