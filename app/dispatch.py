@@ -23,7 +23,10 @@ QUEUE = "lacuna"
 LOCAL_RUNNERS = min(CORES, 4)
 
 _TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 5}
-_KEEP_IDLE = socket.TCP_KEEPALIVE if sys.platform == "darwin" else socket.TCP_KEEPIDLE
+if sys.platform == "darwin":
+    _KEEP_IDLE = socket.TCP_KEEPALIVE
+else:
+    _KEEP_IDLE = socket.TCP_KEEPIDLE
 
 log = structlog.get_logger()
 
