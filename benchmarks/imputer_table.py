@@ -27,6 +27,18 @@ PEERS = {
 }
 
 
+def scores(truth: np.ndarray, seed: int) -> dict[str, float]:
+    blank = np.random.default_rng(seed).random(truth.shape) < 0.2
+    given = np.where(blank, np.nan, truth)
+    table = pl.DataFrame(given, orient="row").fill_nan(None).cast(pl.String)
+    fills = {"Lacuna": fill(table, seed=0, monitor=Monitor()).table.cast(pl.Float64).to_numpy()}
+    mean, deviation = np.nanmean(given, 0), np.nanstd(given, 0)
+    for name, peer in PEERS.items():
+        fills[name] = mean + deviation * peer.fit_transform((given - mean) / deviation)
+    unit = truth.std(0, ddof=1)
+    return {name: rmse((made / unit)[blank], (truth / unit)[blank]) for name, made in fills.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds uci/winequality-white.csv, with commas and no header")
@@ -36,19 +48,10 @@ def main() -> None:
     wine = wine.cast(pl.Float64).unique(maintain_order=True).to_numpy()
     warnings.simplefilter("ignore", ConvergenceWarning)
 
-    for truth in wine[::80], wine[::8], wine:
-        blank = np.random.default_rng(0).random(truth.shape) < 0.2
-        given = np.where(blank, np.nan, truth)
-        table = pl.DataFrame(given, orient="row").fill_nan(None).cast(pl.String)
-        fills = {"Lacuna": fill(table, seed=0, monitor=Monitor()).table.cast(pl.Float64).to_numpy()}
-        mean, deviation = np.nanmean(given, 0), np.nanstd(given, 0)
-        for name, peer in PEERS.items():
-            fills[name] = mean + deviation * peer.fit_transform((given - mean) / deviation)
-        unit = truth.std(0, ddof=1)
-        scores = (
-            f"{name} {rmse((made / unit)[blank], (truth / unit)[blank]):.4f}" for name, made in fills.items()
-        )
-        print(f"{len(truth):5} rows   {'   '.join(scores)}", flush=True)
+    for every, tables in (80, 8), (8, 1), (1, 1):  # the error on one small table is mostly luck
+        runs = pl.DataFrame([scores(wine[first::every], seed=first) for first in range(tables)])
+        means = "   ".join(f"{column.name} {column.mean():.4f}" for column in runs)
+        print(f"{len(wine[::every]):5} rows   {means}", flush=True)
 
 
 if __name__ == "__main__":
