@@ -71,7 +71,8 @@ def generate(db: Database, state: State, query: GenerateQuery) -> Titles:
     candidates = state.titler.generate([_full_prompt(db, state, query)], query.n, query.sample, query.seed)[0]
     if not candidates:
         raise Invalid(
-            "There is nothing to make a title from: the model knows neither text nor feedback for this."
+            "There is nothing to make a title from: the model knows no text for this, "
+            "and no feedback from a user who liked other items too."
         )
     return _answer(state, candidates)
 
