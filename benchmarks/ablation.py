@@ -1,7 +1,7 @@
 """What each part of the default preset earns: nDCG@10 and recall without it.
 
 The variants after the second also go without the recurrent encoder, which takes most of the time.
-They keep the whole model's settings, and fit the weights of the terms again.
+Those that drop a term keep the whole model's settings, and fit the weights of the terms again.
 """
 
 import argparse
@@ -78,7 +78,7 @@ def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifa
     }
     for name, patches in changes.items():
         yield f"no {name}", trained(ONE_FIT, plain, *tuned, *patches)
-    yield "no pretrained encoder", trained(ONE_FIT.model_copy(update={"encoder": None}), plain, *tuned)
+    yield "no pretrained encoder", trained(RecommenderConfig(encoder=None), plain)
     yield "no tuning", trained(RecommenderConfig(tuning_seconds=0), plain)
 
 

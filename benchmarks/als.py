@@ -55,14 +55,13 @@ def main() -> None:
         confidence = csr_matrix(np.float32(CONFIDENCE) * load(folder).strengths)
         for width in (64, 256):
             peer_seconds, peer_loss = run(theirs, confidence, width)
-            for steps in (1, 2, 3):  # the fewest that reach implicit's loss
+            for steps in (1, 2, 3):  # implicit takes 3, and so does training
                 seconds, loss = run(ours(steps), confidence, width)
-                if loss <= peer_loss:
-                    break
-            print(
-                f"{name:9} {width:3} {steps:6} {peer_seconds:11.4f} {seconds:9.4f} "
-                f"{peer_seconds / seconds:6.1f} {peer_loss:14.6f} {loss:12.6f}"
-            )
+                ratio = f"{peer_seconds / seconds:.1f}" if loss <= peer_loss else "worse"
+                print(
+                    f"{name:9} {width:3} {steps:6} {peer_seconds:11.4f} {seconds:9.4f} "
+                    f"{ratio:>6} {peer_loss:14.6f} {loss:12.6f}"
+                )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,15 @@ class SentenceEncoder:
         options.intra_op_num_threads = 1  # texts run side by side instead
         try:
             self._tokenizer = Tokenizer.from_file(_locate(name, "tokenizer.json")).compile()
-            self._session = onnxruntime.InferenceSession(_graph(name, provider), options, [provider])
+            graph = _graph(name, provider)
+            self._session = onnxruntime.InferenceSession(graph, options, [provider])
         except Exception as error:  # three libraries, with no base class in common
             raise Unavailable(
                 f"The text encoder {name!r} could not be loaded. Set LACUNA_ENCODER to a hub name or a "
                 f"folder that holds tokenizer.json and {GRAPH}, or to 'none' to learn from "
                 f"your own texts alone. The cause: {' '.join(str(error).split())[:200]}"
             ) from error
+        self.digest = sha256(Path(graph).read_bytes()).hexdigest()  # a name may come to mean another model
         self._inputs = [node.name for node in self._session.get_inputs()]
         self.size = len(self._pool("size"))
 
@@ -62,9 +65,14 @@ class SentenceEncoder:
         return pooled
 
 
-@cache
 def load_encoder(name: str, provider: str = CPU) -> SentenceEncoder:
-    """One copy per process, whichever model versions use it."""
+    """One copy per process, whichever model versions use it, until a folder's graph is replaced."""
+    graphs = (Path(name, file) for file in (GRAPH, INT8_GRAPH))
+    return _load(name, provider, *(graph.stat().st_ctime_ns for graph in graphs if graph.exists()))
+
+
+@lru_cache(2)
+def _load(name: str, provider: str, *changed_at: int) -> SentenceEncoder:
     return SentenceEncoder(name, provider)
 
 

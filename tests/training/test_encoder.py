@@ -42,6 +42,13 @@ def encoded(encoder, monkeypatch):
     return texts
 
 
+def folder(path, graph):
+    (path / "onnx").mkdir()
+    for ours, theirs in {"tokenizer.json": "tokenizer.json", graph: onnx.INT8_GRAPH}.items():
+        shutil.copyfile(hf_hub_download(DEFAULT_ENCODER, theirs), path / ours)
+    return str(path)
+
+
 def test_texts_are_close_by_meaning_whatever_else_is_in_the_batch(encoder):
     rows = encoder.embed([*TEXTS, "long " * 100_000])
     assert np.argsort(-rows[:4] @ rows.T)[:, 1].tolist() == [1, 0, 3, 2]
@@ -51,10 +58,7 @@ def test_texts_are_close_by_meaning_whatever_else_is_in_the_batch(encoder):
 
 @pytest.mark.parametrize("graph", [onnx.INT8_GRAPH, onnx.GRAPH])
 def test_a_folder_with_either_graph_gives_the_hubs_embeddings(encoder, tmp_path, graph):
-    (tmp_path / "onnx").mkdir()
-    for ours, theirs in {"tokenizer.json": "tokenizer.json", graph: onnx.INT8_GRAPH}.items():
-        shutil.copy(hf_hub_download(DEFAULT_ENCODER, theirs), tmp_path / ours)
-    assert np.array_equal(onnx.SentenceEncoder(str(tmp_path)).embed(TEXTS), encoder.embed(TEXTS))
+    assert np.array_equal(onnx.load_encoder(folder(tmp_path, graph)).embed(TEXTS), encoder.embed(TEXTS))
 
 
 @pytest.mark.skipif(onnx.fastest_provider() != onnx.CUDA, reason="ONNX Runtime has no GPU")
@@ -84,12 +88,17 @@ def test_a_retrain_encodes_only_new_texts_and_ranks_by_meaning(encoded):
     assert np.argsort(-model.factors[:4] @ model.factors.T)[:, 1].tolist() == [1, 0, 3, 2]
 
 
-def test_a_second_attempt_encodes_nothing_and_another_encoders_cache_is_not_used(encoded, monkeypatch):
+def test_a_second_attempt_encodes_nothing(encoder, encoded, monkeypatch):
     monkeypatch.setattr(embeddings, "CHUNK", 2)
     monitor = Remembering()
-    first, second = (embeddings.encode(TEXTS * 2, DEFAULT_ENCODER, None, monitor, (0, 1)) for _ in range(2))
+    first, second = (embeddings.encode(TEXTS * 2, encoder, None, monitor, (0, 1)) for _ in range(2))
     assert len(encoded) == len(TEXTS) and np.array_equal(first, second)
 
-    monitor.checkpoints["embeddings"].manifest["encoder"] = "another"
-    embeddings.encode(TEXTS, DEFAULT_ENCODER, None, monitor, (0, 1))
+
+def test_another_model_in_the_same_folder_starts_afresh(encoded, tmp_path):
+    data, config = interactions(np.eye(5), TEXTS), RecommenderConfig(encoder=folder(tmp_path, onnx.GRAPH))
+    first = train(data, config)
+    with (tmp_path / onnx.GRAPH).open("ab") as graph:
+        graph.write(b"\x32\x03new")  # the protocol buffer's doc_string
+    assert not train(data, config, previous=first).manifest["warm"]
     assert len(encoded) == 2 * len(TEXTS)

@@ -8,7 +8,8 @@ import pytest
 from app.errors import Invalid
 from app.models.recommender import Recommender
 from tests.training.synthetic import TOPICS, Remembering, interactions, title, topical
-from workers.training import splits
+from workers.training import splits, tuning
+from workers.training.blend import Blend
 from workers.training.metrics import model_lists, popular_lists
 from workers.training.promotion import compare
 from workers.training.recommender import RecommenderConfig, train
@@ -128,3 +129,28 @@ def test_versions_are_compared_on_likes_that_both_hid(artifact):
     assert "on likes of 240 users that both held out" in compare(worse, artifact)
     assert compare(artifact, worse) is None
     assert compare(train(topical(users=240, seed=1, text=False), CONFIG), artifact) is None
+
+
+def test_more_items_to_choose_from_do_not_count_against_a_version(artifact):
+    rng = np.random.default_rng(2)
+    titles = DATA.catalogue.titles + [title(item % TOPICS, rng) for item in range(240)]
+    grown = train(
+        interactions(np.pad(DATA.strengths.toarray(), [(0, 0), (0, 240)]), titles), CONFIG, previous=artifact
+    )
+    assert grown.manifest["metrics"]["ndcg@10"] < 0.8 * artifact.manifest["metrics"]["ndcg@10"]
+    assert compare(grown, artifact) is None
+
+
+@pytest.mark.parametrize(("count", "words"), [(2, "unheard words"), (60, "akk all bmm")])
+def test_new_words_or_many_rewritten_texts_end_a_warm_start(artifact, count, words):
+    titles = [words] * count + DATA.catalogue.titles[count:]
+    retrained = train(interactions(DATA.strengths, titles), CONFIG, previous=artifact)
+    assert not retrained.manifest["warm"] and retrained.arrays["embeddings"].any(axis=1).all()
+
+
+def test_a_user_who_likes_everything_does_not_shorten_the_shortlists_of_tuning(monkeypatch):
+    shapes = []
+    monkeypatch.setattr(tuning, "Blend", lambda hits, likes: shapes.append(hits.shape) or Blend(hits, likes))
+    likes = np.vstack([DATA.strengths.toarray(), np.ones(len(DATA.items))])
+    train(interactions(likes), CONFIG.model_copy(update={"tuning_seconds": 0.1}))
+    assert shapes == [(240, 114)]

@@ -5,8 +5,10 @@ from scipy.sparse import csr_array
 
 from app.models.artifact import Artifact
 from app.models.crae.word_vectors import WordVectors, unit_rows
-from app.models.data import Interactions
+from app.models.data import Interactions, fingerprints
+from app.models.encoder import fastest_provider, load_encoder
 from app.models.placement import Placement, TextSpace
+from app.models.recommender import Recommender
 from workers.training.embeddings import encode
 from workers.training.factors import Factorisation, Texts, relative_whitening
 from workers.training.links import fit_links
@@ -41,11 +43,13 @@ class DefaultPreset:
         self.data, self.config, self.seed, self.monitor = data, config, seed, monitor
         texts = data.catalogue.texts
         self.size = [len(data.items), data.strengths.nnz, sum(map(bool, texts))]
+        encoder = load_encoder(config.encoder, fastest_provider()) if config.encoder else None
+        self.encoder_digest = encoder.digest if encoder else None
         self.warm = previous if previous is not None and self._suits(previous) else None
         wide = len(data.items) <= WIDE_ITEMS and data.strengths.nnz <= WIDE_ENTRIES
         width = config.factors or min(WIDE if wide else NARROW, max(8, len(data.items) // 4))
-        if config.encoder is not None:
-            self.embeddings = encode(texts, config.encoder, previous, monitor, (0, 0.2))
+        if encoder:
+            self.embeddings = encode(texts, encoder, previous, monitor, (0, 0.2))
         else:
             self.word_vectors = (
                 WordVectors.from_artifact(self.warm.part("word_vectors"))
@@ -105,6 +109,7 @@ class DefaultPreset:
         artifact.manifest |= {
             "settings": self.settings.model_dump(mode="json"),
             "tuned_at": self.warm.manifest["tuned_at"] if self.warm else self.size,
+            "encoder_digest": self.encoder_digest,
             "warm": self.warm is not None,
             "network": network.manifest["report"],
         }
@@ -115,10 +120,17 @@ class DefaultPreset:
         )
 
     def _suits(self, previous: Artifact) -> bool:
-        if previous.manifest.get("config") != self.config.model_dump(mode="json"):
+        earlier, texts = previous.manifest, self.data.catalogue.texts
+        if earlier.get("config") != self.config.model_dump(mode="json"):
             return False
-        ratios = np.add(self.size, 1) / np.add(previous.manifest["tuned_at"], 1)
-        return bool(np.all((ratios < DRIFT) & (ratios > 1 / DRIFT)))
+        ratios = np.add(self.size, 1) / np.add(earlier["tuned_at"], 1)
+        changed = np.flatnonzero(~np.isin(fingerprints(texts), previous.arrays["text_hashes"]))
+        new_texts = [texts[item] for item in changed if texts[item]]
+        if max(*ratios, *1 / ratios, 1 + len(new_texts) / len(texts)) >= DRIFT:
+            return False
+        if self.encoder_digest:
+            return self.encoder_digest == earlier.get("encoder_digest")
+        return bool(Recommender(previous).embed(new_texts).any(axis=1).all())  # else there are words to learn
 
     def _fits(self) -> int:
         """How many trials the budget buys, by their estimated cost on two cores, so that a run repeats."""

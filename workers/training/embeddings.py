@@ -6,21 +6,24 @@ import numpy as np
 
 from app.models.artifact import Artifact
 from app.models.data import Floats, fingerprints
-from app.models.encoder import fastest_provider, load_encoder
+from app.models.encoder import SentenceEncoder
 from workers.training.monitor import Monitor
 
 CHUNK = 1000  # texts between reports
 
 
 def encode(
-    texts: Sequence[str], encoder: str, previous: Artifact | None, monitor: Monitor, span: tuple[float, float]
+    texts: Sequence[str],
+    model: SentenceEncoder,
+    previous: Artifact | None,
+    monitor: Monitor,
+    span: tuple[float, float],
 ) -> Floats:
     """(texts, D), rounded to the float16 that is stored, so that cached and fresh rows agree."""
-    model = load_encoder(encoder, fastest_provider())
     hashes, firsts, positions = np.unique(fingerprints(texts), return_index=True, return_inverse=True)
     rows, missing = np.zeros((len(hashes), model.size), np.float16), np.ones(len(hashes), bool)
     for cache in (previous, monitor.load("embeddings")):
-        if cache is not None and cache.manifest["encoder"] == encoder:
+        if cache is not None and cache.manifest.get("encoder_digest") == model.digest:
             _, ours, theirs = np.intersect1d(hashes, cache.arrays["text_hashes"], return_indices=True)
             rows[ours], missing[ours] = cache.arrays["embeddings"][theirs], False
     new = np.flatnonzero(missing)
@@ -30,7 +33,8 @@ def encode(
         rows[chunk] = model.embed([texts[number] for number in firsts[chunk]])
     if len(new) > CHUNK:
         monitor.save(
-            "embeddings", Artifact({"encoder": encoder}, {"text_hashes": hashes, "embeddings": rows})
+            "embeddings",
+            Artifact({"encoder_digest": model.digest}, {"text_hashes": hashes, "embeddings": rows}),
         )
     return rows[positions].astype(np.float32)
 
@@ -38,4 +42,4 @@ def encode(
 def cache_of(version: Artifact) -> Artifact:
     """A version's embeddings alone, for a training that must inherit nothing learned from likes."""
     arrays = {name: version.arrays[name] for name in ("text_hashes", "embeddings")}
-    return Artifact({"encoder": version.manifest["encoder"]}, arrays)
+    return Artifact({"encoder_digest": version.manifest.get("encoder_digest")}, arrays)

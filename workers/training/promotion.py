@@ -14,13 +14,13 @@ def compare(candidate: Artifact, active: Artifact) -> str | None:
 
     The final models have seen every like, so scoring them would reward memory. Each version instead
     keeps what its validation fit scored for each user. The comparison is on the users for whom both
-    hid the very same likes.
+    hid the very same likes, and the candidate ranks only items that the active version had too.
     """
     new, old = candidate.part("validation").arrays, active.part("validation").arrays
     _, ours, theirs = np.intersect1d(new["keys"], old["keys"], return_indices=True)
     if len(ours) < LEAST_USERS:
         return None
-    after, before = new["gains"][ours], old["gains"][theirs]
+    after, before = new["fair_gains"][ours], old["gains"][theirs]
     noise = (before - after).std(ddof=1) / np.sqrt(len(ours))
     if before.mean() - after.mean() <= max(MARGIN * before.mean(), STANDARD_ERRORS * noise):
         return None

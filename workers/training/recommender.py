@@ -1,11 +1,15 @@
 """Train a recommender: fit and score it without some likes, then fit it on everything."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.errors import Invalid
 from app.models.artifact import Artifact
 from app.models.data import Interactions
+from app.models.ranking import Mask
 from app.models.recommender import Recommender
+from app.models.vocabulary import Vocabulary
 from workers.training import splits
 from workers.training.default_preset import DefaultPreset
 from workers.training.metrics import model_lists, popular_lists
@@ -36,12 +40,15 @@ def train(
         if config.preset == "paper"
         else DefaultPreset(data, config, seed, monitor, previous)
     )
-    metrics, baseline, gains = {}, {}, np.zeros(0)
+    metrics, baseline, gains, fair_gains = {}, {}, np.zeros(0), np.zeros(0)
     if split.test.nnz:
         model = Recommender(preset.validate(split))
         monitor.report("validation", 0.5)
         lists = model_lists(model, split, DEPTH)
         metrics, gains = lists.summary([10, DEPTH]), lists.ndcg(DEPTH)
+        known = _known_to(previous, data)
+        fair = lists if known.all() else model_lists(model, replace(split, candidates=known), DEPTH)
+        fair_gains = fair.ndcg(DEPTH)
         baseline = popular_lists(split, DEPTH).summary([10, DEPTH])
     artifact = preset.fit()
     artifact.manifest |= {
@@ -50,4 +57,13 @@ def train(
         "metrics": metrics,
         "baseline": baseline,
     }
-    return artifact.nest("validation", Artifact(arrays={"keys": keys, "gains": gains}))
+    return artifact.nest(
+        "validation", Artifact(arrays={"keys": keys, "gains": gains, "fair_gains": fair_gains})
+    )
+
+
+def _known_to(previous: Artifact | None, data: Interactions) -> Mask:
+    """The items that the previous version had to choose from."""
+    if previous is None or "items" not in previous.manifest:
+        return np.ones(len(data.items), bool)
+    return Vocabulary(previous.part("items")).numbers(data.items) >= 0

@@ -104,18 +104,22 @@ class _Judge:
     """Scores factors by the best blend that they allow."""
 
     def __init__(self, split: Split, links: Sequence[csr_array], settings: Settings, factors: Floats) -> None:
-        self._history, hidden = split.train.strengths[split.users], split.test[split.users]
-        self._likes, presumed = presume_likes(split.train.strengths)
+        train = split.train.strengths
+        self._likes, presumed = presume_likes(train)
+        # Where items without feedback are presumed new, the blend must not learn to hold them down.
+        barred = without_feedback(train) & (presumed > 0)
+        # The few who have seen nearly everything are left out, or they would shorten every shortlist.
+        unseen = np.count_nonzero(~barred) - np.diff(train.indptr)[split.users]
+        count = min(CANDIDATES, int(np.quantile(unseen, 0.1)))
+        judged, count = split.users[unseen >= count], max(count, 1)
+        self._history, hidden = train[judged], split.test[judged]
         items, users = self._whiten(settings.factors, factors)
-        bias = bias_terms(self._likes, items) @ settings.weights[3:]
-        if presumed:  # items without feedback are new: the blend must not learn to hold them down
-            bias[without_feedback(split.train.strengths)] = -np.inf
+        bias = np.where(barred, -np.inf, bias_terms(self._likes, items) @ settings.weights[3:])
         weighted = self._history.copy()
         weighted.data = np.concatenate(
             list(map(link_weights, np.split(weighted.data, weighted.indptr[1:-1])))
         )
 
-        count = max(1, min(CANDIDATES, int(np.isfinite(bias).sum() - np.diff(self._history.indptr).max())))
         self._candidates = np.empty((len(users), count), np.int32)
         self._terms = np.empty((len(users), len(settings.weights), count), np.float32)
         hits = np.empty((len(users), count), bool)
