@@ -1,4 +1,4 @@
-# echo "POSTGRES_PASSWORD=$(openssl rand -hex 24)" > .env
+# grep -qs POSTGRES_PASSWORD .env || echo "POSTGRES_PASSWORD=$(openssl rand -hex 24)" >> .env
 # docker compose up --detach --wait
 # docker compose exec api lacuna keys
 name: lacuna

@@ -44,7 +44,8 @@ def submit(db: Database, kind: jobs.Kind, params: dict[str, Any], upload: Path |
 def send_ready(db: Database) -> None:
     """Deliver the jobs that are ready. Call this as often as you like."""
     with db.read() as connection:
-        job_ids = jobs.ready(connection)
+        # An outage lapses the leases of healthy workers too, so they get time to renew them.
+        job_ids = jobs.ready(connection, lapsed=not db.recovering)
     if job_ids and db.settings.redis_url:
         _send_to_celery(db.settings.redis_url, job_ids)
     elif job_ids:

@@ -1,7 +1,9 @@
 """Connections to SQLite or PostgreSQL, with the same two kinds of transaction on both."""
 
+import math
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
@@ -15,6 +17,7 @@ from app.store.tables import SCHEMA
 
 WAIT_SECONDS = 30  # for a turn to write
 IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze or vanished
+RECOVERY_SECONDS = 10  # after an outage, for every process to have connected again
 _WRITE_LOCK = int.from_bytes(b"lacuna")
 
 # Writers take turns, so revisions commit in order and a follower of the log can skip none.
@@ -42,6 +45,7 @@ class Database:
 
     def __init__(self, settings: Settings, *, upgrade: bool = False) -> None:
         self.settings = settings
+        self._failed_at = -math.inf
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = _postgresql(settings.database_url) if settings.database_url else _sqlite(settings)
         self._turn = nullcontext if settings.database_url else _Turns(settings.home / "write.lock").take
@@ -70,6 +74,11 @@ class Database:
         with self._turn(), self._transaction(_BEGIN_WRITE) as connection:
             yield connection
 
+    @property
+    def recovering(self) -> bool:
+        """Whether this process has only just failed to reach the database."""
+        return time.monotonic() - self._failed_at < RECOVERY_SECONDS
+
     def back_up(self, path: Path) -> None:
         """Copy the SQLite store as of one instant, while it is in use."""
         if self.settings.database_url:
@@ -89,11 +98,15 @@ class Database:
                 connection.exec_driver_sql(begin[dialect.name])
                 yield connection
         except (exc.OperationalError, exc.TimeoutError, dialect.loaded_dbapi.OperationalError) as error:
-            raise Outage(getattr(error, "orig", error)) from error
+            raise self._outage(getattr(error, "orig", error)) from error
         except exc.DBAPIError as error:
             if error.connection_invalidated:
-                raise Outage(error.orig) from error
+                raise self._outage(error.orig) from error
             raise
+
+    def _outage(self, cause: object) -> Outage:
+        self._failed_at = time.monotonic()
+        return Outage(cause)
 
     def _schema(self) -> str | None:
         with self.read() as connection:
@@ -110,15 +123,19 @@ class _Turns:
 
     def __init__(self, path: Path) -> None:
         self._threads = threading.Lock()  # so that only one thread of a process polls
-        self._processes = FileLock(path, WAIT_SECONDS, poll_interval=0.001)
+        self._processes = FileLock(path, poll_interval=0.001)
 
     @contextmanager
     def take(self) -> Iterator[None]:
-        with self._threads, ExitStack() as held:
+        deadline, busy = time.monotonic() + WAIT_SECONDS, f"others have been writing for {WAIT_SECONDS} s"
+        if not self._threads.acquire(timeout=WAIT_SECONDS):
+            raise Outage(busy)
+        with ExitStack() as held:
+            held.callback(self._threads.release)
             try:
-                held.enter_context(self._processes)
+                held.enter_context(self._processes.acquire(timeout=max(deadline - time.monotonic(), 0)))
             except Timeout as error:
-                raise Outage(f"another process has been writing for {WAIT_SECONDS} s") from error
+                raise Outage(busy) from error
             yield
 
 

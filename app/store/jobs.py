@@ -82,15 +82,21 @@ def counts(connection: Connection) -> dict[str, int]:
     return {state: found.get(state, 0) for state in get_args(State)}
 
 
-def ready(connection: Connection) -> list[int]:
-    """The jobs that a worker could claim now, oldest first."""
+def ready(connection: Connection, *, lapsed: bool = True) -> list[int]:
+    """The jobs that a worker could claim now, oldest first, with or without those whose lease has lapsed."""
     other = jobs.alias()
     twin_runs = exists().where(other.c.kind == jobs.c.kind, other.c.state == "running")
-    folds_remain = exists().where(other.c.parent_id == jobs.c.id, other.c.state.in_(UNFINISHED))
-    may_start = and_(jobs.c.state == "queued", or_(jobs.c.kind.not_in(get_args(Model)), ~twin_runs))
-    may_go_on = and_(
-        jobs.c.state == "running", func.coalesce(jobs.c.lease_until, 0) < time.time(), ~folds_remain
+    twin_ahead = exists().where(
+        other.c.kind == jobs.c.kind, other.c.id < jobs.c.id, other.c.state.in_(UNFINISHED)
     )
+    folds_remain = exists().where(other.c.parent_id == jobs.c.id, other.c.state.in_(UNFINISHED))
+    may_start = and_(
+        jobs.c.state == "queued",
+        or_(jobs.c.kind.not_in(get_args(Model)), ~twin_runs),
+        or_(jobs.c.kind != "import", ~twin_ahead),  # or an older upload could overwrite a newer one
+    )
+    unheld = jobs.c.lease_until.is_(None) | (jobs.c.lease_until < (time.time() if lapsed else 0))
+    may_go_on = and_(jobs.c.state == "running", unheld, ~folds_remain)
     return list(connection.scalars(select(jobs.c.id).where(may_start | may_go_on).order_by(jobs.c.id)))
 
 

@@ -34,7 +34,7 @@ class Version(BaseModel):
     model: Model
     preset: Preset
     active: bool
-    held_back: str | None = Field(description="Why the version was not activated when it was published.")
+    held_back: str | None = Field(description="Why it was not activated, or that it was rolled back.")
     created_at: datetime
     size: int = Field(description="Bytes.")
     summary: Summary
@@ -98,7 +98,7 @@ def compare(connection: Connection, *ids: int) -> Comparison:
 
 
 def publish(connection: Connection, model: Model, *, held_back: str | None, keep: int, **columns: Any) -> int:
-    """Add a version, activate it unless it is held back, and keep the newest `keep` and the active one."""
+    """Add a version, activate it unless it is held back, and drop those that expire."""
     current = active(connection, model)
     if current and current.rows_changed > columns["rows_changed"]:
         held_back = f"Version {current.id} learned from newer data."
@@ -106,18 +106,30 @@ def publish(connection: Connection, model: Model, *, held_back: str | None, keep
     version_id: int = connection.execute(row.returning(versions.c.id)).scalar_one()
     if not held_back:
         connection.execute(update(head).values({model: version_id}))
-    expired = [version for version in listed(connection, model)[keep:] if not version.active]
+    expired = _expired(connection, model, keep)
     connection.execute(delete(versions).where(versions.c.id.in_([version.id for version in expired])))
     blobs.drop(connection, [version.blob for version in expired])
     return version_id
 
 
+def _expired(connection: Connection, model: Model, keep: int) -> list[Version]:
+    """All but the newest, the active one and its rollback target. Keeping one version spares no target."""
+    serving = active(connection, model)
+    spared = [serving, *before(connection, serving)][: min(keep, 2)] if serving else []
+    return [version for version in listed(connection, model)[keep:] if version not in spared]
+
+
 def activate(db: Database, version_id: int) -> Version:
-    """Switch to a stored version, once it has proved sound."""
+    """Switch to a stored version, once it has proved sound. No later rollback returns to a newer one."""
     with db.read() as connection:
         version = get(connection, version_id)
     load(db, version)
     with db.write() as connection:
+        newer = update(versions).where(versions.c.model == version.model, versions.c.id > version.id)
+        connection.execute(
+            newer.filter_by(held_back=None).values(held_back=f"Rolled back to version {version.id}.")
+        )
+        connection.execute(update(versions).filter_by(id=version.id).values(held_back=None))
         connection.execute(update(head).values({version.model: version.id}))
         return get(connection, version_id)
 
@@ -132,7 +144,7 @@ def roll_back(db: Database, model: Model) -> Version:
 
 
 def before(connection: Connection, version: Version) -> list[Version]:
-    """The versions that served before this one, newest first."""
+    """The versions that served before this one and were not rolled back, newest first."""
     return [
         other for other in listed(connection, version.model) if other.id < version.id and not other.held_back
     ]

@@ -4,15 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import redis
+from sqlalchemy import text
 
 from app import dispatch
 from app.errors import Conflict, Invalid
 from app.models.artifact import Artifact
-from app.store import jobs, tables
+from app.store import database, jobs, tables
 from app.store.database import Database, Outage
 from tests import shop
 from tests.operations.rows import count, folds, lapse, ready, reread, submit
-from tests.servers import eventually
+from tests.servers import Redis, eventually
 
 CHECKPOINT = Artifact({"epoch": 7}, {"weights": np.arange(3.0)})
 
@@ -47,6 +49,21 @@ def test_the_heartbeat_keeps_the_lease_and_shows_progress(settings, perform):
         attempt.succeed(reread(db, attempt.job).model_dump(include={"stage", "progress", "curves"}))
 
     assert perform(db, slow).result == {"stage": "epochs", "progress": 0.5, "curves": {"loss": [3, 2]}}
+
+
+@pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
+def test_after_an_outage_a_worker_has_time_to_renew_its_lease(db, monkeypatch):
+    lapse(db, jobs.claim(db, submit(db).id))
+    submit(db, "recommender")
+    with pytest.raises(Outage), db.read() as connection:
+        connection.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+    with Redis() as server, redis.Redis.from_url(server.url) as broker:
+        db.settings.redis_url = server.url
+        for seconds, sent in ((600, 1), (0, 2)):  # the new job alone, and then the lapsed one too
+            monkeypatch.setattr(database, "RECOVERY_SECONDS", seconds)
+            broker.flushall()
+            dispatch.send_ready(db)
+            assert broker.llen(dispatch.QUEUE) == sent
 
 
 def test_a_job_that_keeps_losing_its_worker_fails(db):
@@ -114,6 +131,19 @@ def test_trainings_join_the_one_that_waits_and_run_one_at_a_time(db):
     jobs.cancel(db, first.id)
     assert jobs.claim(db, second.id)
     assert not jobs.claim(db, paper.id)
+
+
+def test_imports_run_in_the_order_of_their_upload(db):
+    first, second, third = (submit(db, "import") for _ in range(3))
+    table = submit(db, "table")
+    assert ready(db) == [first.id, table.id]
+    jobs.claim(db, first.id)
+    assert not jobs.claim(db, second.id)
+    lapse(db, first)
+    assert ready(db) == [first.id, table.id]
+    jobs.cancel(db, first.id)
+    assert not jobs.claim(db, third.id)
+    assert jobs.claim(db, second.id)
 
 
 @pytest.mark.parametrize("end", ["failed", "cancelled"])

@@ -80,6 +80,16 @@ def test_a_writer_does_not_wait_for_its_turn_for_ever(db, monkeypatch):
         submit(db)
 
 
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_nor_does_a_writer_to_sqlite_behind_a_thread_or_a_process(db, monkeypatch):
+    other = Database(db.settings)
+    monkeypatch.setattr(database, "WAIT_SECONDS", 0.05)
+    with ThreadPoolExecutor(4) as pool, db.write():
+        for write in [pool.submit(submit, process) for process in (db, db, other, other)]:
+            assert isinstance(write.exception(timeout=20), Outage)
+    assert [submit(process).id for process in (db, other)] == [1, 2]
+
+
 def everything(db):
     with db.read() as connection:
         return {table: connection.execute(select(table)).all() for table in tables.metadata.sorted_tables}
@@ -120,9 +130,12 @@ def test_postgresql_is_dumped_and_restored(trained, postgresql, tmp_path):
         [program("pg_dump"), "--format=custom", "--file", dump, db.settings.database_url], check=True
     )
     subprocess.run([program("pg_restore"), "--single-transaction", "--dbname", url, dump], check=True)
-    assert_restored(
-        db.settings, db.settings.model_copy(update={"database_url": url, "home": tmp_path / "new"})
-    )
+    restored = db.settings.model_copy(update={"database_url": url, "home": tmp_path / "new"})
+    assert_restored(db.settings, restored)
+
+    over = [program("pg_restore"), "--single-transaction", "--clean", "--if-exists", "--dbname", url]
+    subprocess.run(over, input=dump.read_bytes(), check=True)  # as under Compose
+    assert count(Database(restored), tables.feedback) == count(db, tables.feedback)
     with pytest.raises(Conflict, match="pg_dump"):
         db.back_up(tmp_path / "backup.db")
 

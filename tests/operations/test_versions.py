@@ -53,7 +53,7 @@ def test_a_version_comes_back_whole_from_its_chunks(db, release, monkeypatch):
     assert versions.load(db, stored(db)[0]).arrays["x"].tolist() == [0.5] * 100
 
 
-def test_retention_keeps_the_newest_and_the_active(db, release):
+def test_retention_keeps_the_newest_the_active_and_its_rollback_target(db, release):
     db.settings.keep_versions = 2
     release()
     for _ in range(3):
@@ -61,8 +61,13 @@ def test_retention_keeps_the_newest_and_the_active(db, release):
     assert states(db) == [(4, False), (3, False), (1, True)]
     versions.load(db, stored(db)[-1])
     release()
-    assert states(db) == [(5, True), (4, False)]
-    assert count(db, tables.blobs) == 2
+    release(held_back="Worse.")
+    assert states(db) == [(6, False), (5, True), (1, False)]
+    assert versions.roll_back(db, "recommender").id == 1
+    db.settings.keep_versions = 1
+    release()
+    assert states(db) == [(7, True)]
+    assert count(db, tables.blobs) == 1
     versions.load(db, stored(db)[0])
     assert [path.stem for path in (db.settings.home / "models").iterdir()] == [stored(db)[0].blob]
 
@@ -75,6 +80,38 @@ def test_rollback_passes_over_what_never_served(db, release):
     with pytest.raises(Conflict, match="no earlier"):
         versions.roll_back(db, "recommender")
     assert versions.activate(db, 2).active
+
+
+@pytest.mark.parametrize("by_number", [False, True])
+def test_rollback_passes_over_what_was_rolled_back_until_it_is_activated(db, release, by_number):
+    release()
+    release()
+    assert (versions.activate(db, 1) if by_number else versions.roll_back(db, "recommender")).id == 1
+    assert stored(db)[0].held_back == "Rolled back to version 1."
+    release()
+    assert versions.roll_back(db, "recommender").id == 1
+    assert versions.activate(db, 2).held_back is None
+    release()
+    assert versions.roll_back(db, "recommender").id == 2
+
+
+def test_an_imputer_may_lose_half_of_the_active_ones_lead(db, release):
+    from workers.tasks.imputer import clearly_worse
+
+    def about(share, rows, baseline):
+        figures = {"metrics": {"rmse": share * baseline}, "baseline": {"rmse": baseline}}
+        return versions.Summary(users=1, items=1, rows=rows, **figures)
+
+    def verdict(old, new, rows=10**6):
+        return clearly_worse(about(new, rows, 2), version.model_copy(update={"summary": about(old, rows, 1)}))
+
+    release()
+    (version,) = stored(db)
+    assert verdict(0.85, 0.99) == "Its RMSE is 99% of the bias baseline's, where version 1 has 85%."
+    assert not verdict(0.85, 0.92)
+    assert not verdict(0.85, 0.99, rows=100)
+    assert not verdict(1.1, 1.1)
+    assert verdict(1.1, 1.12)
 
 
 def test_an_older_run_never_replaces_a_newer_version(db, release):

@@ -44,7 +44,9 @@ def train(attempt: Attempt) -> None:
     artifact.arrays["rating_checksums"] = rating_checksums(ratings.values, ratings.items)
     about = summary(ratings, ratings.values, artifact, scale=ratings.scale, config=packed.manifest["plan"])
     rows_changed = packed.manifest["rows_changed"]
-    held_back = _clearly_worse(attempt, about)
+    with db.read() as connection:
+        active = versions.active(connection, "imputer")
+    held_back = clearly_worse(about, active) if active and active.preset == job.params["preset"] else None
     publish(attempt, "imputer", artifact, about, rows_changed=rows_changed, probe=_probe, held_back=held_back)
 
 
@@ -54,17 +56,16 @@ def train_fold(attempt: Attempt) -> None:
     attempt.succeed()
 
 
-def _clearly_worse(attempt: Attempt, about: versions.Summary) -> str | None:
-    """Errors on different data do not compare, so each is taken as a share of its own bias baseline's."""
-    with attempt.db.read() as connection:
-        active = versions.active(connection, "imputer")
-    if not active or active.preset != attempt.job.params["preset"]:
-        return None
+def clearly_worse(about: versions.Summary, active: versions.Version) -> str | None:
+    """Errors on different data do not compare, so each is taken as a share of its own bias baseline's.
+
+    That share drifts with the data too, so a candidate may lose up to half of the active version's lead.
+    """
     if not all(s.baseline.get("rmse") for s in (about, active.summary)):
         return None
     new, old = (s.metrics["rmse"] / s.baseline["rmse"] for s in (about, active.summary))
     noise = 3 / math.sqrt(min(about.rows, active.summary.rows))
-    if new <= 1 + noise or new <= old + noise:
+    if new <= old + max(1 - old, 0) / 2 + noise:
         return None
     return f"Its RMSE is {new:.0%} of the bias baseline's, where version {active.id} has {old:.0%}."
 
