@@ -19,6 +19,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # tests share the cores, and torch's threads would spin on them
 for name in [name for name in os.environ if name.startswith("LACUNA_")]:
     del os.environ[name]  # never the developer's own store
 

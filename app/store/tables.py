@@ -95,7 +95,7 @@ versions = Table(
     _required("blob", Id),
     _required("size", BigInteger),
     _required("summary", JSON),
-    Column("held_back", Text),  # why it was not activated
+    Column("held_back", Text),  # why it was not activated, or was rolled back
     sqlite_autoincrement=True,
 )
 

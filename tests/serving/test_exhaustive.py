@@ -168,7 +168,8 @@ def test_lists_are_those_of_an_exhaustive_ranking(trained_home, tmp_path, rounds
             listed += page["items"]
 
         assert len(listed) == len(expected)
-        assert {entry["item_id"]: entry["score"] for entry in listed} == pytest.approx(expected, abs=1e-4)
+        # The taste is an iterative solve in float32, and the two take the history in different orders.
+        assert {entry["item_id"]: entry["score"] for entry in listed} == pytest.approx(expected, abs=1e-3)
         scores = [entry["score"] for entry in listed]
         assert query.diversity or scores == sorted(scores, reverse=True)
     world.db.close()
