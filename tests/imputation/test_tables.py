@@ -9,6 +9,7 @@ from polars.testing import assert_series_equal
 
 from app.errors import Invalid, TooLarge
 from workers.training.imputation import tables
+from workers.training.imputation.tables.estimation import size_mixtures
 from workers.training.monitor import Monitor
 
 
@@ -82,6 +83,51 @@ def test_ids_free_text_and_empty_columns_are_left_alone_and_reported(case):
     assert filled.report.empty == ["vet"]
     assert "ids: animal_id, row, tag, notes." in filled.report.describe()
     assert filled.report.filled == (given.null_count() - filled.table.null_count()).sum_horizontal().item()
+
+
+@pytest.mark.parametrize("strays", [["9999"], ["-999999"] * 3], ids=["one", "repeated"])
+def test_a_stray_number_stays_and_does_not_spoil_the_fills(strays):
+    whole = animals(50).select("species", "metres", "grams")
+    given = blanked(whole)
+    metres = given["metres"].scatter(given["metres"].is_not_null().arg_true()[: len(strays)], strays)
+    made = fill(given.with_columns(metres)).table["metres"]
+    assert (made == metres).all()
+    errors = (made.cast(pl.Float64) - whole["metres"].cast(pl.Float64)).filter(metres.is_null())
+    assert errors.abs().max() < 0.25
+
+
+def test_the_rare_amounts_of_a_column_of_zeros_are_no_strays():
+    claims = ["0"] * 600 + [str(n) for n in range(500, 510)]
+    table = frame({"claim": [*claims, None], "crashed": ["no"] * 600 + ["yes"] * 11})
+    assert int(fill(table).table["claim"][-1]) > 400
+
+
+SCATTERED = np.random.default_rng(0).integers(10_000, 99_999, 40)
+DAYS = np.datetime64("2023-06-01") + SCATTERED % 400
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [(name, SCATTERED, "text") for name in ("userid", "itemID", "Order No.", "zipcode", "Phone Number")]
+    + [(name, SCATTERED, "numeric") for name in ("acid", "paid", "NO", "phone_minutes", "number of calls")]
+    + [
+        ("contact", [f"user{n % 9}@example.org" for n in range(40)], "text"),
+        ("day", [str(day).replace("-", "") for day in DAYS], "text"),
+        ("revenue", 20_000_000 + 7 * SCATTERED, "numeric"),
+        ("invoice", 10_000 + np.cumsum(1 + SCATTERED % 8), "text"),
+        ("salary", np.sort(SCATTERED), "numeric"),
+    ],
+)
+def test_ids_and_dates_are_told_from_measures(name, values, kind):
+    (column,) = fill(frame({name: [*map(str, values), None]})).report.columns
+    assert (column.kind, column.filled) == (kind, kind == "numeric")
+
+
+def test_the_mixtures_of_a_wide_table_learn_from_fewer_rows():
+    cells = np.zeros((2_000, 500))
+    cells[:, ::5] = np.nan
+    narrow, wide = (size_mixtures(cells[:, :width])[0] for width in (50, 500))
+    assert narrow == 1_600 and 100 < wide < 500
 
 
 CELLS = [

@@ -20,6 +20,7 @@ Rows = NDArray[np.int64]
 FOLDS = 5
 MIXTURE_ROWS, LEARNING_ROWS = 5_000, 10_000  # the most that a mixture, and the other members, learn from
 MIXTURE_WORK = 1e10  # multiplications, roughly, for fitting all the mixtures
+FEWEST_MIXTURE_ROWS = 250  # whatever they cost
 PREDICTORS = 32
 NEIGHBOURS = 16
 RADII = 0.7, 1.0, 1.4  # in median distances to the nearest row
@@ -57,15 +58,10 @@ class Estimator:
 
     def _fit_mixtures(self, report: Callable[[float], None]) -> list[tuple[Mixture, NDArray[np.bool_]]]:
         """Mixtures, each with the rows that it has not seen. Every row is unseen by equally many."""
-        rows, width = self.features.shape
-        size = min(rows * (FOLDS - 1) // FOLDS, MIXTURE_ROWS)
-        blanks = np.isnan(self.features).sum(1)
-        affordable = MIXTURE_WORK / (20 * FOLDS * size * (width**2 + np.mean(blanks**3)) / 6)
-        components = int(np.clip(min(size / (8 * width), affordable), 1, 30))
-        rounds = int(np.clip(affordable / components, 1, 6 if components > 1 else 1))
+        size, components, rounds = size_mixtures(self.features)
         bags: list[tuple[Mixture, NDArray[np.bool_]]] = []
         for _ in range(rounds):
-            folds = fold_numbers(rows, FOLDS, int(self.rng.integers(2**32)))
+            folds = fold_numbers(len(self.features), FOLDS, int(self.rng.integers(2**32)))
             for fold in range(FOLDS):
                 report(len(bags) / (rounds * FOLDS))
                 seen = self.rng.permutation(np.flatnonzero(folds != fold))[:size]
@@ -99,6 +95,17 @@ class Estimator:
         forest.fit(filled[: len(truth)], truth if truth.shape[1] > 1 else truth[:, 0])
         predictions = np.concatenate([forest.oob_prediction_, forest.predict(filled[len(truth) :])])
         return predictions.reshape(len(filled), -1)
+
+
+def size_mixtures(features: Matrix) -> tuple[int, int, int]:
+    """A mixture's rows and components, and the rounds of folds, that `MIXTURE_WORK` pays for."""
+    rows, width = features.shape
+    size = min(rows * (FOLDS - 1) // FOLDS, MIXTURE_ROWS)
+    blanks = np.isnan(features).sum(1)
+    affordable = MIXTURE_WORK / (20 * FOLDS * size * (width**2 + np.mean(blanks**3)) / 6)
+    components = int(np.clip(min(size / (8 * width), affordable), 1, 30))
+    rounds = int(np.clip(affordable / components, 1, 6 if components > 1 else 1))
+    return min(size, max(int(size * affordable), FEWEST_MIXTURE_ROWS)), components, rounds
 
 
 def _corrections(filled: Matrix, errors: Matrix) -> list[Matrix]:
