@@ -119,6 +119,16 @@ def test_a_stage_on_cuda_ends_where_it_does_on_the_cpu(monkeypatch):
     assert errors[0] == pytest.approx(errors[1], rel=1e-3)
 
 
+def test_only_on_cuda_are_batches_cut_to_fit_its_memory(monkeypatch):
+    monkeypatch.setattr("workers.training.imputation.autoencoders.DENSE_CELLS", 60)
+    model, largest = double_autoencoder(), {}
+    for device in ("cpu", "cuda"):
+        model.device = torch.device(device)
+        epoch = model.batches(np.random.default_rng(0))
+        largest[device] = max(math.prod(batch.targets.shape) for pair in epoch for batch in pair)
+    assert largest == {"cpu": 7 * 30, "cuda": 60}
+
+
 def test_a_stage_stops_when_the_error_stalls_and_a_restart_keeps_the_best_weights():
     stages = [Stage(rate=0.02, cross=0, decay=0), Stage(rate=30, cross=0, decay=0)]
     model, errors = double_autoencoder(stages=stages, epochs=500, patience=4), []

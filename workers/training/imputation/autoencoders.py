@@ -1,5 +1,6 @@
 """Training Ae²I on one fold: joint batches, early stopping, and restarts from the best weights."""
 
+import math
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 
@@ -22,6 +23,7 @@ from workers.training.imputation.steps import Batch, DenseStep
 
 UNMASKED_WEIGHT = 0.1  # in the loss, of a rating that the network could simply copy
 PROGRESS = 5e-4  # a smaller relative fall in the validation error does not put off an early stop
+DENSE_CELLS = 2**26  # the most in a batch on CUDA: 256 MB for each of its arrays
 
 
 class DoubleAutoencoder:
@@ -38,6 +40,12 @@ class DoubleAutoencoder:
         self.branches = torch.nn.ModuleList(
             Branch(x.shape[1], config.hidden, config.activation, generator) for x in self.vectors
         ).to(self.device)
+
+    @property
+    def steps(self) -> int:
+        """Per epoch. Dense batches take more, or their memory would follow users × width."""
+        cells = max(x.shape[0] * x.shape[1] for x in self.vectors) if self.device.type == "cuda" else 0
+        return max(self.config.batches, math.ceil(cells / DENSE_CELLS))
 
     def run_stage(
         self, number: int, best: Artifact | None, report: Callable[[int, float, float], None]
@@ -72,7 +80,7 @@ class DoubleAutoencoder:
 
     def batches(self, rng: np.random.Generator) -> Iterator[list[Batch]]:
         """An epoch: every row and every column once, a random list of each per step."""
-        lists = [np.array_split(rng.permutation(x.shape[0]), self.config.batches) for x in self.vectors]
+        lists = [np.array_split(rng.permutation(x.shape[0]), self.steps) for x in self.vectors]
         for chosen in zip(*lists, strict=True):
             yield [self._batch(side, chosen[side], rng) for side in (0, 1)]
 
@@ -100,9 +108,7 @@ class DoubleAutoencoder:
             self._inputs(targets.data, np.diff(vectors.indptr)[targets.indices]) * ~masked / (1 - masking)
         )
         # Dividing by a batch's expected total, not its own, gives every rating the same weight.
-        total = (
-            max(self.vectors[side].nnz, 1) / self.config.batches * (masking + UNMASKED_WEIGHT * (1 - masking))
-        )
+        total = max(self.vectors[side].nnz, 1) / self.steps * (masking + UNMASKED_WEIGHT * (1 - masking))
         weights = np.where(masked, np.float32(1 / total), np.float32(UNMASKED_WEIGHT / total))
         return Batch(targets, inputs, weights, np.searchsorted(core, chosen[crosses]))
 
