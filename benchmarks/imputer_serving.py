@@ -1,6 +1,7 @@
 """POST /impute with 1,000 of MovieLens-1M's test pairs, beside FastAPI with Surprise's SVD."""
 
 import argparse
+import gc
 import os
 import statistics
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import BaseModel
 
 from benchmarks.load import Call, Load, serving_lacuna, serving_peer, wrk
 
-PAIRS, ROUNDS = 1_000, 3
+PAIRS, ROUNDS = 1_000, 9
 
 
 class Pair(BaseModel):
@@ -44,6 +45,7 @@ def surprise_service() -> FastAPI:
         made = (model.predict(pair.user_id, pair.item_id) for pair in query.pairs)
         return {"ratings": [{"user_id": p.uid, "item_id": p.iid, "rating": p.est} for p in made]}
 
+    gc.freeze()  # as Lacuna does: a full collection would walk a tuple for every rating
     return api
 
 

@@ -9,7 +9,7 @@ from app.models.data import Floats, Ratings
 from workers.training.imputation import intervals
 from workers.training.imputation.lowrank import LowRank, counts, population, truncated_sum
 from workers.training.imputation.presets import Plan
-from workers.training.imputation.scores import Reals, blend_weights, coverage, errors, rmse
+from workers.training.imputation.scores import Reals, blend_weights, errors, rmse
 from workers.training.imputation.splits import fold_numbers
 from workers.training.monitor import Monitor
 
@@ -46,9 +46,7 @@ def join(ratings: Ratings, plan: Plan, parts: Sequence[Artifact], monitor: Monit
     per_user, per_item = counts(values)
     user_spread, by_user = intervals.spreads((error / plan.deviation) ** 2, users, per_user)
     item_spread, by_item = intervals.spreads((error / plan.deviation / by_user) ** 2, items, per_item)
-    levels, below, above = margins = intervals.margins(estimates, error / (by_user * by_item))
-    low = estimates - by_user * by_item * np.interp(estimates, levels, below)
-    high = estimates + by_user * by_item * np.interp(estimates, levels, above)
+    margins = intervals.margins(estimates, error / (by_user * by_item))
     noise = max(rmse(estimates, truth), 0.01 * plan.deviation)
     without_user = rmse(on_scale(blend.at(unknown, items)), truth) / noise
     without_item = rmse(on_scale(blend.at(users, unknown)), truth) / noise
@@ -57,7 +55,7 @@ def join(ratings: Ratings, plan: Plan, parts: Sequence[Artifact], monitor: Monit
         "plan": plan.model_dump(),
         "scale": list(map(float, ratings.scale)),
         "noise": noise / plan.deviation,
-        "metrics": errors(estimates, truth) | {"coverage": coverage(low, high, truth)},
+        "metrics": errors(estimates, truth),
         "baseline": errors(on_scale(pooled("baseline")), truth),
         "members": {
             member: {"weight": float(weight), "rmse": rmse(on_scale(prediction), truth)}
