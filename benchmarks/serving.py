@@ -4,6 +4,7 @@ python -m benchmarks.serving DATA [--home TRAINED]
 """
 
 import argparse
+import gc
 import os
 import shutil
 import statistics
@@ -38,6 +39,7 @@ def implicit_service() -> FastAPI:
         best = zip(numbers.tolist(), scores.tolist(), strict=True)
         return {"items": [{"item_id": item_ids[n], "score": s, "title": titles[n]} for n, s in best]}
 
+    gc.freeze()  # as Lacuna does
     return api
 
 
