@@ -12,7 +12,6 @@ const ERRORS = ["rmse", "mae"];
 const HINTS = {
   rmse: "lower is better",
   mae: "lower is better",
-  coverage: "of the 80% interval; 0.8 is right",
 };
 
 export function untrained(model) {
