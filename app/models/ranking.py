@@ -75,7 +75,7 @@ def taste_offsets(
     sparse = (links.indptr, links.indices, links.data)
     offsets: Floats = _offsets(
         taste.bias_weight, bias, history, taste.link_weights, *sparse, allowed, excluded
-    )
+    )[0]
     return offsets
 
 
@@ -92,7 +92,13 @@ def _offsets(
     links: Floats,
     allowed: Mask,
     excluded: Numbers,
-) -> Floats:
+) -> tuple[Floats, np.float32]:
+    """The second value is of no use, except that the compiler keeps the loop that makes it."""
+    touched = np.float32(0)
+    for item in history:  # one read of each cache line, so that their fetches from memory overlap
+        if item < len(starts) - 1:
+            for link in range(np.uint32(starts[item]), np.uint32(starts[item + 1]), 16):
+                touched += links[link] + np.float32(targets[link])
     offsets = np.empty(len(bias), np.float32)
     for i in range(len(bias)):
         offsets[i] = bias_weight * bias[i] + (np.float32(0) if allowed[i] else INELIGIBLE)
@@ -104,4 +110,4 @@ def _offsets(
     for item in excluded:
         if 0 <= item < len(bias):
             offsets[item] = INELIGIBLE
-    return offsets
+    return offsets, touched

@@ -45,4 +45,4 @@ Length = Annotated[int, Field(ge=1, le=limits.LIST_LENGTH)]
 class Request(BaseModel):
     """A misspelt field is an error, not a filter that is silently ignored."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, cache_strings="keys")

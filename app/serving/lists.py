@@ -149,11 +149,10 @@ def similar_users(state: State, user_id: str, m: int) -> UserList:
 def _supplied(state: State, events: Sequence[str | Event]) -> History:
     """A history sent with a request. Items that are not in the catalogue are ignored."""
     items = state.items
-    if Event not in set(map(type, events)):
+    if Event not in map(type, events):
         with state.lock:
-            numbers = items.ids.numbers(set(events))  # type: ignore[arg-type]
-            numbers = numbers[(numbers >= 0) & items.present[numbers]]
-            return state.liking(numbers[items.ties[numbers].argsort()])
+            numbers = items.ids.numbers(dict.fromkeys(events))  # type: ignore[arg-type]
+            return state.liking(numbers[(numbers >= 0) & items.present[numbers]])
     full = (Event(item_id=event) if isinstance(event, str) else event for event in events)
     latest = {(event.item_id, event.kind or "like"): event for event in full}
     with state.lock:

@@ -1,10 +1,9 @@
 """Shared, mapped data with one process's changes laid over it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
-from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,23 @@ from app.models.data import Floats, Numbers
 from app.models.ranking import Index
 from app.models.vocabulary import Strings, Vocabulary
 
-REMEMBERED = 2**15  # the latest lookups in a packed table, each of which costs ten of a dictionary's
+REMEMBERED = 2**15  # lookups in a packed table, each of which costs ten of a dictionary's
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class _Remembered(dict[Key, Value]):
+    """Forgets all when it is full. Unlike `lru_cache`, it touches no other entry on a hit."""
+
+    def __init__(self, look_up: Callable[[Key], Value], size: int) -> None:
+        self._look_up, self._size = look_up, size
+
+    def __missing__(self, key: Key) -> Value:
+        if len(self) >= self._size:
+            self.clear()
+        value = self[key] = self._look_up(key)
+        return value
 
 
 class Texts:
@@ -22,14 +37,14 @@ class Texts:
 
     def __init__(self, packed: Strings, remembered: int = REMEMBERED) -> None:
         self._packed = packed
-        self._packed_text = lru_cache(remembered)(packed.__getitem__)
+        self._packed_texts = _Remembered(packed.__getitem__, remembered)
         self.packed_count = len(packed)
         self._changed: dict[int, str] = {}
 
     def __getitem__(self, number: int) -> str:
         if number in self._changed:
             return self._changed[number]
-        return self._packed_text(number) if number < self.packed_count else ""
+        return self._packed_texts[number] if number < self.packed_count else ""
 
     def __setitem__(self, number: int, text: str) -> None:
         self._changed[number] = text
@@ -40,7 +55,7 @@ class Ids(Texts):
 
     def __init__(self, packed: Vocabulary) -> None:
         super().__init__(packed)
-        self._packed_number = lru_cache(REMEMBERED)(packed.number)
+        self._packed_number = _Remembered(packed.number, REMEMBERED).__getitem__
         self._added: dict[str, int] = {}
 
     def __len__(self) -> int:

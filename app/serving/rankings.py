@@ -66,7 +66,7 @@ def personal(state: State, history: History, embedding: Floats | None = None) ->
     if not model:
         return popular(state)
     numbers, strengths = history.items, history.strengths
-    vectors = items.by_factors.rows[numbers]
+    vectors = items.by_factors.rows.take(numbers, axis=0)
     if embedding is not None:
         vectors = np.concatenate([vectors, model.place(embedding[None])[0]])
         numbers, strengths = np.append(numbers, np.int32(TEXT)), np.append(strengths, np.float32(1))
