@@ -132,12 +132,18 @@ def test_versions_are_compared_on_likes_that_both_hid(artifact):
 
 
 def test_more_items_to_choose_from_do_not_count_against_a_version(artifact):
-    rng = np.random.default_rng(2)
-    titles = DATA.catalogue.titles + [title(item % TOPICS, rng) for item in range(240)]
-    grown = train(
-        interactions(np.pad(DATA.strengths.toarray(), [(0, 0), (0, 240)]), titles), CONFIG, previous=artifact
+    # Newcomers like the old items and twice as many new ones alike, so new ones are in every list.
+    newcomers = topical(users=900, items=360, likes=30, seed=2)
+    strengths = np.vstack(
+        [np.pad(DATA.strengths.toarray(), [(0, 0), (0, 240)]), newcomers.strengths.toarray()]
     )
-    assert grown.manifest["metrics"]["ndcg@10"] < 0.8 * artifact.manifest["metrics"]["ndcg@10"]
+    titles = DATA.catalogue.titles + newcomers.catalogue.titles[120:]
+    grown = train(interactions(strengths, titles), CONFIG, previous=artifact)
+    ours, theirs = (version.part("validation").arrays for version in (grown, artifact))
+    shared = np.isin(ours["keys"], theirs["keys"])
+    crowding = (ours["fair_gains"] - ours["gains"])[shared]
+    assert crowding.min() >= 0 and crowding.max() > 0
+    ours["gains"][:] = 0  # however far the new items push the hidden likes down
     assert compare(grown, artifact) is None
 
 
