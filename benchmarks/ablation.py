@@ -13,16 +13,17 @@ from unittest.mock import patch
 import numpy as np
 from scipy.sparse import csr_array
 
-from app.models.artifact import Artifact
-from app.models.recommender import Recommender, bias_terms
 from benchmarks import datasets
-from workers.training import default_preset, factors, scorer, splits, tuning
-from workers.training.embeddings import cache_of
-from workers.training.links import fit_links
-from workers.training.metrics import model_lists
-from workers.training.recommender import RecommenderConfig, train
-from workers.training.splits import Split
-from workers.training.text_network import TextNetwork
+from lacuna.models.artifact import Artifact
+from lacuna.models.recommender.model import Recommender, bias_terms
+from lacuna_workers.evaluation import splits
+from lacuna_workers.evaluation.metrics import model_lists
+from lacuna_workers.evaluation.splits import Split
+from lacuna_workers.training.crae.text_network import TextNetwork
+from lacuna_workers.training.recommender import default_preset, factors, fitted, tuning
+from lacuna_workers.training.recommender.embeddings import cache_of
+from lacuna_workers.training.recommender.links import fit_links
+from lacuna_workers.training.recommender.train import RecommenderConfig, train
 
 SPLITS = {
     "p1": lambda data, rng: splits.per_user(data, 1, rng),
@@ -45,7 +46,7 @@ def only_bias_terms(*kept: int):
     def terms(likes, vectors):
         return bias_terms(likes, vectors) * np.isin(range(3), kept)
 
-    return [patch.object(module, "bias_terms", terms) for module in (scorer, tuning)]
+    return [patch.object(module, "bias_terms", terms) for module in (fitted, tuning)]
 
 
 def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifact]]:

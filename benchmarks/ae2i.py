@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from benchmarks import imputer_data
-from workers.training.imputation import plan
-from workers.training.imputation.autoencoders import DoubleAutoencoder
-from workers.training.imputation.fused import FusedStep
-from workers.training.imputation.steps import DenseStep
+from lacuna_workers.training.imputer import plan
+from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
+from lacuna_workers.training.imputer.fused import FusedStep
+from lacuna_workers.training.imputer.steps import DenseStep
 
 EPOCHS = 3
 

@@ -10,10 +10,10 @@ from implicit.cpu import _als as peer
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from app.cores import CORES
-from app.models import als
-from app.models.data import Floats
 from benchmarks import datasets
+from lacuna.cores import CORES
+from lacuna.models.arrays import Floats
+from lacuna.models.recommender import als
 
 CONFIDENCE, RIDGE, SWEEPS, REPEATS = 10, 10, 10, 2
 Pair = tuple[csr_matrix, csr_matrix]

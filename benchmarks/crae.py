@@ -15,14 +15,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from app.models.crae.config import NetworkConfig
-from app.models.crae.losses import word_loss
-from app.models.titles.decoder import decoder_starts
 from benchmarks.datasets import citeulike
-from workers.training.autoencoder import LearningConfig, Targets, Trainer
-from workers.training.corpus import Corpus
-from workers.training.optimiser import BETAS, AdamW
-from workers.training.word_vectors import fit_word_vectors
+from lacuna.models.titles.config import NetworkConfig
+from lacuna.models.titles.decoder import decoder_starts
+from lacuna_workers.training.crae.autoencoder import LearningConfig, Targets, Trainer
+from lacuna_workers.training.crae.corpus import Corpus
+from lacuna_workers.training.crae.losses import word_loss
+from lacuna_workers.training.optimiser import BETAS, AdamW
+from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
 
 
 class PlainAdamW:

@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from app.models.data import Catalogue, Interactions
-from app.models.vocabulary import Vocabulary
 from benchmarks.load import lacuna
+from lacuna.models.recommender.data import Catalogue, Interactions
+from lacuna.models.vocabulary import Vocabulary
 
 
 def citeulike(folder: Path, libraries: str = "users.dat") -> Interactions:

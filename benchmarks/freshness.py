@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from app.models.data import Catalogue, Interactions
-from app.models.ranking import Mask
-from app.models.vocabulary import Vocabulary
 from benchmarks import datasets
 from benchmarks.load import lacuna
-from workers.training import splits
-from workers.training.metrics import Lists
-from workers.training.splits import Split
+from lacuna.models.arrays import Mask
+from lacuna.models.recommender.data import Catalogue, Interactions
+from lacuna.models.vocabulary import Vocabulary
+from lacuna_workers.evaluation import splits
+from lacuna_workers.evaluation.metrics import Lists
+from lacuna_workers.evaluation.splits import Split
 
 LATE_USERS, DEPTH = 0.1, 100
 

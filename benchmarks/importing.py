@@ -23,12 +23,12 @@ import polars as pl
 import psycopg
 from sqlalchemy import make_url
 
-from app.files.options import ReadOptions
-from app.files.records import read_records
-from app.files.writing import write
-from app.settings import Settings
-from app.store.database import Database
-from app.transfer import import_file
+from lacuna.engine.transfer import import_file
+from lacuna.files.options import ReadOptions
+from lacuna.files.rows import read_records
+from lacuna.files.writing import write
+from lacuna.settings import Settings
+from lacuna.store.database import Database
 
 MILLION = 10**6
 Load = Callable[[Database, Path], object]

@@ -13,7 +13,7 @@ import polars as pl
 
 from benchmarks import imputer_data
 from benchmarks.load import lacuna
-from workers.training.imputation.scores import coverage, errors
+from lacuna_workers.training.imputer.scores import coverage, errors
 
 MYFM_RANKS = {"ml-100k": 10, "ml-1m": 32}
 PR_SET_CHILD_SUBREAPER = 36

@@ -7,12 +7,12 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.models.artifact import Artifact
-from app.models.imputer import Imputer
 from benchmarks import imputer_data
-from workers.training.imputation import Plan, join, plan, train_part
-from workers.training.imputation.scores import rmse
-from workers.training.monitor import Monitor
+from lacuna.models.artifact import Artifact
+from lacuna.models.imputer.model import Imputer
+from lacuna_workers.training.imputer import Plan, join, plan, train_part
+from lacuna_workers.training.imputer.scores import rmse
+from lacuna_workers.training.monitor import Monitor
 
 
 def main() -> None:

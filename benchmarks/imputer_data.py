@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from app.models.data import Ratings, Scale
-from app.models.vocabulary import Vocabulary
+from lacuna.models.feedback import Scale
+from lacuna.models.imputer.data import Ratings
+from lacuna.models.vocabulary import Vocabulary
 
 NAMES = ["ml-100k", "ml-1m"]
 COLUMNS = ["user_id", "item_id", "rating"]

@@ -15,9 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 
-from workers.training.imputation.scores import rmse
-from workers.training.imputation.tables import fill
-from workers.training.monitor import Monitor
+from lacuna_workers.training.imputer.scores import rmse
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.tables import fill
 
 PEERS = {
     "mean": SimpleImputer(),

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from app.models.recommender import Recommender
 from benchmarks.datasets import citeulike
-from workers.training.metrics import model_lists
-from workers.training.paper import PaperConfig
-from workers.training.recommender import RecommenderConfig, train
-from workers.training.splits import Split
+from lacuna.models.recommender.model import Recommender
+from lacuna_workers.evaluation.metrics import model_lists
+from lacuna_workers.evaluation.splits import Split
+from lacuna_workers.training.recommender.paper import PaperConfig
+from lacuna_workers.training.recommender.train import RecommenderConfig, train
 
 SHAPES = [(31112, 40000), (311, 400), (1, 10), (1, 1), (0.4, 0.4), (10, 1), (400, 311), (40000, 31112)]
 ROWS: dict[str, dict[str, object]] = {

@@ -22,12 +22,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from app.settings import Settings
-from app.store import jobs, versions
-from app.store.database import Database
 from benchmarks import datasets
 from benchmarks.load import HEADERS, Call, Load, environment, lacuna, serving_lacuna, wrk
 from benchmarks.shapes import SHAPES, Shape, generate, popular_items
+from lacuna.settings import Settings
+from lacuna.store import jobs, versions
+from lacuna.store.database import Database
 
 HISTORY = 30  # items in each request that is scored afresh
 REQUESTS = 2_000
@@ -58,7 +58,7 @@ def train(case: Case) -> str:
     db = case.database()
     with db.write() as connection:
         job = jobs.submit(connection, "recommender", {"preset": "default"})
-    runner = [sys.executable, "-m", "workers.local", case.home / "runner-0.lock"]
+    runner = [sys.executable, "-m", "lacuna_workers.local", case.home / "runner-0.lock"]
     subprocess.run(runner, env=environment(case.home), check=True, stderr=subprocess.DEVNULL)
     with db.read() as connection:
         if not (version := versions.active(connection, "recommender")):
@@ -110,9 +110,9 @@ def latency(case: Case) -> str:
 
 def fold(case: Case) -> None:
     """One fold of the default imputer at its full size, with its schedule cut short: memory only."""
-    from app.store.datasets import load_ratings
-    from workers.training.imputation import plan, train_part
-    from workers.training.monitor import Monitor
+    from lacuna.store.datasets import load_ratings
+    from lacuna_workers.training.imputer import plan, train_part
+    from lacuna_workers.training.monitor import Monitor
 
     ratings = load_ratings(case.database())
     full = plan(ratings, "default", seed=0)

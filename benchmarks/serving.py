@@ -17,9 +17,9 @@ import numpy as np
 from fastapi import FastAPI
 from scipy.sparse import csr_matrix
 
-from app.models.data import Interactions
 from benchmarks import datasets
 from benchmarks.load import HEADERS, Call, Load, lacuna, serving_lacuna, serving_peer, wrk
+from lacuna.models.recommender.data import Interactions
 
 
 def implicit_service() -> FastAPI:

@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from app.models.data import Interactions
-from app.serving import exports
-from app.serving.state import State
-from app.settings import Settings
-from app.store.database import Database
 from benchmarks import datasets
 from benchmarks.load import Call, lacuna, serving_lacuna, wrk
-from workers.training.splits import per_user
-from workers.training.title_evaluation import hide_texts, title_figures
+from lacuna.engine import exports
+from lacuna.models.recommender.data import Interactions
+from lacuna.serving.state.current import State
+from lacuna.settings import Settings
+from lacuna.store.database import Database
+from lacuna_workers.evaluation.splits import per_user
+from lacuna_workers.evaluation.titles import hide_texts, title_figures
 
 ROUNDS = 3
 

@@ -10,11 +10,11 @@ from lightfm import LightFM
 from scipy.sparse import coo_matrix, csr_matrix, eye, hstack
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from app.cores import CORES
-from app.models.data import Interactions
 from benchmarks import datasets
 from benchmarks.load import lacuna
-from workers.training import splits
+from lacuna.cores import CORES
+from lacuna.models.recommender.data import Interactions
+from lacuna_workers.evaluation import splits
 
 NEW_SHARE = 0.01
 

@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from app.cli.training import train_and_wait
-from app.settings import Settings
-from app.store import jobs
-from app.store.database import Database
 from benchmarks.load import LACUNA, environment, lacuna
+from lacuna.cli.training import train_and_wait
+from lacuna.settings import Settings
+from lacuna.store import jobs
+from lacuna.store.database import Database
 from tests.servers import Redis
 
 COLUMNS = "user_id,item_id,rating,timestamp"

@@ -4,8 +4,8 @@ import hypothesis
 import pytest
 from filelock import FileLock
 
-from app.settings import Settings
-from app.store.database import Database
+from lacuna.settings import Settings
+from lacuna.store.database import Database
 from tests import shop
 from tests.servers import PostgreSQL
 

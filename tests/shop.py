@@ -12,12 +12,12 @@ from urllib.parse import quote
 import httpx
 from starlette.testclient import TestClient
 
-from app.api.server import create_app
-from app.cli.demo import bookshop
-from app.settings import Settings
-from app.store import jobs, upserts
+from lacuna.api.server import create_app
+from lacuna.cli.demo import bookshop
+from lacuna.settings import Settings
+from lacuna.store import jobs, upserts
+from lacuna_workers.local import drain
 from tests.servers import eventually, free_port
-from workers.local import drain
 
 LACUNA = str(Path(sys.executable).with_name("lacuna"))
 KEYS = {"read_key": "test-read", "api_key": "test-api", "admin_key": "test-admin"}

@@ -6,8 +6,8 @@ import sys
 import polars as pl
 import pytest
 
-from app.cli.demo import bookshop as demo_frames
-from app.settings import Settings
+from lacuna.cli.demo import bookshop as demo_frames
+from lacuna.settings import Settings
 from tests import shop
 from tests.shop import ids, lacuna
 

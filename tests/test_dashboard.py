@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from app.settings import Settings
-from app.store.database import Database
+from lacuna.settings import Settings
+from lacuna.store.database import Database
+from lacuna_workers.local import drain
 from tests import shop
 from tests.servers import Redis, program
-from workers.local import drain
 
 MARKUP = '<img src=x onerror="alert(1)"><b>Bold</b> & co'
 PATIENCE = 60_000  # milliseconds

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from app.cli.demo import bookshop
-from app.settings import Settings
+from lacuna.cli.demo import bookshop
+from lacuna.settings import Settings
 from tests import shop
 from tests.servers import eventually
 

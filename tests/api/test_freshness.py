@@ -2,9 +2,9 @@
 
 from sqlalchemy import delete
 
-from app.settings import Settings
-from app.store import tables, versions
-from app.store.database import Database
+from lacuna.settings import Settings
+from lacuna.store import schema, versions
+from lacuna.store.database import Database
 from tests import shop
 from tests.servers import eventually
 from tests.shop import ids, like
@@ -35,7 +35,7 @@ def test_changes_reach_another_process_and_survive(trained, bookshop):
         newer = shop.train(db).result["version"]
         eventually(lambda: other.get("/readyz").json()["recommender"] == newer)
         with db.write() as connection:
-            connection.execute(delete(tables.changes).where(tables.changes.c.revision < 5))
+            connection.execute(delete(schema.changes).where(schema.changes.c.revision < 5))
         versions.roll_back(db, "recommender")
         eventually(lambda: other.get("/readyz").json()["recommender"] == 1)
         assert shows_the_changes(other)

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 
-from app import limits
+from lacuna_client import limits
 from tests import shop
 from tests.shop import like
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app import limits
+from lacuna_client import limits
 from tests.shop import AWKWARD_IDS, ids, like, segment
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from app.serving import cursors
+from lacuna.serving.pipeline import cursors
 from tests import shop
 from tests.shop import ids, like
 

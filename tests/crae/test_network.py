@@ -4,13 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.models.artifact import Artifact
-from app.models.crae.config import NetworkConfig
-from app.models.crae.losses import sampled_word_loss, word_loss
-from app.models.crae.network import Autoencoder, with_wildcards
-from app.models.crae.pooling import BetaPooling, beta_weights
-from app.models.crae.words import END, WILDCARD
-from app.models.titles.decoder import Decoder, decoder_starts
+from lacuna.models.artifact import Artifact
+from lacuna.models.text.words import END, WILDCARD
+from lacuna.models.titles.config import NetworkConfig
+from lacuna.models.titles.decoder import Decoder, decoder_starts
+from lacuna_workers.training.crae.losses import sampled_word_loss, word_loss
+from lacuna_workers.training.crae.network import Autoencoder, with_wildcards
+from lacuna_workers.training.crae.pooling import BetaPooling, beta_weights
 
 WORDS = 30
 ROBUST = [{"noise_precision": 2}, {"noise_precision": 2, "candidate": "sigmoid"}]

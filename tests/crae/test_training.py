@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from app.models.crae.config import NetworkConfig
-from app.models.crae.word_vectors import unit_rows
+from lacuna.models.arrays import unit_rows
+from lacuna.models.titles.config import NetworkConfig
+from lacuna_workers.training.crae.autoencoder import LearningConfig, Targets, Trainer
+from lacuna_workers.training.crae.corpus import MAX_TOKENS, Corpus
+from lacuna_workers.training.crae.schedule import PATIENCE, fit
+from lacuna_workers.training.crae.text_network import train_text_network
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.recommender.paper import PaperConfig, train_paper
 from tests.crae.topics import catalogue, interactions, with_feedback
-from workers.training.autoencoder import LearningConfig, Targets, Trainer
-from workers.training.corpus import MAX_TOKENS, Corpus
-from workers.training.monitor import Monitor
-from workers.training.paper import PaperConfig, train_paper
-from workers.training.schedule import PATIENCE, fit
-from workers.training.text_network import train_text_network
 
 SMALL = {"code_size": 8, "state_size": 16}
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.models.artifact import Artifact
-from app.models.crae.word_vectors import WordVectors
-from app.models.crae.words import WILDCARD, Lexicon, join, located, split
-from workers.training.word_vectors import fit_word_vectors
+from lacuna.models.artifact import Artifact
+from lacuna.models.text.word_vectors import WordVectors
+from lacuna.models.text.words import WILDCARD, Lexicon, join, located, split
+from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
 
 
 @given(st.text() | st.text("ab1 -'.,(学习ーกิ्क_"))

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from app.models.data import Catalogue, Interactions
-from app.models.vocabulary import Vocabulary
-from workers.training.recommender import RecommenderConfig, train
+from lacuna.models.recommender.data import Catalogue, Interactions
+from lacuna.models.vocabulary import Vocabulary
+from lacuna_workers.training.recommender.train import RecommenderConfig, train
 
 UNTITLED = 12
 TOPICS = [

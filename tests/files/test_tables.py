@@ -5,8 +5,8 @@ import openpyxl
 import polars as pl
 import pytest
 
-from app.errors import Invalid
-from app.files.tables import check_output, read_table, write_table
+from lacuna.files.table_file import check_output, read_table, write_table
+from lacuna_client.errors import Invalid
 
 
 @pytest.fixture

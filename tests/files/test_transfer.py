@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from sqlalchemy import delete, select
 from typer.testing import CliRunner
 
-from app import transfer
-from app.cli.main import cli
-from app.errors import Invalid
-from app.files import spool
-from app.files.options import ImportOptions
-from app.files.records import read_records
-from app.files.writing import write
-from app.store import changes, tables
-from app.store.upserts import FEEDBACK_SCHEMA, ITEM_SCHEMA, upsert_feedback, upsert_items
-from app.transfer import export_file, import_file
+from lacuna.cli.main import cli
+from lacuna.engine import transfer
+from lacuna.engine.transfer import export_file, import_file
+from lacuna.files import spool
+from lacuna.files.options import ImportOptions
+from lacuna.files.rows import read_records
+from lacuna.files.writing import write
+from lacuna.store import changes, schema
+from lacuna.store.upserts import FEEDBACK_SCHEMA, ITEM_SCHEMA, upsert_feedback, upsert_items
+from lacuna_client.errors import Invalid
 
 AWKWARD = st.text("'\"=+-@|,;[]{}\\.# \t\r\n\xa0\x1f\ufeff0é1eNA", min_size=1, max_size=6)
 TEXT = AWKWARD | st.sampled_from(["007", "NA", "null", "\\.", "\\N", "Total", "item_id", "12.0", "-5", "%s"])
@@ -45,8 +45,8 @@ def position(db):
 
 def clear(db):
     with db.write() as connection:
-        connection.execute(delete(tables.items))
-        connection.execute(delete(tables.feedback))
+        connection.execute(delete(schema.items))
+        connection.execute(delete(schema.feedback))
 
 
 def one_by_one(rows):
@@ -78,7 +78,7 @@ def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
     clear(db)
     upsert_items(db, pl.DataFrame(items, ITEM_SCHEMA, orient="row"))
     upsert_feedback(db, pl.DataFrame(feedback, FEEDBACK_SCHEMA, orient="row"))
-    before = stored(db, tables.items), stored(db, tables.feedback)
+    before = stored(db, schema.items), stored(db, schema.feedback)
     for suffix in ("csv", "tsv", "jsonl", "parquet"):
         paths = {entity: tmp_path / f"{entity}.{suffix}" for entity in ("items", "feedback")}
         for entity, path in paths.items():
@@ -86,7 +86,7 @@ def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
         clear(db)
         for entity, path in paths.items():
             import_file(db, entity, path)
-        assert (stored(db, tables.items), stored(db, tables.feedback)) == before, suffix
+        assert (stored(db, schema.items), stored(db, schema.feedback)) == before, suffix
 
 
 @pytest.mark.parametrize("item", [("Total", "1984"), ("12.0", "NULL"), ('="7"', "\\N"), ("---", None)])
@@ -113,7 +113,7 @@ def test_merged_rows_are_counted(db, tmp_path, dry_run):
     (path := tmp_path / "plays.csv").write_text("user,track\n" + "ann,Joga\n" * 3 + "ann,Isobel\n")
     report = import_file(db, "feedback", path, ImportOptions(dry_run=dry_run))
     assert report.notes[0].startswith("2 row(s) repeat a user, item and kind")
-    assert len(stored(db, tables.feedback)) == (0 if dry_run else 2)
+    assert len(stored(db, schema.feedback)) == (0 if dry_run else 2)
 
 
 def test_feedback_that_names_items_otherwise_is_pointed_out(db, tmp_path):
@@ -149,9 +149,9 @@ def test_upsert_follows_the_plain_rule(db, count):
     second = random_feedback(1, count, users=12).unique(["user_id", "item_id", "kind"], maintain_order=True)
     assert upsert_feedback(db, first) == len(before := one_by_one(first.rows()))
     changed = upsert_feedback(db, second)
-    assert stored(db, tables.feedback) == (after := one_by_one(first.rows() + second.rows()))
+    assert stored(db, schema.feedback) == (after := one_by_one(first.rows() + second.rows()))
     assert changed == len(set(after) - set(before))
-    assert {row[0] for row in stored(db, tables.items)} == {row[1] for row in after}
+    assert {row[0] for row in stored(db, schema.items)} == {row[1] for row in after}
 
 
 @pytest.mark.parametrize("count", [2, 300])
@@ -165,7 +165,7 @@ def test_item_upsert_keeps_what_is_omitted(db, count):
     assert upsert(("old", "plot", ["a"], True, None), ("new", None, None, None, None)) == count
     assert upsert((None, "", [], False, None)) == count
     assert upsert(("new", None, None, False, None)) == 0
-    assert stored(db, tables.items) == [(id_, "new", "", "[]", False, None) for id_ in sorted(ids)]
+    assert stored(db, schema.items) == [(id_, "new", "", "[]", False, None) for id_ in sorted(ids)]
 
 
 def test_large_file_in_many_batches_and_again(db, tmp_path, monkeypatch):
@@ -178,7 +178,7 @@ def test_large_file_in_many_batches_and_again(db, tmp_path, monkeypatch):
     fractions = []
     report = import_file(db, "feedback", path, progress=lambda stage, fraction: fractions.append(fraction))
     assert (report.read, report.changed) == (3_000, len(expected))
-    assert stored(db, tables.feedback) == expected
+    assert stored(db, schema.feedback) == expected
     assert len(fractions) > 8
     assert fractions == sorted(fractions)
 
@@ -199,12 +199,12 @@ def test_bad_rows_store_nothing_unless_skipped(db, tmp_path):
     with pytest.raises(Invalid, match="line 3, column Stars: 'five' is not a number"):
         import_file(db, "feedback", path)
     dry = import_file(db, "feedback", path, ImportOptions(skip_bad=True, dry_run=True), rejects=rejects)
-    assert (dry.rejected, dry.changed, rejects.exists(), stored(db, tables.feedback)) == (1, None, False, [])
+    assert (dry.rejected, dry.changed, rejects.exists(), stored(db, schema.feedback)) == (1, None, False, [])
 
     assert import_file(db, "feedback", path, ImportOptions(skip_bad=True), rejects=rejects).changed == 1
     rejects.write_text(rejects.read_text().replace(",five,", ",4,"))
     assert import_file(db, "feedback", rejects).changed == 1
-    assert [(row[0], row[3]) for row in stored(db, tables.feedback)] == [("=b", 4), ("a", 5)]
+    assert [(row[0], row[3]) for row in stored(db, schema.feedback)] == [("=b", 4), ("a", 5)]
 
 
 def test_command_line(tmp_path, monkeypatch):

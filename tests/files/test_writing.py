@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.errors import Invalid
-from app.files.writing import write
+from lacuna.files.writing import write
+from lacuna_client.errors import Invalid
 
 
 def test_text_that_starts_like_a_formula_is_escaped_and_numbers_are_not(tmp_path):

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from app.models.data import Ratings, Scale
-from app.models.vocabulary import Vocabulary
-from workers.training.imputation import join, plan, train_part
-from workers.training.monitor import Monitor
+from lacuna.models.feedback import Scale
+from lacuna.models.imputer.data import Ratings
+from lacuna.models.vocabulary import Vocabulary
+from lacuna_workers.training.imputer import join, plan, train_part
+from lacuna_workers.training.monitor import Monitor
 
 NOISE = 0.3
 

@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import Invalid
-from app.models.artifact import Artifact
-from app.models.data import Scale
-from app.models.imputer import Imputer
+from lacuna.models.artifact import Artifact
+from lacuna.models.feedback import Scale
+from lacuna.models.imputer.model import Imputer
+from lacuna_client.errors import Invalid
+from lacuna_workers.evaluation.ratings import evaluate_imputer
+from lacuna_workers.training.imputer import plan, train_part
+from lacuna_workers.training.imputer.lowrank import LowRank, truncated_sum
+from lacuna_workers.training.imputer.scores import bias_baseline, coverage, rmse
+from lacuna_workers.training.imputer.splits import fold_numbers
+from lacuna_workers.training.monitor import Monitor
 from tests.imputation import tastes
-from workers.training.imputation import plan, train_part
-from workers.training.imputation.evaluation import evaluate_imputer
-from workers.training.imputation.lowrank import LowRank, truncated_sum
-from workers.training.imputation.scores import bias_baseline, coverage, rmse
-from workers.training.imputation.splits import fold_numbers
-from workers.training.monitor import Monitor
 
 PRESETS = ["default", "paper"]
 STARS = tastes.stars(140)

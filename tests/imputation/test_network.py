@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import torch
 
-from app.models.ae2i import losses
-from app.models.ae2i.activations import ACTIVATIONS, Logarithmic
-from app.models.ae2i.network import Branch
+from lacuna_workers.training.imputer.ae2i import losses
+from lacuna_workers.training.imputer.ae2i.activations import ACTIVATIONS, Logarithmic
+from lacuna_workers.training.imputer.ae2i.network import Branch
+from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
+from lacuna_workers.training.imputer.fused import FusedStep
+from lacuna_workers.training.imputer.presets import NetworkConfig, Stage
+from lacuna_workers.training.imputer.splits import select
+from lacuna_workers.training.imputer.steps import DenseStep
 from tests.imputation import tastes
-from workers.training.imputation.autoencoders import DoubleAutoencoder
-from workers.training.imputation.fused import FusedStep
-from workers.training.imputation.presets import NetworkConfig, Stage
-from workers.training.imputation.splits import select
-from workers.training.imputation.steps import DenseStep
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -120,7 +120,7 @@ def test_a_stage_on_cuda_ends_where_it_does_on_the_cpu(monkeypatch):
 
 
 def test_only_on_cuda_are_batches_cut_to_fit_its_memory(monkeypatch):
-    monkeypatch.setattr("workers.training.imputation.autoencoders.DENSE_CELLS", 60)
+    monkeypatch.setattr("lacuna_workers.training.imputer.autoencoders.DENSE_CELLS", 60)
     model, largest = double_autoencoder(), {}
     for device in ("cpu", "cuda"):
         model.device = torch.device(device)

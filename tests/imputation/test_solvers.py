@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.stats import multivariate_normal
 
+from lacuna_workers.training.imputer.gaussian import regress
+from lacuna_workers.training.tables.mixture import Mixture
 from tests.imputation import tastes
-from workers.training.imputation.gaussian import regress
-from workers.training.imputation.tables.mixture import Mixture
 
 
 def test_each_rows_regression_has_the_posteriors_mean_and_covariance():

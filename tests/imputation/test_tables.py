@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_series_equal
 
-from app.errors import Invalid, TooLarge
-from workers.training.imputation import tables
-from workers.training.imputation.tables.estimation import size_mixtures
-from workers.training.monitor import Monitor
+from lacuna_client.errors import Invalid, TooLarge
+from lacuna_workers.training import tables
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.tables.estimation import size_mixtures
 
 
 def frame(columns):

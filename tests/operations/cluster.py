@@ -11,8 +11,8 @@ from pathlib import Path
 import redis
 import yaml
 
-from app.settings import Settings
-from app.store.database import Database
+from lacuna.settings import Settings
+from lacuna.store.database import Database
 from tests import shop
 from tests.servers import Redis, eventually
 

@@ -1,8 +1,8 @@
 import pytest
 
-from app.store import jobs
-from workers.runner import run_job
-from workers.tasks import uploads
+from lacuna.store import jobs
+from lacuna_workers.runner import run_job
+from lacuna_workers.tasks import uploads
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select, update
 
-from app.store import jobs, versions
+from lacuna.store import jobs, versions
 
 
 def submit(db, kind="table", parent=None, **params):

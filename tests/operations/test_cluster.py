@@ -9,10 +9,10 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from app import dispatch
-from app.cli.demo import bookshop
-from app.files.writing import write
-from app.store import jobs
+from lacuna.cli.demo import bookshop
+from lacuna.files.writing import write
+from lacuna.jobs import dispatch
+from lacuna.store import jobs
 from tests import shop
 from tests.operations.cluster import Cluster, events
 from tests.operations.rows import files, folds, lapse, reread, stored, unfinished

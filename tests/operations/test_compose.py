@@ -1,7 +1,7 @@
 """What docker-compose.yml promises. test_cluster.py runs its commands."""
 
-from app.cli.processes import GRACE_SECONDS
-from app.settings import Settings
+from lacuna.cli.processes import GRACE_SECONDS
+from lacuna.settings import Settings
 from tests.operations.cluster import SERVICES
 
 

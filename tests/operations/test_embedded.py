@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 
-from app.settings import Settings
-from app.store import jobs
-from app.store.database import Database
+from lacuna.settings import Settings
+from lacuna.store import jobs
+from lacuna.store.database import Database
 from tests import shop
 from tests.operations.cluster import ONE_THREAD, events
 from tests.operations.rows import lapse, reread

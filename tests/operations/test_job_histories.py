@@ -5,10 +5,10 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import Conflict
-from app.settings import Settings
-from app.store import jobs, tables
-from app.store.database import Database
+from lacuna.settings import Settings
+from lacuna.store import jobs, schema
+from lacuna.store.database import Database
+from lacuna_client.errors import Conflict
 from tests.operations.rows import folds, ready, reread, submit, unfinished
 
 ACTIONS = ["submit", "claim", "claim", "advance", "advance", "fail", "stall", "hand back", "cancel"]
@@ -40,7 +40,7 @@ def test_random_histories(tmp_path):
     @given(st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 5)), min_size=10, max_size=30))
     def check(steps):
         with db.write() as connection:
-            connection.execute(tables.jobs.delete())
+            connection.execute(schema.jobs.delete())
         made, attempts = [submit(db, "imputer")], []
         for action, choice in steps:
             if action == "submit":

@@ -7,11 +7,11 @@ import pytest
 import redis
 from sqlalchemy import text
 
-from app import dispatch
-from app.errors import Conflict, Invalid
-from app.models.artifact import Artifact
-from app.store import database, jobs, tables
-from app.store.database import Database, Outage
+from lacuna.jobs import dispatch
+from lacuna.models.artifact import Artifact
+from lacuna.store import database, jobs, schema
+from lacuna.store.database import Database, Outage
+from lacuna_client.errors import Conflict, Invalid
 from tests import shop
 from tests.operations.rows import count, folds, lapse, ready, reread, submit
 from tests.servers import Redis, eventually
@@ -84,7 +84,7 @@ def test_the_next_attempt_resumes_from_the_checkpoint(db, perform):
     job = perform(db, cut_off)
     job = perform(db, lambda attempt: attempt.succeed(attempt.load("epoch").manifest), job)
     assert (job.attempts, job.result) == (2, {"epoch": 7})
-    assert count(db, tables.blobs) == 0
+    assert count(db, schema.blobs) == 0
 
 
 def test_a_stopped_worker_hands_its_job_back_any_number_of_times(db, perform):
@@ -116,7 +116,7 @@ def test_cancelling_stops_the_work(db, perform):
 
     noticed = []
     job = perform(db, endless)
-    assert (noticed, job.state, count(db, tables.blobs)) == ([True], "cancelled", 0)
+    assert (noticed, job.state, count(db, schema.blobs)) == ([True], "cancelled", 0)
     with pytest.raises(Conflict, match="already ended"):
         jobs.cancel(db, job.id)
 

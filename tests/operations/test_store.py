@@ -8,10 +8,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
-from app.errors import Conflict
-from app.settings import Settings
-from app.store import changes, database, datasets, tables
-from app.store.database import Database, Outage
+from lacuna.settings import Settings
+from lacuna.store import changes, database, datasets, schema
+from lacuna.store.database import Database, Outage
+from lacuna_client.errors import Conflict
 from tests import shop
 from tests.operations.rows import count, submit
 from tests.servers import program
@@ -22,8 +22,8 @@ only_postgresql = pytest.mark.parametrize("settings", ["postgresql"], indirect=T
 def test_the_migrations_make_the_schema_that_the_code_expects(db):
     with db.read() as connection:
         context = MigrationContext.configure(connection)
-        assert compare_metadata(context, tables.metadata) == []
-        assert context.get_current_revision() == tables.SCHEMA
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == schema.SCHEMA
 
 
 def test_processes_that_start_together_migrate_once(settings):
@@ -92,7 +92,7 @@ def test_nor_does_a_writer_to_sqlite_behind_a_thread_or_a_process(db, monkeypatc
 
 def everything(db):
     with db.read() as connection:
-        return {table: connection.execute(select(table)).all() for table in tables.metadata.sorted_tables}
+        return {table: connection.execute(select(table)).all() for table in schema.metadata.sorted_tables}
 
 
 def assert_restored(original, restored):
@@ -135,7 +135,7 @@ def test_postgresql_is_dumped_and_restored(trained, postgresql, tmp_path):
 
     over = [program("pg_restore"), "--single-transaction", "--clean", "--if-exists", "--dbname", url]
     subprocess.run(over, input=dump.read_bytes(), check=True)  # as under Compose
-    assert count(Database(restored), tables.feedback) == count(db, tables.feedback)
+    assert count(Database(restored), schema.feedback) == count(db, schema.feedback)
     with pytest.raises(Conflict, match="pg_dump"):
         db.back_up(tmp_path / "backup.db")
 
@@ -145,6 +145,6 @@ def test_feedback_is_read_alike_in_batches_of_any_size(db, monkeypatch):
     whole = datasets.load_ratings(db)
     monkeypatch.setattr(datasets, "BATCH_ROWS", datasets.FETCH_ROWS)
     cut = datasets.load_ratings(db)
-    assert whole.values.nnz == count(db, tables.feedback)
+    assert whole.values.nnz == count(db, schema.feedback)
     assert list(cut.users) == list(whole.users)
     assert (cut.values != whole.values).nnz == 0

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
-from app import upkeep
-from app.store import blobs, changes, jobs, tables, upserts, versions
+from lacuna.jobs import scheduler
+from lacuna.store import blobs, changes, jobs, schema, upserts, versions
 from tests import shop
 from tests.operations.rows import age, count, ready, reread, submit
 
@@ -27,7 +27,7 @@ def add_version(db):
 
 
 def scheduled(db):
-    upkeep.schedule(db)
+    scheduler.schedule(db)
     with db.read() as connection:
         return [jobs.get(connection, job_id) for job_id in jobs.ready(connection)]
 
@@ -44,17 +44,17 @@ def test_many_schedulers_start_one_retraining_after_enough_rows(served):
     assert not scheduled(served)
     write(served, "c")
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(upkeep.schedule, [served] * 8))
+        list(pool.map(scheduler.schedule, [served] * 8))
     (job,) = scheduled(served)
     assert (job.kind, job.params) == ("recommender", {"preset": "paper"})
     jobs.claim(served, job.id)
-    upkeep.schedule(served)
-    assert count(served, tables.jobs) == 1
+    scheduler.schedule(served)
+    assert count(served, schema.jobs) == 1
 
 
 def test_a_timed_retraining_is_skipped_while_nothing_has_changed(served):
     served.settings.retrain_every_hours = 6
-    age(served, tables.versions.c.created_at, hours=7)
+    age(served, schema.versions.c.created_at, hours=7)
     assert not scheduled(served)
     write(served, "a")
     assert scheduled(served)
@@ -65,7 +65,7 @@ def test_a_cancelled_retraining_is_left_alone_for_an_hour(served):
     write(served, "a")
     jobs.cancel(served, scheduled(served)[0].id)
     assert not scheduled(served)
-    age(served, tables.jobs.c.finished_at, hours=1.1)
+    age(served, schema.jobs.c.finished_at, hours=1.1)
     assert scheduled(served)
 
 
@@ -74,7 +74,7 @@ def test_the_schedule_does_not_undo_a_rollback(served):
     write(served, "a")
     add_version(served)
     with served.write() as connection:
-        connection.execute(tables.head.update().values(recommender=1))
+        connection.execute(schema.head.update().values(recommender=1))
     assert not scheduled(served)
 
 
@@ -87,13 +87,13 @@ def test_pruning_drops_old_jobs_and_orphaned_files_only(db, tmp_path):
         with db.write() as connection:
             jobs.attach(connection, job.id, jobs.OUTPUT, blob)
     jobs.cancel(db, old.id)
-    upkeep.prune(db)
-    assert (reread(db, old).state, count(db, tables.blobs)) == ("cancelled", 3)
+    scheduler.prune(db)
+    assert (reread(db, old).state, count(db, schema.blobs)) == ("cancelled", 3)
 
-    age(db, tables.jobs.c.finished_at, hours=8 * 24)
-    age(db, tables.blobs.c.at, hours=2)
-    upkeep.prune(db)
-    assert (count(db, tables.jobs), count(db, tables.blobs), ready(db)) == (1, 1, [waiting.id])
+    age(db, schema.jobs.c.finished_at, hours=8 * 24)
+    age(db, schema.blobs.c.at, hours=2)
+    scheduler.prune(db)
+    assert (count(db, schema.jobs), count(db, schema.blobs), ready(db)) == (1, 1, [waiting.id])
     assert blobs.read(db, jobs.output(db, waiting.id)) == b"content"
 
 
@@ -103,9 +103,9 @@ def test_pruning_the_log_loses_no_feedback_and_revives_no_user(db):
     shop.like(client, "erased", "a", "b")
     client.delete("/users/erased").raise_for_status()
     shop.like(client, "other", "c")
-    age(db, tables.changes.c.at, hours=2)
-    upkeep.prune(db)
-    assert count(db, tables.changes) == 1
+    age(db, schema.changes.c.at, hours=2)
+    scheduler.prune(db)
+    assert count(db, schema.changes) == 1
 
     restarted = shop.client_of(db.settings)
     assert sorted(shop.ids(restarted.get("/users/kept/recommendations"))) == ["b", "c"]

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from sqlalchemy import update
 
-from app.errors import Conflict, Corrupt
-from app.models.artifact import Artifact
-from app.store import blobs, jobs, tables, versions
-from app.store.database import Database
+from lacuna.models.artifact import Artifact
+from lacuna.store import blobs, jobs, schema, versions
+from lacuna.store.database import Database
+from lacuna_client.errors import Conflict, Corrupt
+from lacuna_workers.tasks.publishing import publish
 from tests import shop
 from tests.operations.rows import count, stored
-from workers.tasks.publishing import publish
 
 ABOUT = versions.Summary(users=1, items=1, rows=1)
 
@@ -42,14 +42,14 @@ def states(db):
 
 def damage(db, version):
     with db.write() as connection:
-        connection.execute(update(tables.blobs).filter_by(name=version.blob, position=0).values(data=b"bad"))
+        connection.execute(update(schema.blobs).filter_by(name=version.blob, position=0).values(data=b"bad"))
     shutil.rmtree(db.settings.home / "models", ignore_errors=True)
 
 
 def test_a_version_comes_back_whole_from_its_chunks(db, release, monkeypatch):
     monkeypatch.setattr(blobs, "CHUNK_BYTES", 256)
     assert release(0.5).result == {"version": 1, "active": True, "held_back": None}
-    assert count(db, tables.blobs) > 3
+    assert count(db, schema.blobs) > 3
     assert versions.load(db, stored(db)[0]).arrays["x"].tolist() == [0.5] * 100
 
 
@@ -67,7 +67,7 @@ def test_retention_keeps_the_newest_the_active_and_its_rollback_target(db, relea
     db.settings.keep_versions = 1
     release()
     assert states(db) == [(7, True)]
-    assert count(db, tables.blobs) == 1
+    assert count(db, schema.blobs) == 1
     versions.load(db, stored(db)[0])
     assert [path.stem for path in (db.settings.home / "models").iterdir()] == [stored(db)[0].blob]
 
@@ -96,7 +96,7 @@ def test_rollback_passes_over_what_was_rolled_back_until_it_is_activated(db, rel
 
 
 def test_an_imputer_may_lose_half_of_the_active_ones_lead(db, release):
-    from workers.tasks.imputer import clearly_worse
+    from lacuna_workers.tasks.imputer import clearly_worse
 
     def about(share, rows, baseline):
         figures = {"metrics": {"rmse": share * baseline}, "baseline": {"rmse": baseline}}
@@ -161,14 +161,14 @@ def test_the_previous_version_serves_while_the_active_one_is_corrupt(trained):
 
 
 def test_a_clearly_worse_candidate_is_stored_but_not_served(trained, monkeypatch):
-    from workers.training import recommender
+    from lacuna_workers.training.recommender import train
 
     def shuffled(model, split, *rest):
         histories = replace(split.train, strengths=split.train.strengths[::-1])
         return model_lists(model, replace(split, train=histories), *rest)
 
-    model_lists = recommender.model_lists
-    monkeypatch.setattr(recommender, "model_lists", shuffled)  # each user gets someone else's list
+    model_lists = train.model_lists
+    monkeypatch.setattr(train, "model_lists", shuffled)  # each user gets someone else's list
     db = Database(trained)
     result = shop.train(db).result
     assert "against the active version" in result["held_back"]

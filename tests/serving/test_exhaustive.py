@@ -9,14 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.cli.demo import SHELVES, bookshop
-from app.errors import NotFound
-from app.models.data import item_text
-from app.serving import lists, snapshots
-from app.serving.live import Live
-from app.settings import Settings
-from app.store import records, upserts
-from app.store.database import Database
+from lacuna.cli.demo import SHELVES, bookshop
+from lacuna.engine import lists
+from lacuna.models.recommender.data import item_text
+from lacuna.serving.state import snapshots
+from lacuna.serving.state.live import Live
+from lacuna.settings import Settings
+from lacuna.store import records, upserts
+from lacuna.store.database import Database
+from lacuna_client.errors import NotFound
 
 users = st.sampled_from(["reader-1", "reader-2", "newcomer"])
 items = st.sampled_from([f"book-{n}" for n in range(1, 217, 5)] + [f"new-{n}" for n in range(5)])

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.models.artifact import Artifact
-from app.models.ranking import INELIGIBLE, TOP, Index, Place
-from app.models.vocabulary import Vocabulary
+from lacuna.models.artifact import Artifact
+from lacuna.models.retrieval.index import INELIGIBLE, TOP, Index, Place
+from lacuna.models.vocabulary import Vocabulary
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 300), st.integers(0, 70), st.integers(1, 40), st.booleans())

@@ -1,7 +1,7 @@
 import pytest
 
-from app.models.recommender import Recommender
-from app.models.titles import Titler
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.titles import Titler
 from tests.crae.topics import UNTITLED, interactions, train_without_encoder
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from app.errors import Invalid
+from lacuna_client.errors import Invalid
+from lacuna_workers.evaluation.titles import evaluate_titles, generation_scores
 from tests.crae.topics import interactions, train_without_encoder
-from workers.training.title_evaluation import evaluate_titles, generation_scores
 
 
 def test_hidden_titles_are_kept_from_training_and_scored_beside_the_baselines(data):

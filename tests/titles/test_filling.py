@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import Invalid
-from app.models.titles import MAX_BLANKS, MAX_CHARACTERS, Prompt
+from lacuna.models.titles import MAX_BLANKS, MAX_CHARACTERS, Prompt
+from lacuna_client.errors import Invalid
 from tests.crae.topics import TOPICS, topic_of
 
 

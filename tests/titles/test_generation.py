@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import Conflict, Invalid
-from app.models.crae.words import is_word, split
-from app.models.recommender import Recommender
-from app.models.titles import MAX_CANDIDATES, Prompt, Titler
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.text.words import is_word, split
+from lacuna.models.titles import MAX_CANDIDATES, Prompt, Titler
+from lacuna_client.errors import Conflict, Invalid
 from tests.crae.topics import (
     TOPICS,
     UNTITLED,

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from app.models import als
-from workers.training import als_cuda
+from lacuna.models.recommender import als
+from lacuna_workers.training.recommender import als_cuda
 
 SEEDS = st.integers(0, 2**32 - 1)
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

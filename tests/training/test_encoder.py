@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
-from app.errors import Unavailable
-from app.models import encoder as onnx
-from app.models.recommender import Recommender
-from app.settings import Settings
-from app.store.database import Database
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.text import encoder as onnx
+from lacuna.settings import Settings
+from lacuna.store.database import Database
+from lacuna_client.errors import Unavailable
+from lacuna_workers.training.recommender import embeddings
+from lacuna_workers.training.recommender.config import DEFAULT_ENCODER
+from lacuna_workers.training.recommender.train import RecommenderConfig, train
 from tests import shop
 from tests.training.synthetic import Remembering, interactions
-from workers.training import embeddings
-from workers.training.recommender import RecommenderConfig, train
-from workers.training.recommender_config import DEFAULT_ENCODER
 
 TEXTS = ["Baking sourdough bread", "Loaves from a home oven", "Black holes", "Collapsed stars", " "]
 

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from typer.testing import CliRunner
 
-from app.cli.main import cli
-from app.errors import Invalid
-from app.settings import Settings
-from app.store import versions
-from app.store.database import Database
+from lacuna.cli.main import cli
+from lacuna.settings import Settings
+from lacuna.store import versions
+from lacuna.store.database import Database
+from lacuna_client.errors import Invalid
+from lacuna_workers.evaluation import splits
+from lacuna_workers.evaluation.metrics import Lists
 from tests import shop
 from tests.training.synthetic import interactions, topical
-from workers.training import splits
-from workers.training.metrics import Lists
 
 
 @st.composite

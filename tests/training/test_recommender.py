@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.errors import Invalid
-from app.models.recommender import Recommender
+from lacuna.models.recommender.model import Recommender
+from lacuna_client.errors import Invalid
+from lacuna_workers.evaluation import splits
+from lacuna_workers.evaluation.metrics import model_lists, popular_lists
+from lacuna_workers.evaluation.promotion import compare
+from lacuna_workers.training.recommender import tuning
+from lacuna_workers.training.recommender.blend import Blend
+from lacuna_workers.training.recommender.train import RecommenderConfig, train
 from tests.training.synthetic import TOPICS, Remembering, interactions, title, topical
-from workers.training import splits, tuning
-from workers.training.blend import Blend
-from workers.training.metrics import model_lists, popular_lists
-from workers.training.promotion import compare
-from workers.training.recommender import RecommenderConfig, train
 
 CONFIG = RecommenderConfig(encoder="none")
 DATA = topical(users=240)

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from app.models import placement
-from app.models.crae.word_vectors import unit_rows
-from workers.training import links
-from workers.training.blend import Blend
+from lacuna.models.arrays import unit_rows
+from lacuna.models.recommender import placement
+from lacuna_workers.training.recommender import links
+from lacuna_workers.training.recommender.blend import Blend
 
 
 def ease(likes):

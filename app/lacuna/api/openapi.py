@@ -1,0 +1,32 @@
+"""What the gate and the error handlers add to every route, written into the OpenAPI schema."""
+
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from lacuna.api import problems
+from lacuna.api.middleware import role_needed
+
+_FAILURES = (400, 401, 403, 404, 409, 410, 413, 422, 429, 503)
+
+
+def complete(schema: dict[str, Any]) -> dict[str, Any]:
+    components = schema["components"]
+    problem = TypeAdapter(problems.Problem).json_schema(ref_template="#/components/schemas/{model}")
+    components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+    del components["schemas"]["HTTPValidationError"], components["schemas"]["ValidationError"]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    failures = {
+        str(status): {"description": HTTPStatus(status).phrase, "content": content} for status in _FAILURES
+    }
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            if role := role_needed(method.upper(), path):
+                operation["security"] = [{"key": []}]
+                operation["description"] = (
+                    f"{operation.get('description', '')}\n\nKey: {role.name.lower()}.".strip()
+                )
+                operation["responses"] |= failures
+    return schema

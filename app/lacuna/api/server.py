@@ -1,0 +1,69 @@
+"""The ASGI application, put together."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from lacuna import logs
+from lacuna.api import openapi, problems
+from lacuna.api.fast_path import FastPath
+from lacuna.api.group_commit import Writer
+from lacuna.api.middleware import Middleware
+from lacuna.api.routes import admin, dashboard, health, imputation, lists, records, titles
+from lacuna.background import repeating
+from lacuna.engine import Engine
+from lacuna.jobs import scheduler
+from lacuna.keys import Keyring
+from lacuna.settings import Settings
+from lacuna.store import upserts
+from lacuna.store.database import Database
+from lacuna_client.errors import LacunaError
+
+
+def create_app(settings: Settings) -> ASGIApp:
+    db = Database(settings)
+    engine, keyring = Engine(db), Keyring(settings)
+    live = engine.live
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with live.following(), scheduler.running(db), repeating(keyring.reload, seconds=1):
+            yield
+        db.close()
+
+    api = FastAPIOffline(  # /docs then loads nothing from another host
+        title="Lacuna",
+        summary="Recommendations, rating imputation and title generation.",
+        version=version("lacuna-recsys"),
+        lifespan=lifespan,
+        static_url="/docs/static",
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys(
+            (LacunaError, HTTPException, RequestValidationError), problems.handle
+        ),
+    )
+    api.state.engine = engine
+    api.state.db, api.state.live, api.state.decoding = db, live, titles.Decoding()
+    api.state.item_writer = Writer(live, upserts.upsert_items, upserts.ITEM_SCHEMA)
+    api.state.feedback_writer = Writer(live, upserts.upsert_feedback, upserts.FEEDBACK_SCHEMA)
+    for routes in (lists, imputation, titles, records, admin, health, dashboard):
+        api.include_router(routes.router)
+    openapi.complete(api.openapi())
+    return Middleware(FastPath(api, live), keyring)
+
+
+def from_environment() -> ASGIApp:
+    """What each of uvicorn's processes runs."""
+    logs.configure()
+    app = create_app(Settings())
+    gc.freeze()  # a full collection would otherwise walk every imported module, in the middle of a request
+    return app

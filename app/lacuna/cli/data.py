@@ -1,0 +1,83 @@
+"""`lacuna import` and `lacuna export` for items and feedback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lacuna.cli import reading
+from lacuna.cli.base import exporting, importing, open_database, progress_bar
+from lacuna.files.options import ImportOptions
+
+if TYPE_CHECKING:
+    from lacuna.engine.transfer import Entity, Progress
+
+_FIELDS = ImportOptions.model_fields
+
+
+@contextmanager
+def _import_progress() -> Iterator["Progress"]:
+    """A progress bar, and a warning if the import stops once it has begun to store."""
+    stages = set()
+
+    def progress(stage: str, fraction: float) -> None:
+        stages.add(stage)
+        show(stage, fraction)
+
+    try:
+        with progress_bar() as show:
+            yield progress
+    except BaseException:
+        if "storing" in stages:
+            typer.echo("The import stopped, and some rows may be stored. Run it again to finish.", err=True)
+        raise
+
+
+def _add_commands(entity: "Entity", fields: str) -> None:
+    @importing.command(entity, help=f"Add or update {entity}: {fields}.")
+    def import_(
+        file: Annotated[Path, typer.Argument(help="Delimited text, JSON, JSON Lines, Parquet or xlsx.")],
+        columns: reading.Columns = None,
+        header: reading.Header = None,
+        separator: reading.Separator = None,
+        encoding: reading.Encoding = None,
+        sheet: reading.Sheet = None,
+        dates: reading.Dates = None,
+        decimal: reading.Decimal = None,
+        skip_bad: Annotated[bool, typer.Option("--skip-bad", help=_FIELDS["skip_bad"].description)] = False,
+        dry_run: Annotated[bool, typer.Option("--dry-run", help=_FIELDS["dry_run"].description)] = False,
+        rejects: Annotated[
+            Path | None, typer.Option(help="Where --skip-bad puts them.", show_default="FILE.rejects.csv")
+        ] = None,
+    ) -> None:
+        from lacuna.engine.transfer import import_file
+
+        options = ImportOptions(
+            columns=columns,
+            header=header,
+            separator=separator,
+            encoding=encoding,
+            sheet=sheet,
+            dates=dates,
+            decimal=decimal,
+            skip_bad=skip_bad,
+            dry_run=dry_run,
+        )
+        rejects = rejects or Path(f"{file}.rejects.csv")
+        with _import_progress() as progress:
+            report = import_file(open_database(), entity, file, options, progress, rejects=rejects)
+        typer.echo(report.describe() + ("\nThis was a dry run: nothing was stored." if dry_run else ""))
+
+    @exporting.command(entity, help=f"Write all {entity}, in a form that imports again without loss.")
+    def export(
+        file: Annotated[Path, typer.Argument(help="A .csv, .tsv, .jsonl, .json or .parquet file.")],
+    ) -> None:
+        from lacuna.engine.transfer import export_file
+
+        typer.echo(f"Wrote {export_file(open_database(), entity, file):,} rows to {file}.")
+
+
+_add_commands("items", "item_id, and any of title, description, tags, hidden and attributes")
+_add_commands("feedback", "user_id, item_id, and any of rating, kind, weight and timestamp")

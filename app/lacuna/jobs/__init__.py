@@ -1,0 +1,1 @@
+"""Sending jobs to workers, and starting those that are due."""

@@ -1,0 +1,1 @@
+"""The trained imputer, as serving sees it. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The trained recommender, as serving sees it. Nothing here imports torch."""

@@ -1,0 +1,104 @@
+"""A trained recommender, as serving sees it. It holds items only: users are folded in from their history."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from lacuna.models.arrays import Floats
+from lacuna.models.artifact import Artifact
+from lacuna.models.blocks import in_blocks
+from lacuna.models.recommender import als
+from lacuna.models.recommender.placement import Placement, TextSpace
+from lacuna.models.retrieval.index import UserQuery
+from lacuna.models.text.word_vectors import WordVectors
+from lacuna.models.vocabulary import Vocabulary
+
+
+class Recommender:
+    """Views of an artifact's arrays; nothing is copied."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        arrays = artifact.arrays
+        self.artifact = artifact
+        self.items = Vocabulary(artifact.part("items"))
+        self.factors: Floats = arrays["factors"]  # (items, K), whitened
+        self.bias: Floats = arrays["bias"]  # (items,)
+        self.popularity: Floats = arrays["popularity"]  # (items,), likes at training
+        self.embeddings: NDArray[np.float16] = arrays["embeddings"]  # (items, D); zeros for no text
+        self.text_hashes: NDArray[np.uint64] = arrays["text_hashes"]  # (items,)
+        self.links = csr_array((len(self.items), len(self.items)), dtype=np.float32)
+        # Assigned, because the constructor copies arrays that are views of a larger buffer.
+        self.links.indptr, self.links.indices, self.links.data = (
+            arrays[f"links/{name}"] for name in ("indptr", "indices", "data")
+        )
+        self.encoder: str | None = artifact.manifest["encoder"]
+        self._confidence: float = artifact.manifest["fold_in_confidence"]
+
+    def taste(self, vectors: Floats, strengths: Floats) -> UserQuery:
+        """One user, from the factors (n, K) and strengths (n,) of their history."""
+        strengths = np.ascontiguousarray(strengths, np.float32)
+        history = np.array([0, len(strengths)], np.int32), np.arange(len(strengths), dtype=np.int32)
+        users, weights = als.fold_in(
+            *history, strengths, np.ascontiguousarray(vectors, np.float32), self._confidence
+        )
+        return UserQuery(users[0], weights, link_weights(strengths), 1.0)
+
+    def user_vectors(self, strengths: csr_array, factors: Floats) -> Floats:
+        """(users, K): every row's `taste(...).vector`. `factors` may have more rows than the model's."""
+        return user_vectors(strengths, factors, self._confidence)
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """(texts, D): unit rows, and zeros where there is nothing to read."""
+        if self.encoder is None:
+            return self._word_vectors.embed(texts)
+        from lacuna.models.text.encoder import (
+            load_encoder,  # ONNX Runtime is slow to import, and often not needed
+        )
+
+        return load_encoder(self.encoder).embed(texts)
+
+    def place(self, embeddings: Floats) -> tuple[Floats, Floats]:
+        """The factors (n, K) and bias (n,) of items that have a text and no feedback."""
+        topics = TextSpace(**self.artifact.part("text_space").arrays).topics(embeddings)
+        prior = Placement(**self.artifact.part("placement").arrays).prior(topics)
+        factors = prior @ self.artifact.arrays["whitening"]
+        likes = np.full(len(factors), self.artifact.manifest["presumed_likes"], np.float32)
+        return factors, bias_terms(likes, factors) @ self.artifact.arrays["bias_weights"]
+
+    @cached_property
+    def _word_vectors(self) -> WordVectors:
+        return WordVectors.from_artifact(self.artifact.part("word_vectors"))
+
+
+def user_vectors(strengths: csr_array, factors: Floats, confidence: float) -> Floats:
+    indptr, indices = (a.astype(np.int32, copy=False) for a in (strengths.indptr, strengths.indices))
+    entries = strengths.data.astype(np.float32, copy=False)
+    factors, vectors = (
+        np.ascontiguousarray(factors),
+        np.empty((len(indptr) - 1, factors.shape[1]), np.float32),
+    )
+
+    def fold(block: slice) -> None:
+        starts = indptr[block.start : block.stop + 1]
+        own = slice(starts[0], starts[-1])
+        vectors[block] = als.fold_in(starts - starts[0], indices[own], entries[own], factors, confidence)[0]
+
+    in_blocks(fold, len(vectors))
+    return vectors
+
+
+def link_weights(strengths: Floats) -> Floats:
+    """One user's. Like their vector, these have unit length."""
+    weights: Floats = np.maximum(strengths, als.DISLIKE * strengths)
+    weights /= sqrt(weights.dot(weights)) or 1
+    return weights
+
+
+def bias_terms(likes: Floats, factors: Floats) -> Floats:
+    """(items, 3): a parabola in log likes, and the whitened length, which is short in a crowd."""
+    popularity, squares = np.log1p(likes), np.einsum("ik,ik->i", factors, factors)
+    return np.stack([popularity, popularity**2, (squares - 1) * (squares > 0)], axis=1)

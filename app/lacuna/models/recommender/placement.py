@@ -1,0 +1,67 @@
+"""From a text's embedding to its prior γ, by way of the items with the most similar texts.
+
+Training places every item this way, and so does serving for items that arrive later.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from lacuna.models.arrays import Floats, unit_rows
+from lacuna.models.blocks import in_blocks, largest
+
+NEIGHBOURS = 30
+SHARPNESS = 8
+
+
+@dataclass(frozen=True)
+class TextSpace:
+    """The leading principal components of the catalogue's embeddings."""
+
+    centre: Floats  # (D,)
+    basis: Floats  # (D, K); columns past D are zero
+
+    @classmethod
+    def of(cls, embeddings: NDArray[np.floating], width: int) -> Self:
+        written = embeddings[embeddings.any(axis=1)].astype(np.float32)
+        centre = written.sum(axis=0) / np.float32(len(written) + 1)  # + 1 leaves a lone text a direction
+        written -= centre
+        components = np.linalg.eigh(written.T @ written)[1][:, ::-1][:, :width]
+        return cls(centre, np.pad(components, [(0, 0), (0, width - components.shape[1])]))
+
+    def topics(self, embeddings: NDArray[np.floating]) -> Floats:
+        """(n, K) unit rows, and zeros for no text."""
+        return unit_rows((embeddings - self.centre) @ self.basis) * embeddings.any(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Anchors are the items that lend their factors to others."""
+
+    topics: Floats  # (anchors, K)
+    factors: Floats  # (anchors, K), each as long as its vote is strong
+    own: Floats  # (): the weight of a text's own topic, where its neighbours have 1
+
+    def prior(self, topics: Floats, neighbours: csr_array | None = None) -> Floats:
+        """(n, K) unit rows, and zeros for no text."""
+        neighbours = nearest(topics, self.topics) if neighbours is None else neighbours
+        return unit_rows(self.own * topics + unit_rows(neighbours @ self.factors))
+
+
+def nearest(topics: Floats, anchors: Floats) -> csr_array:
+    """(n, anchors): a weight on each topic's closest anchors. Its own text is not among them."""
+    count = min(NEIGHBOURS, len(anchors))
+    columns, cosines = np.zeros((len(topics), count), np.int32), np.zeros((len(topics), count), np.float32)
+
+    def search(block: slice) -> None:
+        similarity = topics[block] @ anchors.T
+        columns[block] = largest(similarity, count)
+        cosines[block] = np.take_along_axis(similarity, columns[block], axis=1)
+
+    in_blocks(search, len(topics) if count else 0, len(anchors))
+    weights = np.exp(SHARPNESS * (cosines - 1)) * ((cosines > 0) & (cosines < 0.999))
+    starts = np.arange(len(topics) + 1, dtype=np.int32) * count
+    return csr_array((weights.ravel(), columns.ravel(), starts), (len(topics), len(anchors)))

@@ -1,0 +1,98 @@
+"""From what is known of a subject to the decoder's start, and to the titled items nearest to it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lacuna.models.arrays import Floats, unit_rows
+from lacuna.models.blocks import largest
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.titles.decoder import Words
+from lacuna.models.titles.library import Library, rank_weights
+
+MAX_NEIGHBOURS = 160  # a rank fits in a byte
+BLOCK = 96  # subjects compared with every item at a time
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What is known of a subject. Any mix will do."""
+
+    factor: Floats | None = None  # an untitled item's v, or a user's u, as the recommender serves it
+    embedding: Floats | None = None  # of a description
+    items: Sequence[int] = ()  # the numbers of a shelf's items, or of a user's likes; the answer is shorter
+    text: str = ""  # the description itself, where it is at hand: the title keeps to its words
+
+
+class Subjects:
+    """Closeness is the cosine of embeddings plus that of factors.
+
+    Served factors are whitened, which suits ranking but plays down broad topics. Here that is undone.
+    """
+
+    def __init__(self, model: Recommender, library: Library, embeddings: Floats | None) -> None:
+        self.model, self.titled, self._embeddings = model, library.titled, embeddings
+        self.count = min(math.isqrt(2 * len(self.titled)) + 4, len(self.titled), MAX_NEIGHBOURS)
+        self.colouring: Floats = np.linalg.inv(model.artifact.arrays["whitening"])
+        blocks = np.array_split(model.factors, 1 + len(model.factors) // 10_000)
+        lengths = np.concatenate([np.linalg.norm(block @ self.colouring, axis=1) for block in blocks])
+        self.scales = 1 / np.maximum(lengths, 1e-12)
+
+    @cached_property
+    def embeddings(self) -> Floats:
+        given = self.model.embeddings if self._embeddings is None else self._embeddings
+        return np.asarray(given[: len(self.scales)], np.float32)
+
+    def locate(self, prompts: Sequence[Prompt]) -> tuple[Words, Floats, Words]:
+        """Which prompts have anything to go on; for each of those, a v, and its neighbours in order."""
+        tastes = np.zeros((len(prompts), self.model.factors.shape[1]), np.float32)
+        meanings = np.zeros((len(prompts), self.model.embeddings.shape[1]), np.float32)
+        for taste, meaning, prompt in zip(tastes, meanings, prompts, strict=True):
+            if prompt.factor is not None:
+                taste += unit_rows(prompt.factor @ self.colouring)
+            if len(prompt.items):
+                taste += self._centre(np.asarray(prompt.items), np.ones(len(prompt.items), np.float32))
+            if prompt.embedding is not None:
+                meaning += prompt.embedding
+        known = np.flatnonzero(tastes.any(axis=1) | meanings.any(axis=1))
+        tastes, meanings = unit_rows(tastes[known]), unit_rows(meanings[known])
+
+        neighbours = np.zeros((len(known), self.count), np.intp)
+        for first in range(0, len(known), BLOCK):
+            block = slice(first, first + BLOCK)
+            closeness = self._closeness(tastes[block], meanings[block])
+            for scores, number in zip(closeness, known[block], strict=True):
+                scores[list(prompts[number].items)] += 1  # a shelf's own titles come first
+            neighbours[block] = self._nearest(closeness.take(self.titled, axis=1))
+        for row in np.flatnonzero(meanings.any(axis=1)):  # a description's v is that of its neighbours
+            tastes[row] += self._centre(neighbours[row], rank_weights(self.count))
+        return known, tastes, neighbours
+
+    def locate_text(self, text: str, prompt: Prompt) -> tuple[Floats, Words]:
+        """The v and the neighbours of a partly written title; with nothing to go on, of no topic."""
+        meaning = self.model.embed([text.strip()])[0]
+        if prompt.embedding is not None:
+            meaning = meaning + unit_rows(prompt.embedding)
+        known, factors, neighbours = self.locate([Prompt(prompt.factor, meaning, prompt.items)])
+        if len(known):
+            return factors[0], neighbours[0]
+        return np.zeros_like(self.model.factors[0]), self.titled[:: 1 + len(self.titled) // 1000]
+
+    def _centre(self, items: Words, weights: Floats) -> Floats:
+        return unit_rows((weights * self.scales[items]) @ self.model.factors[items] @ self.colouring)
+
+    def _closeness(self, tastes: Floats, meanings: Floats) -> Floats:
+        """(rows, items). A scan that would add only zeros is skipped."""
+        if not tastes.any():
+            return meanings @ self.embeddings.T
+        closeness = tastes @ self.colouring.T @ self.model.factors.T
+        closeness *= self.scales
+        return closeness + meanings @ self.embeddings.T if meanings.any() else closeness
+
+    def _nearest(self, closeness: Floats) -> Words:
+        best = largest(closeness, self.count)
+        order = np.argsort(-np.take_along_axis(closeness, best, axis=1), axis=1)
+        return self.titled[np.take_along_axis(best, order, axis=1)]

@@ -1,0 +1,1 @@
+"""How a list is made: sources → filter → rank → rules → page."""

@@ -1,0 +1,77 @@
+"""Keeping a process's state current, without ever making a read wait for the database."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from lacuna.background import repeating
+from lacuna.serving.state import snapshots
+from lacuna.store import changes
+from lacuna.store.database import Database
+from lacuna_client.errors import Unavailable
+
+POLL_SECONDS = 0.1
+SMALL_ROWS = 50_000  # a snapshot of so few is made in a moment
+
+log = structlog.get_logger()
+
+
+class Live:
+    """`state` is replaced whole when the model changes, so a request that takes it once sees one version."""
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.state = snapshots.current_state(db)
+        self.checked_at = time.time()  # when the state was last known to be current
+        self._following, self._rebuilding = threading.Lock(), threading.Lock()
+
+    def catch_up(self) -> None:
+        with self._following:
+            now = time.time()
+            with self.db.read() as connection:
+                self.state.advance(connection)
+            self.checked_at = now
+
+    def refresh(self) -> None:
+        """Catch up, and wait for a new snapshot if one is due."""
+        with self._rebuilding:
+            self.catch_up()
+            if self.state.outdated:
+                state = snapshots.current_state(self.db)
+                with self._following, self.db.read() as connection:
+                    state.advance(connection)
+                    self.state = state
+                log.info("snapshot loaded", revision=state.position.revision, versions=state.models.versions)
+
+    @contextmanager
+    def writing(self) -> Iterator[Database]:
+        """Write to the database, and have the state show it before this returns."""
+        yield self.db
+        with suppress(Unavailable):  # the write is safe by now
+            self.catch_up()
+            if self.state.outdated:
+                with self.db.read() as connection:
+                    small = changes.read_head(connection).rows_changed < SMALL_ROWS
+                if small:
+                    self.refresh()
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Follow the database. Slow chores have their own threads, so feedback never waits for them."""
+        with (
+            repeating(self.catch_up, POLL_SECONDS),
+            repeating(self._rebuild, POLL_SECONDS),
+            repeating(self._encode, POLL_SECONDS),
+        ):
+            yield
+
+    def _rebuild(self) -> None:
+        if self.state.outdated:
+            self.refresh()
+
+    def _encode(self) -> None:
+        while self.state.place_new_texts(self.db):
+            pass

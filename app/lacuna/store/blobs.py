@@ -1,0 +1,73 @@
+"""Files kept in the database, in chunks small enough for any driver and for pg_dump."""
+
+import hashlib
+import tempfile
+import time
+import uuid
+from itertools import count
+from pathlib import Path
+
+from sqlalchemy import Connection, delete, insert, select
+
+from lacuna.store.database import Database
+from lacuna.store.schema import blobs, job_files, versions
+from lacuna_client.errors import Corrupt
+
+CHUNK_BYTES = 8 * 2**20
+ORPHAN_SECONDS = 3600
+
+
+def put(db: Database, path: Path) -> str:
+    """Store a file, and return a name that ends in its checksum.
+
+    Each chunk commits alone, so other writers never wait long. The blob counts once a row names it.
+    """
+    name = f"{uuid.uuid4().hex[:12]}-{_checksum(path)}"
+    with path.open("rb") as file:
+        for position, chunk in enumerate(iter(lambda: file.read(CHUNK_BYTES), b"")):
+            with db.write() as connection:
+                connection.execute(
+                    insert(blobs).values(name=name, position=position, at=time.time(), data=chunk)
+                )
+    return name
+
+
+def get(db: Database, name: str, path: Path) -> Path:
+    """Make `path` a verified copy of the blob, unless it is one already."""
+    if path.exists() and name.endswith(_checksum(path)):
+        return path
+    partial = path.with_name(f"{path.stem}.{uuid.uuid4().hex}.partial")
+    try:
+        with db.read() as connection, partial.open("wb") as file:
+            for position in count():
+                chunk = connection.scalar(select(blobs.c.data).filter_by(name=name, position=position))
+                if chunk is None:
+                    break
+                file.write(chunk)
+        if not name.endswith(_checksum(partial)):
+            raise Corrupt("The stored file fails its checksum.")
+        return partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(db: Database, name: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        return get(db, name, Path(folder, name)).read_bytes()
+
+
+def drop(connection: Connection, names: list[str]) -> None:
+    connection.execute(delete(blobs).where(blobs.c.name.in_(names)))
+
+
+def prune(connection: Connection) -> None:
+    """Drop blobs that no row names, such as those of a worker that died while it published."""
+    named = select(versions.c.blob).union(select(job_files.c.blob))
+    connection.execute(
+        delete(blobs).where(blobs.c.name.not_in(named), blobs.c.at < time.time() - ORPHAN_SECONDS)
+    )
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,172 @@
+"""Connections to SQLite or PostgreSQL, with the same two kinds of transaction on both."""
+
+import math
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url
+
+from lacuna.settings import Settings
+from lacuna.store.schema import SCHEMA
+from lacuna_client.errors import Conflict, Unavailable
+from lacuna_migrations import migrate
+
+WAIT_SECONDS = 30  # for a turn to write
+IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze or vanished
+RECOVERY_SECONDS = 10  # after an outage, for every process to have connected again
+_WRITE_LOCK = int.from_bytes(b"lacuna")
+
+# Writers take turns, so revisions commit in order and a follower of the log can skip none.
+_BEGIN_WRITE = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": f"""
+        SELECT set_config('lock_timeout', '{WAIT_SECONDS}s', true),
+               set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true),
+               pg_advisory_xact_lock({_WRITE_LOCK})
+    """,
+}
+_BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+
+
+class Outage(Unavailable):
+    """The database itself is out of reach, so trying again later may succeed."""
+
+    def __init__(self, cause: object) -> None:
+        reason = str(cause).partition("\n")[0].rpartition(" failed: ")[2]  # without libpq's host and port
+        super().__init__(f"The database is unavailable: {reason}")
+
+
+class Database:
+    """Opening one creates the schema if there is none. Only SQLite is also upgraded unasked."""
+
+    def __init__(self, settings: Settings, *, upgrade: bool = False) -> None:
+        self.settings = settings
+        self._failed_at = -math.inf
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.engine = _postgresql(settings.database_url) if settings.database_url else _sqlite(settings)
+        self._turn = nullcontext if settings.database_url else _Turns(settings.home / "write.lock").take
+        with FileLock(settings.home / "open.lock"):  # SQLite's switch to WAL does not wait for other openers
+            found = self._schema()
+        if found == SCHEMA:
+            return
+        if found and found > SCHEMA:
+            raise Conflict(f"The database has schema {found}, and needs a newer Lacuna.")
+        if found and settings.database_url and not upgrade:
+            raise Conflict(f"The database has schema {found}, not {SCHEMA}. Run `lacuna migrate`.")
+        with self.write() as connection:
+            migrate(connection)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction that sees the database at one instant."""
+        with self._transaction(_BEGIN_READ) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """The only writing transaction, until it ends. Keep it short."""
+        with self._turn(), self._transaction(_BEGIN_WRITE) as connection:
+            yield connection
+
+    @property
+    def recovering(self) -> bool:
+        """Whether this process has only just failed to reach the database."""
+        return time.monotonic() - self._failed_at < RECOVERY_SECONDS
+
+    def back_up(self, path: Path) -> None:
+        """Copy the SQLite store as of one instant, while it is in use."""
+        if self.settings.database_url:
+            raise Conflict("This store is in PostgreSQL. Back it up with pg_dump.")
+        path.touch(mode=0o600, exist_ok=False)
+        with self.read() as connection, closing(sqlite3.connect(path)) as copy:
+            connection.connection.backup(copy)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: dict[str, str]) -> Iterator[Connection]:
+        dialect = self.engine.dialect
+        try:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(begin[dialect.name])
+                yield connection
+        except (exc.OperationalError, exc.TimeoutError, dialect.loaded_dbapi.OperationalError) as error:
+            raise self._outage(getattr(error, "orig", error)) from error
+        except exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise self._outage(error.orig) from error
+            raise
+
+    def _outage(self, cause: object) -> Outage:
+        self._failed_at = time.monotonic()
+        return Outage(cause)
+
+    def _schema(self) -> str | None:
+        with self.read() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+
+class _Turns:
+    """A queue for SQLite's writers, whose own way of waiting is to sleep for up to 100 ms at a time.
+
+    It also keeps a commit from racing another's checkpoint, which can corrupt SQLite before 3.51.3.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._threads = threading.Lock()  # so that only one thread of a process polls
+        self._processes = FileLock(path, poll_interval=0.001)
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        deadline, busy = time.monotonic() + WAIT_SECONDS, f"others have been writing for {WAIT_SECONDS} s"
+        if not self._threads.acquire(timeout=WAIT_SECONDS):
+            raise Outage(busy)
+        with ExitStack() as held:
+            held.callback(self._threads.release)
+            try:
+                held.enter_context(self._processes.acquire(timeout=max(deadline - time.monotonic(), 0)))
+            except Timeout as error:
+                raise Outage(busy) from error
+            yield
+
+
+def _postgresql(url: str) -> Engine:
+    return create_engine(
+        make_url(url).set(drivername="postgresql+psycopg"),
+        isolation_level="READ COMMITTED",  # whatever the server's default: a writer must see the one before
+        pool_pre_ping=True,
+        hide_parameters=True,
+        # Keepalives notice a server that vanishes after it has received a query.
+        connect_args={
+            "connect_timeout": 3,
+            "keepalives_idle": 5,
+            "keepalives_interval": 2,
+            "tcp_user_timeout": 10_000,
+        },
+    )
+
+
+def _sqlite(settings: Settings) -> Engine:
+    engine = create_engine(
+        URL.create("sqlite", database=str(settings.home / "lacuna.db")),
+        max_overflow=-1,
+        hide_parameters=True,
+        connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},  # we say BEGIN ourselves
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+            f"PRAGMA journal_size_limit = {64 * 2**20};"
+        )
+
+    return engine

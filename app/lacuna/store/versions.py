@@ -1,0 +1,166 @@
+"""Published models: immutable, numbered, and one of each kind active."""
+
+import time
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, delete, insert, select, true, update
+
+from lacuna.models.artifact import Artifact
+from lacuna.store import blobs
+from lacuna.store.database import Database
+from lacuna.store.schema import head, versions
+from lacuna_client.errors import Conflict, Corrupt, NoSuch
+
+Model = Literal["recommender", "imputer"]
+Preset = Literal["default", "paper"]
+
+
+class Summary(BaseModel):
+    """What a version learned from, and how well."""
+
+    users: int
+    items: int
+    rows: int
+    scale: tuple[float, float] | None = Field(None, description="The rating scale, if there were ratings.")
+    metrics: dict[str, float] = Field({}, description="On validation data; empty if none could be held out.")
+    baseline: dict[str, float] = Field({}, description="The same for popularity, or for rating biases.")
+    config: dict[str, Any] = {}
+
+
+class Version(BaseModel):
+    id: int
+    model: Model
+    preset: Preset
+    active: bool
+    held_back: str | None = Field(description="Why it was not activated, or that it was rolled back.")
+    created_at: datetime
+    size: int = Field(description="Bytes.")
+    summary: Summary
+    rows_changed: int = Field(description="How many row changes the store had seen when training began.")
+    blob: str = Field("", exclude=True)
+
+
+class Difference(BaseModel):
+    metric: str
+    values: list[float] = Field(description="The first version's, then the second's.")
+    baselines: list[float | None]
+
+
+class Comparison(BaseModel):
+    """Each version was validated on the data of its day, so read each value against its own baseline."""
+
+    versions: list[int]
+    metrics: list[Difference]
+
+
+_ACTIVE = versions.c.id.is_not_distinct_from(head.c.recommender) | versions.c.id.is_not_distinct_from(
+    head.c.imputer
+)
+_VERSIONS = select(versions, _ACTIVE.label("active")).join(head, true()).order_by(versions.c.id.desc())
+
+
+def listed(connection: Connection, model: Model | None = None) -> list[Version]:
+    """Newest first."""
+    query = _VERSIONS.where(versions.c.model == model) if model else _VERSIONS
+    return [Version(**row) for row in connection.execute(query).mappings()]
+
+
+def get(connection: Connection, version_id: int) -> Version:
+    for version in listed(connection):
+        if version.id == version_id:
+            return version
+    raise NoSuch("version", version_id)
+
+
+def active(connection: Connection, model: Model) -> Version | None:
+    return next((version for version in listed(connection, model) if version.active), None)
+
+
+def compare(connection: Connection, *ids: int) -> Comparison:
+    first, second = (get(connection, version_id) for version_id in ids)
+    if first.model != second.model:
+        raise Conflict(
+            f"Version {first.id} is the {first.model}, but version {second.id} is the {second.model}."
+        )
+    both = (first.summary, second.summary)
+    metrics = [
+        Difference(
+            metric=name,
+            values=[s.metrics[name] for s in both],
+            baselines=[s.baseline.get(name) for s in both],
+        )
+        for name in first.summary.metrics
+        if name in second.summary.metrics
+    ]
+    return Comparison(versions=list(ids), metrics=metrics)
+
+
+def publish(connection: Connection, model: Model, *, held_back: str | None, keep: int, **columns: Any) -> int:
+    """Add a version, activate it unless it is held back, and drop those that expire."""
+    current = active(connection, model)
+    if current and current.rows_changed > columns["rows_changed"]:
+        held_back = f"Version {current.id} learned from newer data."
+    row = insert(versions).values(model=model, held_back=held_back, created_at=time.time(), **columns)
+    version_id: int = connection.execute(row.returning(versions.c.id)).scalar_one()
+    if not held_back:
+        connection.execute(update(head).values({model: version_id}))
+    expired = _expired(connection, model, keep)
+    connection.execute(delete(versions).where(versions.c.id.in_([version.id for version in expired])))
+    blobs.drop(connection, [version.blob for version in expired])
+    return version_id
+
+
+def _expired(connection: Connection, model: Model, keep: int) -> list[Version]:
+    """All but the newest, the active one and its rollback target. Keeping one version spares no target."""
+    serving = active(connection, model)
+    spared = [serving, *before(connection, serving)][: min(keep, 2)] if serving else []
+    return [version for version in listed(connection, model)[keep:] if version not in spared]
+
+
+def activate(db: Database, version_id: int) -> Version:
+    """Switch to a stored version, once it has proved sound. No later rollback returns to a newer one."""
+    with db.read() as connection:
+        version = get(connection, version_id)
+    load(db, version)
+    with db.write() as connection:
+        newer = update(versions).where(versions.c.model == version.model, versions.c.id > version.id)
+        connection.execute(
+            newer.filter_by(held_back=None).values(held_back=f"Rolled back to version {version.id}.")
+        )
+        connection.execute(update(versions).filter_by(id=version.id).values(held_back=None))
+        connection.execute(update(head).values({version.model: version.id}))
+        return get(connection, version_id)
+
+
+def roll_back(db: Database, model: Model) -> Version:
+    with db.read() as connection:
+        current = active(connection, model)
+        earlier = before(connection, current) if current else []
+    if not earlier:
+        raise Conflict(f"There is no earlier {model} to roll back to.")
+    return activate(db, earlier[0].id)
+
+
+def before(connection: Connection, version: Version) -> list[Version]:
+    """The versions that served before this one and were not rolled back, newest first."""
+    return [
+        other for other in listed(connection, version.model) if other.id < version.id and not other.held_back
+    ]
+
+
+def load(db: Database, version: Version) -> Artifact:
+    """Map a version from this machine's cache, which is filled from the database."""
+    cache = db.settings.home / "models"
+    cache.mkdir(exist_ok=True)
+    cached = list(cache.iterdir())  # first, so that a version published meanwhile is not taken for an old one
+    with db.read() as connection:
+        stored = set(connection.scalars(select(versions.c.blob)))
+    for path in cached:
+        if path.name.partition(".")[0] not in stored:
+            path.unlink(missing_ok=True)
+    try:
+        return Artifact.load(blobs.get(db, version.blob, cache / f"{version.blob}.safetensors"))
+    except Corrupt as error:
+        raise Corrupt(f"Version {version.id} is refused. {error}") from error

@@ -1,0 +1,1 @@
+"""Requests and answers, one module for each group of routes."""

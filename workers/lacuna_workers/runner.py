@@ -1,0 +1,89 @@
+"""Running a job by its id. Celery and the embedded mode both come here."""
+
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from pkgutil import resolve_name
+
+import structlog
+
+from lacuna.store import jobs
+from lacuna.store.database import Database, Outage
+from lacuna_client.errors import LacunaError
+from lacuna_workers.attempt import Attempt
+
+# By name, so that a job imports torch only if it needs it, and holds its lease while it does.
+TASKS: dict[jobs.Kind, str] = {
+    "recommender": "lacuna_workers.tasks.recommender:train",
+    "imputer": "lacuna_workers.tasks.imputer:train",
+    "fold": "lacuna_workers.tasks.imputer:train_fold",
+    "table": "lacuna_workers.tasks.uploads:fill_table",
+    "import": "lacuna_workers.tasks.uploads:import_rows",
+}
+
+# From torch's allocator, the driver, cuBLAS or cuDNN, and ONNX Runtime. They share no exception class.
+_GPU_IS_FULL = re.compile(r"CUDA.*out of memory|_ALLOC(ATION)?_FAILED|BFCArena.*Failed to allocate")
+
+log = structlog.get_logger()
+
+
+def run_job(db: Database, job_id: int) -> None:
+    """Run the job, if it is ready and no other worker has it."""
+    if not (job := jobs.claim(db, job_id)):
+        return
+    with structlog.contextvars.bound_contextvars(job=job.id, kind=job.kind, attempt=job.attempts):
+        log.info("job started")
+        with _workspace(db, job) as folder, suppress(jobs.Superseded):
+            _run(Attempt(db, job, folder))
+        log.info("job left")
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()  # an idle worker should not hold the GPU's memory
+
+
+def _run(attempt: Attempt) -> None:
+    with attempt.heartbeat():
+        try:
+            task: Callable[[Attempt], None] = resolve_name(TASKS[attempt.job.kind])
+            task(attempt)
+        except jobs.Superseded:
+            raise
+        except Outage as error:
+            log.warning("job interrupted", error=str(error))
+            attempt.give_up()
+        except (SystemExit, KeyboardInterrupt):
+            with suppress(jobs.Superseded, Outage):
+                attempt.hand_back()
+            raise
+        except Exception as error:
+            log.error("job failed", exc_info=not isinstance(error, LacunaError), error=str(error))
+            attempt.fail(_explain(error))
+
+
+@contextmanager
+def _workspace(db: Database, job: jobs.Job) -> Iterator[Path]:
+    """A folder for one attempt. What killed workers left beside it is swept away."""
+    root = db.settings.home / "attempts"
+    found = set(root.glob("*"))
+    with db.read() as connection:
+        in_use = {root / f"{job_id}-{number}" for job_id, number in jobs.latest_attempts(connection)}
+    for left in found - in_use:
+        shutil.rmtree(left, ignore_errors=True)
+    folder = root / f"{job.id}-{job.attempts}"
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, LacunaError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The worker ran out of memory."
+    if _GPU_IS_FULL.search(str(error)):
+        return "The GPU ran out of memory. Free some, or train on the CPU by setting CUDA_VISIBLE_DEVICES=''."
+    return f"{type(error).__name__}: {error}"

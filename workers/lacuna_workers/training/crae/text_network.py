@@ -1,0 +1,107 @@
+"""The default preset's recurrent autoencoder: it corrects the pretrained prior and writes titles."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lacuna.models.arrays import Floats
+from lacuna.models.artifact import Artifact
+from lacuna.models.recommender.data import Catalogue
+from lacuna.models.titles.config import NetworkConfig
+from lacuna.models.titles.decoder import decoder_starts
+from lacuna_workers.training.crae.autoencoder import LearningConfig, Targets, Trainer
+from lacuna_workers.training.crae.corpus import Corpus
+from lacuna_workers.training.crae.schedule import fit
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
+
+STATE_SIZE = 128
+COLD = LearningConfig(
+    wildcard_rate=0.1, coupling=1, weight_decay=0.2, dropout=0.4, factor_share=0.75, factor_noise=1.5
+)
+WARM = COLD.model_copy(update={"learning_rate": 0.002})
+COLD_EPOCHS, WARM_EPOCHS = 14, 1
+RIDGES = (1e-2, 1e-1, 1, 10)  # relative to the codes' mean eigenvalue
+
+
+@dataclass(frozen=True)
+class TextNetwork:
+    prior: Floats  # γ, (items, K): the given prior plus the recurrent residual
+    network: Artifact
+    report: dict[str, float]
+
+
+def train_text_network(
+    catalogue: Catalogue,
+    prior: Floats,
+    factors: Floats,
+    likes: NDArray[Any],
+    *,
+    previous: Artifact | None = None,
+    monitor: Monitor,
+    seed: int = 0,
+    span: tuple[float, float] = (0.5, 0.9),
+) -> TextNetwork:
+    """Train on the titles, with γ drawn to the factors that the prior and the feedback have given.
+
+    Args:
+        prior, factors: (items, K).
+        likes: (items,), how many users like each item.
+        previous: The active version's network, to start from.
+        span: The part of the whole job's progress that this fills.
+    """
+    corpus = Corpus.of(catalogue, titles_only=True)
+    network = NetworkConfig(code_size=factors.shape[1], state_size=STATE_SIZE)
+    if previous is not None and _can_start(corpus, network, previous):
+        trainer, epochs = Trainer(corpus, network, WARM, seed), WARM_EPOCHS
+        trainer.restore(previous)
+    else:
+        trainer, epochs = Trainer(corpus, network, COLD, seed), COLD_EPOCHS
+        trainer.start_from(fit_word_vectors(catalogue.titles, STATE_SIZE, seed))
+    starts = decoder_starts(factors)
+    report = fit(trainer, lambda: Targets(starts, starts), epochs, monitor, span)
+    residual, gain = _residual(trainer.gamma(), factors - prior, corpus, likes > 0)
+    return TextNetwork(prior + residual, network_part(trainer), report | {"residual_gain": gain})
+
+
+def network_part(trainer: Trainer) -> Artifact:
+    """What `Titler` reads: the weights, the lexicon and every item's words."""
+    part = trainer.weights()
+    part.arrays |= {
+        "words": trainer.corpus.words,
+        "bounds": trainer.corpus.bounds,
+        "hashes": trainer.corpus.hashes,
+    }
+    return part
+
+
+def _can_start(corpus: Corpus, network: NetworkConfig, previous: Artifact) -> bool:
+    """Whether the previous network has this shape, and has seen most of these titles."""
+    if NetworkConfig(**previous.manifest["network"]) != network:
+        return False
+    return bool(
+        np.isin(corpus.hashes[corpus.written], previous.arrays["hashes"]).sum() > 0.8 * len(corpus.written)
+    )
+
+
+def _residual(
+    codes: Floats, errors: Floats, corpus: Corpus, liked: NDArray[np.bool_]
+) -> tuple[Floats, float]:
+    """The part of v − prior that the encoder's codes predict, and the share of held-out error it removes.
+
+    It is zero unless it helps on items whose titles the network has not trained on.
+    """
+    seen, unseen = liked & (corpus.lengths > 0) & ~corpus.held_out, liked & corpus.held_out
+    best, gain = np.zeros((codes.shape[1], errors.shape[1]), np.float32), 0.0
+    if seen.any() and errors[unseen].any():
+        codes[corpus.written] -= codes[seen].mean(axis=0)
+        spectrum, basis = np.linalg.eigh(codes[seen].T @ codes[seen])
+        moments = basis.T @ (codes[seen].T @ errors[seen])
+        for ridge in RIDGES:
+            weights = basis @ (moments / (spectrum + ridge * spectrum.mean() + 1e-6)[:, None])
+            left = np.square(errors[unseen] - codes[unseen] @ weights).sum() / np.square(errors[unseen]).sum()
+            if 1 - left > gain:
+                best, gain = weights, float(1 - left)
+    return codes @ best, gain

@@ -1,0 +1,171 @@
+"""The default preset's settings, and the search for them on a validation split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from scipy.sparse import csr_array
+
+from lacuna.models.arrays import Floats
+from lacuna.models.blocks import in_blocks, largest
+from lacuna.models.recommender.model import bias_terms, link_weights, user_vectors
+from lacuna_workers.evaluation.metrics import count_likes
+from lacuna_workers.evaluation.splits import Split
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.recommender.blend import Blend, inner_products
+from lacuna_workers.training.recommender.factors import (
+    Factorisation,
+    FactorSettings,
+    Texts,
+    relative_whitening,
+)
+from lacuna_workers.training.recommender.fitted import presume_likes, without_feedback
+
+CANDIDATES = 1000  # per user: the first trial's best items, which later trials rank again
+LEAST_LIKES = 300  # fewer hidden likes than this say more about chance than about settings
+LEAST_GAIN = 3e-4  # relative
+FOLD_IN_KNOBS, ALS_KNOBS = ("whitening", "confidence"), ("item_ridge", "user_ridge", "alpha")
+STEPS = (3, 1.7)
+POPULARITY_SPAN = 0.6  # untuned, the most liked item's lead, where a perfect match of taste scores about 1
+
+
+class Hyperparameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    factors: FactorSettings
+    link_weight: float = 2
+    text_link_weight: float = 0  # where it cannot be tuned, texts may say nothing of taste
+    bias_weights: tuple[float, float, float]
+
+    @classmethod
+    def untuned(cls, strengths: csr_array) -> Self:
+        """Popularity counts relative to the most liked item's, which grows with the data."""
+        top = np.log1p(count_likes(strengths).max(initial=1))
+        return cls(factors=FactorSettings.suiting(strengths), bias_weights=(0, POPULARITY_SPAN / top**2, 0))
+
+    @property
+    def weights(self) -> Floats:
+        """Of the inner product, both kinds of link and the bias terms."""
+        return np.array([1, self.link_weight, self.text_link_weight, *self.bias_weights], np.float32)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    settings: Hyperparameters
+    factors: Floats
+    gain: float
+
+
+def tune(
+    split: Split,
+    texts: Texts,
+    links: csr_array,
+    fits: int,
+    seed: int,
+    monitor: Monitor,
+    span: tuple[float, float],
+) -> Hyperparameters:
+    """Coordinate search in ever smaller steps, with at most `fits` factorisations."""
+    settings = Hyperparameters.untuned(split.train.strengths)
+    if split.test.nnz < LEAST_LIKES or not fits:
+        return settings
+    fitted = 0
+
+    def factorise(settings: Hyperparameters) -> Floats:
+        nonlocal fitted
+        fitted += 1
+        factorisation = Factorisation(split.train.strengths, settings.factors, monitor, progress())
+        factorisation.fit(texts, seed)
+        return factorisation.factors
+
+    def progress() -> float:
+        return span[0] + (span[1] - span[0]) * fitted / fits
+
+    factors = factorise(settings)
+    judge = _Objective(split, (links, texts.links), settings, factors)
+    best = judge.trial(settings, factors)
+    tried = {settings.factors}
+    for step in STEPS:
+        for knob in FOLD_IN_KNOBS + ALS_KNOBS:
+            for factor in (1 / step, step):
+                while knob in FOLD_IN_KNOBS or fitted < fits:
+                    value = float(f"{getattr(best.settings.factors, knob) * factor:.3g}")
+                    moved = best.settings.factors.model_copy(update={knob: value})
+                    if moved in tried:
+                        break
+                    tried.add(moved)
+                    settings = best.settings.model_copy(update={"factors": moved})
+                    trial = judge.trial(settings, factorise(settings) if knob in ALS_KNOBS else best.factors)
+                    monitor.report("tuning", progress(), gain=max(trial.gain, best.gain))
+                    if trial.gain <= best.gain * (1 + LEAST_GAIN):
+                        break
+                    best = trial
+    return best.settings
+
+
+class _Objective:
+    """Scores factors by the best blend that they allow."""
+
+    def __init__(
+        self, split: Split, links: Sequence[csr_array], settings: Hyperparameters, factors: Floats
+    ) -> None:
+        train = split.train.strengths
+        self._likes, presumed = presume_likes(train)
+        # Where items without feedback are presumed new, the blend must not learn to hold them down.
+        barred = without_feedback(train) & (presumed > 0)
+        # The few who have seen nearly everything are left out, or they would shorten every shortlist.
+        unseen = np.count_nonzero(~barred) - np.diff(train.indptr)[split.users]
+        count = min(CANDIDATES, int(np.quantile(unseen, 0.1)))
+        judged, count = split.users[unseen >= count], max(count, 1)
+        self._history, hidden = train[judged], split.test[judged]
+        items, users = self._whiten(settings.factors, factors)
+        bias = np.where(barred, -np.inf, bias_terms(self._likes, items) @ settings.weights[3:])
+        weighted = self._history.copy()
+        weighted.data = np.concatenate(
+            list(map(link_weights, np.split(weighted.data, weighted.indptr[1:-1])))
+        )
+
+        self._candidates = np.empty((len(users), count), np.int32)
+        self._terms = np.empty((len(users), len(settings.weights), count), np.float32)
+        hits = np.empty((len(users), count), bool)
+
+        def shortlist(block: slice) -> None:
+            linked = [(weighted[block] @ kind).toarray() for kind in links]
+            scores = users[block] @ items.T + bias + sum(map(np.multiply, linked, settings.weights[1:]))
+            scores[self._history[block].tocoo().coords] = -np.inf
+            self._candidates[block] = np.sort(largest(scores, count))
+            for term, values in enumerate(linked, start=1):
+                self._terms[block, term] = np.take_along_axis(values, self._candidates[block], axis=1)
+            hits[block] = np.take_along_axis(hidden[block].toarray(), self._candidates[block], axis=1)
+
+        in_blocks(shortlist, len(users), len(items))
+        self._blend = Blend(csr_array(hits), np.diff(hidden.indptr))
+
+    def trial(self, settings: Hyperparameters, factors: Floats) -> _Trial:
+        items, users = self._whiten(settings.factors, factors)
+        biases = np.ascontiguousarray(bias_terms(self._likes, items).T)
+
+        def score(block: slice) -> None:
+            inner_products(users[block], items, self._candidates[block], self._terms[block, 0])
+            for term, values in enumerate(biases, start=3):
+                self._terms[block, term] = values.take(self._candidates[block])
+
+        in_blocks(score, len(users))
+        weights, gain = self._blend.fit(self._terms, settings.weights, positive=3)
+        _, link_weight, text_link_weight, *bias_weights = weights.tolist()
+        return _Trial(
+            Hyperparameters(
+                factors=settings.factors,
+                link_weight=link_weight,
+                text_link_weight=text_link_weight,
+                bias_weights=bias_weights,
+            ),
+            factors,
+            gain,
+        )
+
+    def _whiten(self, settings: FactorSettings, factors: Floats) -> tuple[Floats, Floats]:
+        items = factors @ relative_whitening(factors, settings.whitening)
+        return items, user_vectors(self._history, items, settings.confidence)
