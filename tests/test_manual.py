@@ -74,14 +74,15 @@ def test_the_demo_prints_a_line_that_works_and_leaves_other_data_alone(tmp_path)
 
 
 def test_the_examples_of_the_api(trained):
-    script = "".join(examples("docs/api.md"))
+    pages = ("api", "events", "lists", "ratings", "titles")
+    script = "".join(block for page in pages for block in examples(f"docs/reference/{page}.md"))
     with shop.server(trained) as client:
         script = re.sub(r"\bb([789])\b", r"book-\1", script)
         assert len(shell(at(client, script), trained)) == script.count("\napi ")
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"

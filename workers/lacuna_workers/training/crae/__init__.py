@@ -1,1 +1,1 @@
-"""The collaborative recurrent autoencoder (Wang, Shi and Yeung, 2016). docs/crae.md maps its equations."""
+"""The collaborative recurrent autoencoder (Wang, Shi and Yeung, 2016). docs/research/crae.md has more."""
