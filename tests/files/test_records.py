@@ -11,10 +11,10 @@ import openpyxl
 import polars as pl
 import pytest
 
-from lacuna.files.options import ReadOptions
 from lacuna.files.rows import read_records
 from lacuna_client import limits
 from lacuna_client.errors import Invalid, TooLarge
+from lacuna_client.types.files import ReadOptions
 
 IDS = ["007", "7", "1e5", "NA", "null", "Ab", "aB", "größe-42", "a b", "box/12"]
 CLEAN = "user_id,item_id,rating\n007,Café,4.5\n7,12,0\nAb,12,3\n"

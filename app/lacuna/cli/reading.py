@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from lacuna.files.options import DateOrder, ReadOptions
+from lacuna_client.types.files import DateOrder, ImportOptions
 
 
 def _option(name: str, *flags: str) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = typer.Option(
-        *flags, help=ReadOptions.model_fields[name].description, rich_help_panel="Reading the file"
+        *flags, help=ImportOptions.model_fields[name].description, rich_help_panel="Reading the file"
     )
     return option
 
@@ -21,3 +21,5 @@ Encoding = Annotated[str | None, _option("encoding")]
 Sheet = Annotated[str | None, _option("sheet")]
 Dates = Annotated[DateOrder | None, _option("dates")]
 Decimal = Annotated[Literal["point", "comma"] | None, _option("decimal")]
+Kind = Annotated[str | None, _option("kind")]
+Attributes = Annotated[str | None, _option("attributes")]

@@ -9,11 +9,11 @@ import polars as pl
 
 from lacuna.files import delimited, json_records
 from lacuna.files.layout import Recognise, Row, find_header, is_rule, is_title, usual_width
-from lacuna.files.options import ReadOptions
 from lacuna.files.parquet import read_parquet
 from lacuna.files.source import COLUMNS, Source
 from lacuna.files.spool import Spool
 from lacuna_client.errors import Invalid, TooLarge
+from lacuna_client.types.files import ReadOptions
 
 _SAMPLE_ROWS = 100
 _REFUSED = {  # by how the file starts

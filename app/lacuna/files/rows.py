@@ -14,12 +14,11 @@ from lacuna.files.formulas import unescape
 from lacuna.files.grid import Grid, read_grid
 from lacuna.files.layout import is_footer, is_total
 from lacuna.files.numbers import decimal_mark
-from lacuna.files.options import ReadOptions
 from lacuna.files.remarks import VALUE_SHOWN, remarks, shown
-from lacuna.files.report import Column, Problem, Report
 from lacuna.files.source import open_source
 from lacuna.files.spool import Spool
 from lacuna_client.errors import Invalid
+from lacuna_client.types.files import ImportColumn, ImportReport, ReadOptions, RowProblem
 
 Entity = Literal["items", "feedback", "pairs"]
 
@@ -35,7 +34,7 @@ class Records:
     `rejects` have the line, column and cause of each rejection, then the row's cells.
     """
 
-    report: Report
+    report: ImportReport
     batches: Spool
     rejects: Spool
 
@@ -57,8 +56,8 @@ def read_records(
         grid = read_grid(source, options, shape.recognise)
         places = _places(grid, shape, positions)
         field_at = {at: field for field, at in places.items()}
-        columns = [Column(name=grid.label(at), field=field_at.get(at)) for at in range(len(grid.names))]
-        report = Report(format=grid.format, unit=grid.unit, columns=columns)
+        columns = [ImportColumn(name=grid.label(at), field=field_at.get(at)) for at in range(len(grid.names))]
+        report = ImportReport(format=grid.format, unit=grid.unit, columns=columns)
         if grid.header and not shape.recognise(grid.names) and options.header is None:
             grid.notes.append(f"Took {grid.unit} {grid.header} for a header. If it is data, set --no-header.")
         cells = Spool()
@@ -184,7 +183,7 @@ def _sort_out(
     report.read += batch.height
     report.rejected += bad.height
     first = bad.select("line", "column", "cause").head(_PROBLEMS_SHOWN - len(report.problems))
-    report.problems += [Problem(**problem) for problem in first.to_dicts()]
+    report.problems += [RowProblem(**problem) for problem in first.to_dicts()]
     if not bad.is_empty():
         # Under the fields' own names, the mended rows import without options.
         kept = [pl.col(str(at)).alias(field) for field, at in places.items()]
@@ -193,7 +192,7 @@ def _sort_out(
         records.rejects.append(bad.select("line", "column", "cause", *kept, ignored))
 
 
-def _refusal(report: Report, can_skip: bool) -> Invalid:
+def _refusal(report: ImportReport, can_skip: bool) -> Invalid:
     lines = [f"{report.rejected:,} of {report.read:,} rows cannot be read, so none was used."]
     lines += [f"  {problem.describe(report.unit)}" for problem in report.problems]
     if can_skip and report.rejected < report.read:

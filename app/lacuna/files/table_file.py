@@ -10,7 +10,6 @@ from lacuna.files.formulas import escape
 from lacuna.files.grid import Grid, read_grid
 from lacuna.files.layout import BLANKS, is_total, is_units
 from lacuna.files.numbers import Unit, decimal_mark, parse_numbers, spelled, without_unit
-from lacuna.files.options import ReadOptions
 from lacuna.files.source import open_source
 from lacuna.files.writing import (
     FORMATS,
@@ -23,6 +22,7 @@ from lacuna.files.writing import (
     write_delimited,
 )
 from lacuna_client.errors import Invalid, TooLarge
+from lacuna_client.types.files import ReadOptions
 
 _CELLS = 10**7  # a table is held in memory
 _SAMPLE_ROWS = 100

@@ -1,44 +1,34 @@
 """Filling the blanks of any table."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
+from lacuna.files.table_file import check_output, read_table, write_table
 from lacuna_client.errors import Invalid, TooLarge
+from lacuna_client.types.tables import TableColumn, TableOptions, TableReport
 from lacuna_workers.training.monitor import Monitor
-from lacuna_workers.training.tables.columns import PREDICTING_LEVELS, Kind, recognise
+from lacuna_workers.training.tables.columns import PREDICTING_LEVELS, recognise
 from lacuna_workers.training.tables.estimation import Estimator
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 200_000, 200, 2_000_000
 
 
-class ColumnReport(BaseModel):
-    name: str
-    kind: Kind
-    blanks: int
-    filled: int
-
-
-class Report(BaseModel):
-    columns: list[ColumnReport]
-    filled: int
-    empty: list[str]  # the columns with no value at all
-
-    def describe(self) -> str:
-        lines = [f"Filled {self.filled:,} of {sum(column.blanks for column in self.columns):,} blanks."]
-        if texts := [column.name for column in self.columns if column.kind == "text" and column.blanks]:
-            lines.append(f"Left blank, as free text or ids: {', '.join(texts)}.")
-        if self.empty:
-            lines.append(f"Left blank, having no value at all: {', '.join(self.empty)}.")
-        return "\n".join(lines)
-
-
 @dataclass(frozen=True)
 class Filled:
     table: pl.DataFrame
-    report: Report
+    report: TableReport
+
+
+def fill_file(source: Path, target: Path, options: TableOptions, monitor: Monitor) -> TableReport:
+    """Write `source` to `target` with its blanks filled."""
+    table = read_table(source, options)
+    check_output(target, table)
+    filled = fill(table.frame, seed=options.seed, monitor=monitor)
+    write_table(target, table, filled.table)
+    return filled.report.model_copy(update={"notes": table.notes})
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -67,7 +57,7 @@ def fill(table: pl.DataFrame, *, seed: int, monitor: Monitor) -> Filled:
                 filled[coding.cells.name] = coding.cells.clone().scatter(blanks, fills)
 
     columns = [
-        ColumnReport(
+        TableColumn(
             name=cells.name,
             kind=kind,
             blanks=cells.null_count(),
@@ -76,5 +66,5 @@ def fill(table: pl.DataFrame, *, seed: int, monitor: Monitor) -> Filled:
         for cells, kind in zip(table, kinds, strict=True)
     ]
     empty = [column.name for column in columns if column.kind == "empty"]
-    report = Report(columns=columns, filled=sum(column.filled for column in columns), empty=empty)
+    report = TableReport(columns=columns, filled=sum(column.filled for column in columns), empty=empty)
     return Filled(pl.DataFrame(filled), report)
