@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lacuna.models.titles import MAX_BLANKS, MAX_CHARACTERS, Prompt
+from lacuna.models.titles import MAX_BLANKS, Prompt
 from lacuna_client.errors import Invalid
+from lacuna_client.types.titles import MAX_CHARACTERS
 from tests.crae.topics import TOPICS, topic_of
 
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.text.words import is_word, split
-from lacuna.models.titles import MAX_CANDIDATES, Prompt, Titler
+from lacuna.models.titles import Prompt, Titler
 from lacuna_client.errors import Conflict, Invalid
+from lacuna_client.types.titles import MAX_CANDIDATES
 from tests.crae.topics import (
     TOPICS,
     UNTITLED,

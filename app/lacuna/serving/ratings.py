@@ -2,68 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, NotRequired, Self
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ConfigDict, Field, model_validator, with_config
 from scipy.sparse import csr_array
-from typing_extensions import TypedDict
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import Scale, rating_checksums
 from lacuna.serving.state.current import State
 from lacuna.serving.state.histories import History
-from lacuna_client import limits
 from lacuna_client.errors import Invalid
-from lacuna_client.types.fields import Id, Rating, Request
+from lacuna_client.types.ratings import GivenRating, ImputeQuery, Source
 
-Source = Literal["stored", "model", "fallback"]
 SOURCES = np.array(["stored", "model", "fallback"], object)
 UNKNOWN = -1
 FEW_USERS = 20
-
-
-@with_config(ConfigDict(extra="forbid"))
-class Pair(TypedDict):
-    user_id: NotRequired[Id]
-    item_id: Id
-
-
-class GivenRating(Request):
-    item_id: Id
-    rating: Rating
-
-
-class ImputeQuery(Request):
-    pairs: list[Pair] = Field(max_length=limits.ROWS)
-    ratings: list[GivenRating] = Field(
-        [],
-        max_length=limits.ROWS,
-        description="Ratings by the one user whom the pairs name. They are not stored.",
-    )
-
-    @model_validator(mode="after")
-    def _one_rater(self) -> Self:
-        if self.ratings and len({pair.get("user_id") for pair in self.pairs}) > 1:
-            raise ValueError("with ratings, every pair must have the same user_id, or none")
-        return self
-
-
-class ImputedRating(TypedDict):
-    user_id: str | None
-    item_id: str
-    rating: float
-    low: float
-    high: float
-    source: Source
-
-
-class ImputedRatings(TypedDict):
-    ratings: list[ImputedRating]
-    model_version: int | None
 
 
 class Imputed(NamedTuple):
@@ -73,7 +29,7 @@ class Imputed(NamedTuple):
     sources: list[Source]
 
 
-def answer(state: State, query: ImputeQuery) -> ImputedRatings:
+def answer(state: State, query: ImputeQuery) -> dict[str, Any]:
     user_ids, item_ids = (
         [pair.get("user_id") for pair in query.pairs],
         [pair["item_id"] for pair in query.pairs],

@@ -14,8 +14,9 @@ from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.text.words import END, is_word, located, without_full_stop
-from lacuna.models.titles import MAX_CHARACTERS, Prompt, Titler
+from lacuna.models.titles import Prompt, Titler
 from lacuna_client.errors import Invalid
+from lacuna_client.types.titles import MAX_CHARACTERS
 from lacuna_workers.evaluation.metrics import count_likes
 
 HIDDEN_SHARE = 0.2

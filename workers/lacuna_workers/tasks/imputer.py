@@ -11,6 +11,7 @@ from lacuna.models.feedback import rating_checksums
 from lacuna.models.imputer.data import Ratings
 from lacuna.models.imputer.model import Imputer
 from lacuna.store import datasets, jobs, versions
+from lacuna.store.ratings import read_ratings
 from lacuna_client.errors import Corrupt
 from lacuna_workers.attempt import Attempt
 from lacuna_workers.tasks.publishing import DATA, publish, summary, training_data
@@ -23,7 +24,7 @@ def train(attempt: Attempt) -> None:
     db, job = attempt.db, attempt.job
 
     def read(connection: Connection) -> Artifact:
-        ratings = datasets.read_ratings(connection, datasets.configured_weights(db.settings))
+        ratings = read_ratings(connection, datasets.configured_weights(db.settings))
         packed, planned = ratings.pack(), plan(ratings, job.params["preset"], job.params.get("seed", 0))
         packed.manifest["plan"] = planned.model_dump(mode="json")
         return packed

@@ -4,22 +4,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from lacuna.api.deps import FILE_BODY, Db, LiveDep, Number, Upload
+from lacuna.api.deps import FILE_BODY, Db, EngineDep, Number, Upload
+from lacuna.engine import ratings
 from lacuna.files.options import ReadOptions
 from lacuna.jobs import dispatch
-from lacuna.serving import ratings
-from lacuna.serving.ratings import ImputedRatings, ImputeQuery
 from lacuna.store import blobs, jobs
 from lacuna.store.jobs import Job
 from lacuna_client.errors import Invalid, NotFound
+from lacuna_client.types.ratings import ImputedRatings, ImputeQuery
 
 router = APIRouter(tags=["Imputation"])
 
 
-@router.post("/impute")
-def impute(live: LiveDep, query: ImputeQuery) -> ImputedRatings:
+@router.post("/impute", response_model=ImputedRatings)
+def impute(engine: EngineDep, query: ImputeQuery) -> object:
     """A rating for each pair, with an 80% interval and its source."""
-    return ratings.answer(live.state, query)
+    return ratings.impute(engine, query)
 
 
 @router.post("/impute/table", status_code=202, openapi_extra=FILE_BODY)

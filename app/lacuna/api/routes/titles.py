@@ -7,13 +7,11 @@ from typing import Annotated, TypeVar
 import anyio
 from fastapi import APIRouter
 
-from lacuna.api.deps import LiveDep, shared
-from lacuna.serving import titles
-from lacuna.serving.state.current import State
-from lacuna.serving.state.live import Live
-from lacuna.serving.titles import FillQuery, GenerateQuery, Subject, Titles
-from lacuna.store.database import Database
+from lacuna.api.deps import EngineDep, shared
+from lacuna.engine import Engine, titles
+from lacuna.serving.titles import cache_key
 from lacuna_client.errors import Busy
+from lacuna_client.types.titles import FillQuery, GenerateQuery, Subject, Titles
 
 THREADS = 1  # the other cores are for recommendations
 MOST_WAITING = 16
@@ -31,18 +29,15 @@ class Decoding:
         self._waiting = 0
         self._answers: OrderedDict[bytes, Titles] = OrderedDict()
 
-    async def answer(
-        self, decode: Callable[[Database, State, Query], Titles], live: Live, query: Query
-    ) -> Titles:
-        state = live.state
-        key = titles.cache_key(state, query)
+    async def answer(self, decode: Callable[[Engine, Query], Titles], engine: Engine, query: Query) -> Titles:
+        key = cache_key(engine.live.state, query)
         if key not in self._answers:
             if self._waiting >= MOST_WAITING:
                 raise Busy("Too many title requests are waiting. Try again shortly.")
             self._waiting += 1
             try:
                 self._answers[key] = await anyio.to_thread.run_sync(
-                    decode, live.db, state, query, limiter=self._threads
+                    decode, engine, query, limiter=self._threads
                 )
             finally:
                 self._waiting -= 1
@@ -55,12 +50,12 @@ DecodingDep = Annotated[Decoding, shared("decoding")]
 
 
 @router.post("/titles/generate")
-async def generate_titles(live: LiveDep, decoding: DecodingDep, query: GenerateQuery) -> Titles:
+async def generate_titles(engine: EngineDep, decoding: DecodingDep, query: GenerateQuery) -> Titles:
     """Titles for an item or a draft, or a shelf name for a set of items or a user."""
-    return await decoding.answer(titles.generate, live, query)
+    return await decoding.answer(titles.generate, engine, query)
 
 
 @router.post("/titles/fill")
-async def fill_title(live: LiveDep, decoding: DecodingDep, query: FillQuery) -> Titles:
+async def fill_title(engine: EngineDep, decoding: DecodingDep, query: FillQuery) -> Titles:
     """Completions of a title with blanks. The given words stay as typed."""
-    return await decoding.answer(titles.fill, live, query)
+    return await decoding.answer(titles.fill, engine, query)

@@ -18,10 +18,9 @@ from lacuna.models.titles.library import SHORT, Library, capitalised, rank_weigh
 from lacuna.models.titles.search import Search
 from lacuna.models.titles.subjects import Prompt, Subjects
 from lacuna_client.errors import Conflict, Invalid
+from lacuna_client.types.titles import MAX_CANDIDATES, MAX_CHARACTERS
 
-MAX_CANDIDATES = 20
 MAX_BLANKS = 4
-MAX_CHARACTERS = 300
 BEAMS = 12
 BATCH = 48  # subjects searched together
 # As shares of the neighbours' titles. Words beyond what a description bears out would be false claims.
