@@ -16,10 +16,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.load import LACUNA, environment, lacuna
-from lacuna.cli.training import train_and_wait
+from lacuna.engine import Engine, admin
 from lacuna.settings import Settings
 from lacuna.store import jobs
 from lacuna.store.database import Database
+from lacuna_client.types.admin import Retrain
 from tests.servers import Redis
 
 COLUMNS = "user_id,item_id,rating,timestamp"
@@ -38,7 +39,7 @@ def worker(settings: Settings, core: int) -> Iterator[None]:
 
 
 def seconds(db: Database, preset: str, label: str) -> float:
-    train_and_wait(db, "imputer", preset)
+    admin.train(Engine(db), Retrain(model="imputer", preset=preset))
     with db.read() as connection:
         (job,) = jobs.recent(connection, 1)
         folds = jobs.folds(connection, job.id)

@@ -1,6 +1,5 @@
 """The three API keys. Each role may have several at once, which is how one is replaced without downtime."""
 
-import os
 import secrets
 from enum import IntEnum
 from hashlib import sha256
@@ -11,6 +10,7 @@ from typing import Literal
 import orjson
 from filelock import FileLock
 
+from lacuna import atomic
 from lacuna.settings import Settings
 from lacuna_client.errors import Conflict, Invalid
 
@@ -89,9 +89,5 @@ def _path(settings: Settings) -> Path:
 
 
 def _save(settings: Settings, keys: dict[RoleName, list[str]]) -> None:
-    partial = _path(settings).with_suffix(".partial")
-    with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write(orjson.dumps(keys, option=orjson.OPT_INDENT_2))
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(_path(settings))
+    with atomic.replacing(_path(settings), private=True) as draft:
+        draft.write_bytes(orjson.dumps(keys, option=orjson.OPT_INDENT_2))

@@ -48,6 +48,11 @@ class Settings(BaseSettings):
     def _beside_the_defaults(cls, weights: dict[str, float]) -> dict[str, float]:
         return KIND_WEIGHTS | {kind.strip().lower(): weight for kind, weight in weights.items()}
 
+    @property
+    def database_file(self) -> Path:
+        """The embedded store."""
+        return self.home / "lacuna.db"
+
     def environment(self) -> dict[str, str]:
         """The variables that give a child process these settings, without the keys."""
         values = self.model_dump(mode="json", exclude_none=True, exclude={"read_key", "api_key", "admin_key"})

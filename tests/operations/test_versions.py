@@ -3,17 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from lacuna.models.artifact import Artifact
 from lacuna.store import blobs, jobs, schema, versions
 from lacuna.store.database import Database
 from lacuna_client.errors import Conflict, Corrupt
+from lacuna_client.types.admin import Summary
 from lacuna_workers.tasks.publishing import publish
 from tests import shop
 from tests.operations.rows import count, stored
 
-ABOUT = versions.Summary(users=1, items=1, rows=1)
+ABOUT = Summary(users=1, items=1, rows=1)
 
 
 @pytest.fixture
@@ -40,9 +41,16 @@ def states(db):
     return [(version.id, version.active) for version in stored(db)]
 
 
+def blob_name(db, version):
+    with db.read() as connection:
+        return connection.scalar(select(schema.versions.c.blob).filter_by(id=version.id))
+
+
 def damage(db, version):
     with db.write() as connection:
-        connection.execute(update(schema.blobs).filter_by(name=version.blob, position=0).values(data=b"bad"))
+        connection.execute(
+            update(schema.blobs).filter_by(name=blob_name(db, version), position=0).values(data=b"bad")
+        )
     shutil.rmtree(db.settings.home / "models", ignore_errors=True)
 
 
@@ -69,7 +77,7 @@ def test_retention_keeps_the_newest_the_active_and_its_rollback_target(db, relea
     assert states(db) == [(7, True)]
     assert count(db, schema.blobs) == 1
     versions.load(db, stored(db)[0])
-    assert [path.stem for path in (db.settings.home / "models").iterdir()] == [stored(db)[0].blob]
+    assert [path.stem for path in (db.settings.home / "models").iterdir()] == [blob_name(db, stored(db)[0])]
 
 
 def test_rollback_passes_over_what_never_served(db, release):
@@ -100,7 +108,7 @@ def test_an_imputer_may_lose_half_of_the_active_ones_lead(db, release):
 
     def about(share, rows, baseline):
         figures = {"metrics": {"rmse": share * baseline}, "baseline": {"rmse": baseline}}
-        return versions.Summary(users=1, items=1, rows=rows, **figures)
+        return Summary(users=1, items=1, rows=rows, **figures)
 
     def verdict(old, new, rows=10**6):
         return clearly_worse(about(new, rows, 2), version.model_copy(update={"summary": about(old, rows, 1)}))
@@ -137,7 +145,7 @@ def test_a_damaged_cache_is_filled_again_but_a_damaged_version_is_refused(db, re
     release(2.0)
     first = stored(db)[-1]
     versions.load(db, first)
-    (db.settings.home / "models" / f"{first.blob}.safetensors").write_bytes(b"bad")
+    (db.settings.home / "models" / f"{blob_name(db, first)}.safetensors").write_bytes(b"bad")
     assert versions.load(db, first).arrays["x"][0] == 1
     damage(db, first)
     with pytest.raises(Corrupt, match="Version 1 is refused"):

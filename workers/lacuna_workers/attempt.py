@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from lacuna.models.artifact import Artifact
 from lacuna.store import blobs, jobs
 from lacuna.store.database import Database, Outage
+from lacuna_client.types.admin import Job, JobState
 from lacuna_workers.training.monitor import Monitor
 
 HEARTBEAT_SECONDS = 1.0
@@ -24,7 +25,7 @@ CURVE_POINTS = 500
 class Attempt(Monitor):
     """Files belong to the whole job, so folds share the ensemble's data and leave their results with it."""
 
-    def __init__(self, db: Database, job: jobs.Job, folder: Path) -> None:
+    def __init__(self, db: Database, job: Job, folder: Path) -> None:
         self.db, self.job, self.folder = db, job, folder
         self._owner = job.parent_id or job.id
         self._superseded = False
@@ -104,7 +105,7 @@ class Attempt(Monitor):
             self._ended.set()
             thread.join()
 
-    def _finish(self, state: jobs.State, **outcome: Any) -> None:
+    def _finish(self, state: JobState, **outcome: Any) -> None:
         self._await_database()
         with self.ending() as connection:
             jobs.finish(connection, self.job.id, state, **outcome)

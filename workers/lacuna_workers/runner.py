@@ -13,14 +13,15 @@ import structlog
 from lacuna.store import jobs
 from lacuna.store.database import Database, Outage
 from lacuna_client.errors import LacunaError
+from lacuna_client.types.admin import Job, JobKind
 from lacuna_workers.attempt import Attempt
 
 # By name, so that a job imports torch only if it needs it, and holds its lease while it does.
-TASKS: dict[jobs.Kind, str] = {
+TASKS: dict[JobKind, str] = {
     "recommender": "lacuna_workers.tasks.recommender:train",
     "imputer": "lacuna_workers.tasks.imputer:train",
     "fold": "lacuna_workers.tasks.imputer:train_fold",
-    "table": "lacuna_workers.tasks.uploads:fill_table",
+    "table": "lacuna_workers.tasks.tables:fill_table",
     "import": "lacuna_workers.tasks.uploads:import_rows",
 }
 
@@ -63,7 +64,7 @@ def _run(attempt: Attempt) -> None:
 
 
 @contextmanager
-def _workspace(db: Database, job: jobs.Job) -> Iterator[Path]:
+def _workspace(db: Database, job: Job) -> Iterator[Path]:
     """A folder for one attempt. What killed workers left beside it is swept away."""
     root = db.settings.home / "attempts"
     found = set(root.glob("*"))

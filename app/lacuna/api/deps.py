@@ -1,6 +1,5 @@
 """What routes are given."""
 
-import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ import anyio
 import fastapi
 from fastapi import Depends, Request
 
+from lacuna import atomic
 from lacuna.api.group_commit import Writer
 from lacuna.engine import Engine
 from lacuna.serving.state.live import Live
@@ -30,8 +30,8 @@ async def _upload(request: Request) -> AsyncIterator[Path]:
     """The body, streamed to a file that lasts as long as the request."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise Invalid("Send the file itself as the body, not a form: curl --data-binary @FILE.")
-    with tempfile.TemporaryDirectory(prefix="lacuna-upload-") as folder:
-        path = Path(folder, "upload")
+    with atomic.scratch(request.app.state.engine.db.settings.home) as folder:
+        path = folder / "upload"
         async with await anyio.open_file(path, "wb") as file:
             async for chunk in request.stream():
                 await file.write(chunk)

@@ -22,7 +22,7 @@ SLOW_SECONDS = 1.0
 _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
 _OPEN = re.compile(r"/(|healthz|readyz|docs|docs/static/.*|openapi\.json|dashboard/.*)")
 _QUERIES = frozenset(["/recommendations", "/impute", "/titles/generate", "/titles/fill"])
-_BULK_READS = re.compile(r"/users|/feedback|/impute/table/.*")
+_BULK_READS = re.compile(r"/users|/feedback|/impute/table/.*|/items/[^/]+/audience")
 _UPLOAD_LIMITS = {"/admin/import": limits.FILE_BYTES, "/impute/table": limits.TABLE_BYTES}
 _REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
 

@@ -2,8 +2,11 @@
 
 import gc
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
+from types import ModuleType
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -12,11 +15,11 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from lacuna import logs
-from lacuna.api import openapi, problems
+from lacuna.api import openapi, problems, routes
 from lacuna.api.fast_path import FastPath
 from lacuna.api.group_commit import Writer
 from lacuna.api.middleware import Middleware
-from lacuna.api.routes import admin, dashboard, health, imputation, lists, records, titles
+from lacuna.api.routes import titles
 from lacuna.background import repeating
 from lacuna.engine import Engine
 from lacuna.jobs import scheduler
@@ -30,11 +33,19 @@ from lacuna_client.errors import LacunaError
 def create_app(settings: Settings) -> ASGIApp:
     db = Database(settings)
     engine, keyring = Engine(db), Keyring(settings)
-    live = engine.live
+    live, areas = engine.live, _areas()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with live.following(), scheduler.running(db), repeating(keyring.reload, seconds=1):
+        with (
+            live.following(),
+            scheduler.running(db),
+            repeating(keyring.reload, seconds=1),
+            ExitStack() as more,
+        ):
+            for area in areas:
+                if hasattr(area, "running"):
+                    more.enter_context(area.running(engine))
             yield
         db.close()
 
@@ -55,10 +66,17 @@ def create_app(settings: Settings) -> ASGIApp:
     api.state.db, api.state.live, api.state.decoding = db, live, titles.Decoding()
     api.state.item_writer = Writer(live, upserts.upsert_items, upserts.ITEM_SCHEMA)
     api.state.feedback_writer = Writer(live, upserts.upsert_feedback, upserts.FEEDBACK_SCHEMA)
-    for routes in (lists, imputation, titles, records, admin, health, dashboard):
-        api.include_router(routes.router)
+    for area in areas:
+        api.include_router(area.router)
     openapi.complete(api.openapi())
     return Middleware(FastPath(api, live), keyring)
+
+
+def _areas() -> list[ModuleType]:
+    """Each module of `routes` has a `router`, and may have `running(engine)`, a context for its chores."""
+    names = [module.name for module in iter_modules(routes.__path__)]
+    names.sort(key=lambda name: (name != "lists", name in ("admin", "health")))  # as /docs shows them
+    return [import_module(f"{routes.__name__}.{name}") for name in names]
 
 
 def from_environment() -> ASGIApp:

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from lacuna.cli.base import cli, open_database
+from lacuna.cli.base import cli, open_database, open_engine
+from lacuna_client.errors import NotFound
 
 RoleOption = Literal["read", "api", "admin"] | None
 GRACE_SECONDS = 20
@@ -95,7 +96,13 @@ def migrate() -> None:
 @cli.command()
 def backup(file: Path) -> None:
     """Copy the embedded store, models included, while it is in use."""
-    open_database().back_up(file)
+    from lacuna.engine import admin
+    from lacuna.settings import Settings
+
+    settings = Settings()
+    if not (settings.database_url or settings.database_file.exists()):
+        raise NotFound(f"There is no store in {settings.home}. Check LACUNA_HOME.")
+    admin.back_up(open_engine(), file)
     typer.echo(f"Wrote {file}. To restore it, copy it into an empty LACUNA_HOME as lacuna.db.")
 
 

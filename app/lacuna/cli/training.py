@@ -1,21 +1,14 @@
 """`lacuna train` and `lacuna models`."""
 
-import time
-from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lacuna.cli.base import cli, group, open_database, progress_bar
-from lacuna_client.errors import LacunaError, Unavailable
+from lacuna.cli.base import cli, group, open_engine, progress_bar
+from lacuna_client.types.admin import Model, Preset, Retrain, Rollback, Version, VersionsQuery
 
 if TYPE_CHECKING:
     from lacuna.store.database import Database
-    from lacuna.store.jobs import Job
-    from lacuna.store.versions import Version
-
-Model = Literal["recommender", "imputer"]
-POLL_SECONDS, RESEND_SECONDS = 0.1, 2
 
 managing = group("models", "List, compare, activate and roll back versions.")
 
@@ -23,48 +16,34 @@ managing = group("models", "List, compare, activate and roll back versions.")
 @cli.command()
 def train(
     models: Annotated[list[Model], typer.Argument(help="One, or both in turn.")],
-    preset: Annotated[
-        Literal["default", "paper"], typer.Option(help="`paper` is the model as published.")
-    ] = "default",
+    preset: Annotated[Preset, typer.Option(help="`paper` is the model as published.")] = "default",
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
 ) -> None:
     """Train a model on what is stored, and wait until it is published."""
-    db = open_database()
+    from lacuna.engine import admin
+
+    engine = open_engine()
     for model in models:
-        typer.echo(_describe(train_and_wait(db, model, preset, seed)))
-
-
-def train_and_wait(db: "Database", model: Model, preset: str = "default", seed: int = 0) -> "Version":
-    from lacuna.jobs import dispatch
-    from lacuna.store import jobs, versions
-
-    job = dispatch.submit(db, model, {"preset": preset} | ({"seed": seed} if seed else {}))
-    try:
-        job = _wait(db, job)
-    except KeyboardInterrupt:
-        job = jobs.cancel(db, job.id)
-    if not job.result:
-        raise LacunaError(job.error or "The training was cancelled.")
-    with db.read() as connection:
-        return versions.get(connection, job.result["version"])
+        with progress_bar() as progress:
+            version = admin.train(engine, Retrain(model=model, preset=preset, seed=seed), progress)
+        typer.echo(_describe(version))
 
 
 @managing.command("list")
 def list_versions() -> None:
     """Every stored version, newest first."""
-    from lacuna.store import versions
+    from lacuna.engine import admin
 
-    with open_database().read() as connection:
-        typer.echo("\n".join(map(_describe, versions.listed(connection))) or "No model is trained yet.")
+    stored = admin.list_versions(open_engine(), VersionsQuery()).versions
+    typer.echo("\n".join(map(_describe, stored)) or "No model is trained yet.")
 
 
 @managing.command()
 def compare(first: int, second: int) -> None:
     """The validation metrics of two versions, each beside its own baseline."""
-    from lacuna.store import versions
+    from lacuna.engine import admin
 
-    with open_database().read() as connection:
-        comparison = versions.compare(connection, first, second)
+    comparison = admin.compare_versions(open_engine(), first, second)
     typer.echo(f"{'':14}{f'version {first}':30}version {second}")
     for row in comparison.metrics:
         typer.echo(
@@ -76,35 +55,26 @@ def compare(first: int, second: int) -> None:
 @managing.command()
 def activate(version: int) -> None:
     """Serve this version."""
-    from lacuna.store import versions
+    from lacuna.engine import admin
 
-    typer.echo(_describe(versions.activate(open_database(), version)))
+    typer.echo(_describe(admin.activate(open_engine(), version)))
 
 
 @managing.command()
 def rollback(model: Annotated[Model, typer.Argument()] = "recommender") -> None:
     """Serve the version that came before the active one."""
-    from lacuna.store import versions
+    from lacuna.engine import admin
 
-    typer.echo(_describe(versions.roll_back(open_database(), model)))
-
-
-def _wait(db: "Database", job: "Job") -> "Job":
-    """There may be no server or scheduler to send the job again if its worker is lost, so this does."""
-    from lacuna.background import repeating
-    from lacuna.jobs import dispatch
-    from lacuna.store import jobs
-
-    with progress_bar() as progress, repeating(lambda: dispatch.send_ready(db), RESEND_SECONDS):
-        while not job.finished_at:
-            progress(job.stage or "waiting for a worker", job.progress)
-            time.sleep(POLL_SECONDS)
-            with suppress(Unavailable), db.read() as connection:
-                job = jobs.get(connection, job.id)
-    return job
+    typer.echo(_describe(admin.roll_back(open_engine(), Rollback(model=model))))
 
 
-def _describe(version: "Version") -> str:
+def train_and_wait(db: "Database", model: Model, preset: Preset = "default") -> Version:
+    from lacuna.engine import Engine, admin
+
+    return admin.train(Engine(db), Retrain(model=model, preset=preset))
+
+
+def _describe(version: Version) -> str:
     about = version.summary
     state = "active" if version.active else "held back" if version.held_back else "stored"
     made = f"{version.created_at:%Y-%m-%d %H:%M} UTC"

@@ -17,6 +17,7 @@ from lacuna.cores import CORES, environment
 from lacuna.settings import Settings
 from lacuna.store import blobs, jobs
 from lacuna.store.database import Database
+from lacuna_client.types.admin import Job, JobKind
 
 TASK = "lacuna.run_job"
 QUEUE = "lacuna"
@@ -31,7 +32,7 @@ else:
 log = structlog.get_logger()
 
 
-def submit(db: Database, kind: jobs.Kind, params: dict[str, Any], upload: Path | None = None) -> jobs.Job:
+def submit(db: Database, kind: JobKind, params: dict[str, Any], upload: Path | None = None) -> Job:
     blob = blobs.put(db, upload) if upload else None
     with db.write() as connection:
         job = jobs.submit(connection, kind, params)

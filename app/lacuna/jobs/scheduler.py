@@ -15,6 +15,7 @@ from lacuna.jobs import dispatch
 from lacuna.settings import Settings
 from lacuna.store import blobs, changes, jobs, versions
 from lacuna.store.database import Database
+from lacuna_client.types.admin import Model
 
 RETRY_SECONDS = 3600  # after a training that failed or was cancelled
 
@@ -38,7 +39,7 @@ def schedule(db: Database) -> None:
     if not (db.settings.retrain_every_hours or db.settings.retrain_after_rows):
         return
     with db.write() as connection:
-        for model in get_args(versions.Model):
+        for model in get_args(Model):
             if (current := versions.active(connection, model)) and _due(connection, model, db.settings):
                 jobs.submit(connection, model, {"preset": current.preset})
 
@@ -50,8 +51,8 @@ def prune(db: Database) -> None:
         blobs.prune(connection)
 
 
-def _due(connection: Connection, model: versions.Model, settings: Settings) -> bool:
-    for job in jobs.recent(connection, 1, model):
+def _due(connection: Connection, model: Model, settings: Settings) -> bool:
+    for job in jobs.recent(connection, 1, [model]):
         if not job.finished_at:
             return False
         if job.state != "succeeded" and time.time() - job.finished_at.timestamp() < RETRY_SECONDS:

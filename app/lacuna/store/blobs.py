@@ -1,7 +1,6 @@
 """Files kept in the database, in chunks small enough for any driver and for pg_dump."""
 
 import hashlib
-import tempfile
 import time
 import uuid
 from itertools import count
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, delete, insert, select
 
+from lacuna import atomic
 from lacuna.store.database import Database
 from lacuna.store.schema import blobs, job_files, versions
 from lacuna_client.errors import Corrupt
@@ -36,24 +36,21 @@ def get(db: Database, name: str, path: Path) -> Path:
     """Make `path` a verified copy of the blob, unless it is one already."""
     if path.exists() and name.endswith(_checksum(path)):
         return path
-    partial = path.with_name(f"{path.stem}.{uuid.uuid4().hex}.partial")
-    try:
-        with db.read() as connection, partial.open("wb") as file:
+    with atomic.replacing(path) as draft:
+        with db.read() as connection, draft.open("wb") as file:
             for position in count():
                 chunk = connection.scalar(select(blobs.c.data).filter_by(name=name, position=position))
                 if chunk is None:
                     break
                 file.write(chunk)
-        if not name.endswith(_checksum(partial)):
+        if not name.endswith(_checksum(draft)):
             raise Corrupt("The stored file fails its checksum.")
-        return partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    return path
 
 
 def read(db: Database, name: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        return get(db, name, Path(folder, name)).read_bytes()
+    with atomic.scratch(db.settings.home) as folder:
+        return get(db, name, folder / name).read_bytes()
 
 
 def drop(connection: Connection, names: list[str]) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url
 
+from lacuna import atomic
 from lacuna.settings import Settings
 from lacuna.store.schema import SCHEMA
 from lacuna_client.errors import Conflict, Unavailable
@@ -82,8 +83,13 @@ class Database:
         """Copy the SQLite store as of one instant, while it is in use."""
         if self.settings.database_url:
             raise Conflict("This store is in PostgreSQL. Back it up with pg_dump.")
-        path.touch(mode=0o600, exist_ok=False)
-        with self.read() as connection, closing(sqlite3.connect(path)) as copy:
+        if path.exists():
+            raise Conflict(f"{path} exists, and a backup replaces no file.")
+        with (
+            atomic.replacing(path, private=True) as draft,
+            self.read() as connection,
+            closing(sqlite3.connect(draft)) as copy,
+        ):
             connection.connection.backup(copy)
 
     def close(self) -> None:
@@ -156,7 +162,7 @@ def _postgresql(url: str) -> Engine:
 
 def _sqlite(settings: Settings) -> Engine:
     engine = create_engine(
-        URL.create("sqlite", database=str(settings.home / "lacuna.db")),
+        URL.create("sqlite", database=str(settings.database_file)),
         max_overflow=-1,
         hide_parameters=True,
         connect_args={"timeout": WAIT_SECONDS, "isolation_level": None},  # we say BEGIN ourselves

@@ -5,22 +5,17 @@ of the latest may write, so a repeated delivery or a worker that was presumed de
 """
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, insert, or_, select, update
 
 from lacuna.store import blobs
 from lacuna.store.database import Database
 from lacuna.store.schema import job_files, jobs
-from lacuna.store.versions import Model
 from lacuna_client.errors import Conflict, NoSuch, NotFound
-
-Kind = Literal["recommender", "imputer", "fold", "table", "import"]
-State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+from lacuna_client.types.admin import Job, JobKind, JobState, Model
 
 UNFINISHED = ("queued", "running")
 MOST_FAILURES = 3
@@ -28,28 +23,13 @@ KEPT_SECONDS = 7 * 24 * 3600
 INPUT, OUTPUT = "input", "output"  # only the output outlives its job
 
 
-class Job(BaseModel):
-    id: int
-    kind: Kind
-    params: dict[str, Any]
-    state: State
-    stage: str
-    progress: float = Field(description="From 0 to 1.")
-    curves: dict[str, list[float]] = Field(description="Losses, in the order reported.")
-    attempts: int
-    result: dict[str, Any] | None
-    error: str | None
-    parent_id: int | None
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-
-
 class Superseded(Exception):
     """The job was cancelled, or its lease ran out and another worker took it."""
 
 
-def submit(connection: Connection, kind: Kind, params: dict[str, Any], parent_id: int | None = None) -> Job:
+def submit(
+    connection: Connection, kind: JobKind, params: dict[str, Any], parent_id: int | None = None
+) -> Job:
     """Queue a job. A training that is already waiting is joined instead."""
     if kind in get_args(Model):
         for job in _where(connection, jobs.c.kind == kind, jobs.c.state == "queued"):
@@ -67,9 +47,9 @@ def get(connection: Connection, job_id: int) -> Job:
     raise NoSuch("job", job_id)
 
 
-def recent(connection: Connection, limit: int, kind: Kind | None = None) -> list[Job]:
+def recent(connection: Connection, limit: int, kinds: Sequence[JobKind] = ()) -> list[Job]:
     """Newest first, without their folds."""
-    of_kind = [jobs.c.kind == kind] if kind else []
+    of_kind = [jobs.c.kind.in_(kinds)] if kinds else []
     return _where(connection, jobs.c.parent_id.is_(None), *of_kind, limit=limit)
 
 
@@ -79,7 +59,7 @@ def folds(connection: Connection, job_id: int) -> list[Job]:
 
 def counts(connection: Connection) -> dict[str, int]:
     found = dict(connection.execute(select(jobs.c.state, func.count()).group_by(jobs.c.state)).all())
-    return {state: found.get(state, 0) for state in get_args(State)}
+    return {state: found.get(state, 0) for state in get_args(JobState)}
 
 
 def ready(connection: Connection, *, lapsed: bool = True) -> list[int]:
@@ -151,7 +131,7 @@ def note_progress(connection: Connection, job: Job) -> None:
         _set(connection, job.parent_id, stage=stage, progress=progress, curves=shown.curves)
 
 
-def finish(connection: Connection, job_id: int, state: State, **outcome: Any) -> None:
+def finish(connection: Connection, job_id: int, state: JobState, **outcome: Any) -> None:
     """End a job. A fold that does not succeed ends its ensemble, and an ensemble's end is its folds'."""
     done = {"progress": 1.0, "stage": "done"} if state == "succeeded" else {}
     _set(connection, job_id, state=state, finished_at=time.time(), **done, **outcome)

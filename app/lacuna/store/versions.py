@@ -1,10 +1,8 @@
 """Published models: immutable, numbered, and one of each kind active."""
 
 import time
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, insert, select, true, update
 
 from lacuna.models.artifact import Artifact
@@ -12,48 +10,7 @@ from lacuna.store import blobs
 from lacuna.store.database import Database
 from lacuna.store.schema import head, versions
 from lacuna_client.errors import Conflict, Corrupt, NoSuch
-
-Model = Literal["recommender", "imputer"]
-Preset = Literal["default", "paper"]
-
-
-class Summary(BaseModel):
-    """What a version learned from, and how well."""
-
-    users: int
-    items: int
-    rows: int
-    scale: tuple[float, float] | None = Field(None, description="The rating scale, if there were ratings.")
-    metrics: dict[str, float] = Field({}, description="On validation data; empty if none could be held out.")
-    baseline: dict[str, float] = Field({}, description="The same for popularity, or for rating biases.")
-    config: dict[str, Any] = {}
-
-
-class Version(BaseModel):
-    id: int
-    model: Model
-    preset: Preset
-    active: bool
-    held_back: str | None = Field(description="Why it was not activated, or that it was rolled back.")
-    created_at: datetime
-    size: int = Field(description="Bytes.")
-    summary: Summary
-    rows_changed: int = Field(description="How many row changes the store had seen when training began.")
-    blob: str = Field("", exclude=True)
-
-
-class Difference(BaseModel):
-    metric: str
-    values: list[float] = Field(description="The first version's, then the second's.")
-    baselines: list[float | None]
-
-
-class Comparison(BaseModel):
-    """Each version was validated on the data of its day, so read each value against its own baseline."""
-
-    versions: list[int]
-    metrics: list[Difference]
-
+from lacuna_client.types.admin import Comparison, Difference, Model, Preset, Summary, Version  # noqa: F401
 
 _ACTIVE = versions.c.id.is_not_distinct_from(head.c.recommender) | versions.c.id.is_not_distinct_from(
     head.c.imputer
@@ -106,9 +63,8 @@ def publish(connection: Connection, model: Model, *, held_back: str | None, keep
     version_id: int = connection.execute(row.returning(versions.c.id)).scalar_one()
     if not held_back:
         connection.execute(update(head).values({model: version_id}))
-    expired = _expired(connection, model, keep)
-    connection.execute(delete(versions).where(versions.c.id.in_([version.id for version in expired])))
-    blobs.drop(connection, [version.blob for version in expired])
+    expired = delete(versions).where(versions.c.id.in_([old.id for old in _expired(connection, model, keep)]))
+    blobs.drop(connection, list(connection.scalars(expired.returning(versions.c.blob))))
     return version_id
 
 
@@ -134,12 +90,17 @@ def activate(db: Database, version_id: int) -> Version:
         return get(connection, version_id)
 
 
-def roll_back(db: Database, model: Model) -> Version:
+def roll_back(db: Database, model: Model, to: int | None = None) -> Version:
+    """With `to`, only if that is the version before the active one."""
     with db.read() as connection:
         current = active(connection, model)
         earlier = before(connection, current) if current else []
     if not earlier:
         raise Conflict(f"There is no earlier {model} to roll back to.")
+    if to not in (None, earlier[0].id):
+        raise Conflict(
+            f"The {model} has changed: a rollback would activate version {earlier[0].id}, not {to}."
+        )
     return activate(db, earlier[0].id)
 
 
@@ -154,13 +115,15 @@ def load(db: Database, version: Version) -> Artifact:
     """Map a version from this machine's cache, which is filled from the database."""
     cache = db.settings.home / "models"
     cache.mkdir(exist_ok=True)
-    cached = list(cache.iterdir())  # first, so that a version published meanwhile is not taken for an old one
+    cached = list(cache.glob("[!.]*"))  # first, so that a version published meanwhile is not taken for old
     with db.read() as connection:
-        stored = set(connection.scalars(select(versions.c.blob)))
+        stored = dict(connection.execute(select(versions.c.id, versions.c.blob)).all())
     for path in cached:
-        if path.name.partition(".")[0] not in stored:
+        if path.name.partition(".")[0] not in stored.values():
             path.unlink(missing_ok=True)
     try:
-        return Artifact.load(blobs.get(db, version.blob, cache / f"{version.blob}.safetensors"))
+        if not (blob := stored.get(version.id)):
+            raise Corrupt("It has expired.")
+        return Artifact.load(blobs.get(db, blob, cache / f"{blob}.safetensors"))
     except Corrupt as error:
         raise Corrupt(f"Version {version.id} is refused. {error}") from error

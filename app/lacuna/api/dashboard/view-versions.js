@@ -19,8 +19,11 @@ export default async function ({ model, version }) {
   async function change(route, to, verb) {
     const consequence = `Every server will answer from version ${to.id}. You can switch back at any time.`;
     if (!(await confirmed(`${verb} version ${to.id}?`, consequence, `${verb} version ${to.id}`))) return;
-    await post(route, { model });
-    await load();
+    try {
+      await post(route, { model, to: to.id });
+    } finally {
+      await load(); // a refusal means that this page was out of date
+    }
     content.focus({ preventScroll: true });
   }
 
