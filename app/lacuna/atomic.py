@@ -28,7 +28,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """A private folder for the length of the block. Its lock, which dies with the process, marks it in use."""
+    """A private folder that lasts for the block. Its lock, which dies with the process, marks it in use."""
     sweep(parent)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent) as name, _opened(Path(name)) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -2,7 +2,7 @@ import pytest
 
 from lacuna.store import jobs
 from lacuna_workers.runner import run_job
-from lacuna_workers.tasks import uploads
+from lacuna_workers.tasks import tables
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def perform(monkeypatch):
     """Make one attempt at a job, new unless one is given, with `task` as its work. Returns its row."""
 
     def perform(db, task, job=None):
-        monkeypatch.setattr(uploads, "fill_table", task)
+        monkeypatch.setattr(tables, "fill_table", task)
         with db.write() as connection:
             job = job or jobs.submit(connection, "table", {"preset": "default"})
         run_job(db, job.id)

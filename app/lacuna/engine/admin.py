@@ -72,7 +72,7 @@ def train(engine: Engine, request: Retrain, progress: Progress = lambda stage, f
 
 
 def wait(engine: Engine, job_id: int, progress: Progress = lambda stage, fraction: None) -> Job:
-    """The job once it has ended. No server may be running to send it again if its worker is lost, so this does."""
+    """The job once it has ended. If its worker is lost, this sends it again, as a server would."""
     with repeating(lambda: dispatch.send_ready(engine.db), RESEND_SECONDS):
         while True:
             with suppress(Unavailable):
