@@ -38,6 +38,7 @@ class Problem(TypedDict):
     title: str
     status: int
     detail: str
+    code: NotRequired[str]
     errors: NotRequired[list[Fault]]
 
 
@@ -60,7 +61,7 @@ def render(error: Exception) -> Response:
         return _invalid(error.errors())
     for kind in type(error).__mro__:
         if kind in _STATUSES:
-            return problem(_STATUSES[kind], _printable(str(error)))
+            return problem(_STATUSES[kind], _printable(str(error)), code=type(error).__name__)
     return problem(500, "Lacuna failed. The log has the cause, under this response's X-Request-Id.")
 
 

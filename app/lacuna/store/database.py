@@ -22,14 +22,16 @@ IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze
 RECOVERY_SECONDS = 10  # after an outage, for every process to have connected again
 _WRITE_LOCK = int.from_bytes(b"lacuna")
 
-# Writers take turns, so revisions commit in order and a follower of the log can skip none.
-_BEGIN_WRITE = {
+_BEGIN_ASIDE = {
     "sqlite": "BEGIN IMMEDIATE",
     "postgresql": f"""
         SELECT set_config('lock_timeout', '{WAIT_SECONDS}s', true),
-               set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true),
-               pg_advisory_xact_lock({_WRITE_LOCK})
+               set_config('idle_in_transaction_session_timeout', '{IDLE_SECONDS}s', true)
     """,
+}
+# Writers take turns, so revisions commit in order and a follower of the log can skip none.
+_BEGIN_WRITE = _BEGIN_ASIDE | {
+    "postgresql": f"{_BEGIN_ASIDE['postgresql']}, pg_advisory_xact_lock({_WRITE_LOCK})"
 }
 _BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"}
 
@@ -72,6 +74,12 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """The only writing transaction, until it ends. Keep it short."""
         with self._turn(), self._transaction(_BEGIN_WRITE) as connection:
+            yield connection
+
+    @contextmanager
+    def write_aside(self) -> Iterator[Connection]:
+        """A write that the change log knows nothing of. On PostgreSQL it waits for no other writer."""
+        with self._turn(), self._transaction(_BEGIN_ASIDE) as connection:
             yield connection
 
     @property

@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
-from lacuna_client.types.files import ImportOptions
 
 from lacuna.api.deps import FILE_BODY, EngineDep, Number, Upload
 from lacuna.engine import admin
@@ -20,6 +19,7 @@ from lacuna_client.types.admin import (
     Versions,
     VersionsQuery,
 )
+from lacuna_client.types.files import ImportOptions
 
 router = APIRouter(prefix="/admin", tags=["Admin"])
 
