@@ -5,6 +5,14 @@ class LacunaError(Exception):
     """The base of every expected failure."""
 
 
+class Unauthorized(LacunaError):
+    """The key or token is missing, wrong or out of date."""
+
+
+class Forbidden(LacunaError):
+    """The key or token may not do this."""
+
+
 class Invalid(LacunaError):
     """The input is wrong; the message names the field or line."""
 
