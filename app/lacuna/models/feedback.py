@@ -12,6 +12,7 @@ from lacuna.models.arrays import Floats, Numbers, fingerprints
 
 USUAL_SCALES = [(0, 1), (-1, 1), (1, 5), (0.5, 5), (0, 5), (1, 10), (0, 10), (-10, 10), (0, 20), (0, 100)]
 STRAY_SHARE = 0.001
+FEW_RATINGS = 30  # fewer, all of one star, do not show that the scale ends there
 
 
 class Scale(NamedTuple):
@@ -21,7 +22,7 @@ class Scale(NamedTuple):
     @classmethod
     def holding(cls, ratings: Floats) -> Self:
         """The smallest usual scale that holds all but stray ratings; failing that, their own range."""
-        if not len(ratings):
+        if len(ratings) < FEW_RATINGS and ((ratings >= 1) & (ratings <= 5)).all():
             return cls(1, 5)
         strays = int(STRAY_SHARE * len(ratings))
         for low, high in USUAL_SCALES:
@@ -29,6 +30,9 @@ class Scale(NamedTuple):
                 return cls(low, high)
         least, most = float(ratings.min()), float(ratings.max())
         return cls(least, most) if least < most else cls(min(least, 0), max(most, 0))
+
+
+STARS = Scale(1, 5)  # until the ratings say otherwise
 
 
 def strengths(kind_weights: Floats, ratings: Floats, weights: Floats, scale: Scale) -> Floats:
@@ -69,7 +73,7 @@ class Pairs:
 
     @classmethod
     def of(cls, rows: Rows, scale: Scale | None) -> Self:
-        strength = strengths(rows.kind_weights, rows.ratings, rows.weights, scale or Scale(0, 1))
+        strength = strengths(rows.kind_weights, rows.ratings, rows.weights, scale or STARS)
         first = np.ones(len(strength), bool)
         first[1:] = (rows.users[1:] != rows.users[:-1]) | (rows.items[1:] != rows.items[:-1])
         if first.all():
@@ -91,7 +95,7 @@ class Pairs:
 class FeedbackWeights(NamedTuple):
     """How to read feedback. A recommender keeps the one that it was trained with."""
 
-    kind_weights: Mapping[str, float]  # any other kind weighs 1
+    kind_weights: Mapping[str, float]  # in place of the kinds' usual weights
     scale: Scale | None  # None while no rating has been seen
 
 

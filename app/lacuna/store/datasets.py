@@ -10,7 +10,9 @@ import orjson
 import polars as pl
 from sqlalchemy import Connection, select
 
-from lacuna.models.feedback import FeedbackWeights, Pairs, Rows, Scale
+from lacuna.models import records
+from lacuna.models.events import EventLog
+from lacuna.models.feedback import STARS, FeedbackWeights, Pairs, Rows, Scale
 from lacuna.models.imputer.data import Ratings
 from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.vocabulary import Vocabulary
@@ -48,6 +50,43 @@ def configured_weights(settings: Settings) -> FeedbackWeights:
 
 def read_items(connection: Connection) -> list[Item]:
     return [Item.of(row) for row in connection.execute(select(items).order_by(items.c.item_id))]
+
+
+def read_events(
+    connection: Connection, item_ids: list[str], meaning: FeedbackWeights
+) -> tuple[list[str], EventLog, FeedbackWeights]:
+    """All users' ids, every event with users and items by number, and `meaning` with its scale settled."""
+    user_ids, stored, meaning = read_records(connection, item_ids, meaning)
+    return user_ids, records.log_of(stored), meaning
+
+
+def read_records(
+    connection: Connection, item_ids: list[str], meaning: FeedbackWeights
+) -> tuple[list[str], records.Records, FeedbackWeights]:
+    numbering, users, batches = pl.Enum(item_ids), list[str](), [records.NO_RECORDS]
+    for frame in _feedback_frames(connection):
+        if users and users[-1] == frame["user_id"][0]:  # their rows span two batches
+            users.pop()
+        kinds = frame["kind"].unique()
+        batches.append(
+            records.records_of(
+                frame["user_id"].rle_id().to_numpy() + len(users),
+                frame["item_id"].cast(numbering).to_physical().to_numpy(),
+                (kinds.to_list(), frame["kind"].cast(pl.Enum(kinds)).to_physical().to_numpy()),
+                ([""], np.zeros(len(frame), int)),
+                meaning.kind_weights,
+                timestamps=frame["timestamp"].to_numpy() / 1e6,
+                arrivals=np.arange(len(frame)) + sum(map(len, batches)),
+                given_ratings=frame["rating"].to_numpy(),
+                weights=frame["weight"].to_numpy(),
+                quantities=np.nan,
+            )
+        )
+        users += frame["user_id"].unique(maintain_order=True).to_list()
+    stored = records.sort(np.concatenate(batches))
+    ratings = stored["given_ratings"][~np.isnan(stored["given_ratings"])]
+    scale = meaning.scale or (Scale.holding(ratings) if len(ratings) else None)
+    return users, records.settle(stored, scale or STARS), meaning._replace(scale=scale)
 
 
 def read_feedback(
