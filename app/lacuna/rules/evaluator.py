@@ -1,0 +1,178 @@
+"""Rules applied to a catalogue. Results are kept, and only the rows that change are worked out again."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rapidfuzz import fuzz, process
+
+from lacuna.models.arrays import Floats, Mask, Numbers
+from lacuna.rules.attributes import AGE, Attributes
+from lacuna.rules.columns import Column
+from lacuna.rules.compiler import Input, age
+from lacuna.rules.expressions import Term, compile_boost, compile_filter
+from lacuna.rules.operations import Scope
+from lacuna.rules.values import KIND, LIST, NULL, Value, value_of
+from lacuna_client.errors import Invalid
+
+KEPT_RESULTS = 256
+KEPT_BYTES = 2**26
+TICK_SECONDS = 60  # the clock's step, so that a result that depends on it can be kept
+_FEW = 32  # where under one item in so many is wanted or has changed, those alone are evaluated
+
+
+class Rule(NamedTuple):
+    """An expression, with the values of its `:names`."""
+
+    text: str
+    params: Mapping[str, Any]
+    saved: bool = False  # it was checked then, and goes on working if its attribute has since gone
+
+
+@dataclass(slots=True)
+class _Result:
+    values: NDArray[Any]
+    revision: int
+    read: dict[str, tuple[Column, int]]  # each column, and how much of its log `values` shows
+
+
+class Evaluator:
+    """Answers are shared, so callers must not write to them, and the attributes' next change may.
+
+    `subject` is the number of the item that the list is about, and `now` is in epoch seconds. With
+    `numbers`, an answer has an entry for each of those; without, for every item.
+    """
+
+    def __init__(self, attributes: Attributes) -> None:
+        self.attributes = attributes
+        self._results: OrderedDict[tuple[Term, tuple[Value, ...]], _Result] = OrderedDict()
+        self._bytes = 0
+
+    def mask(
+        self, rule: Rule, subject: int | None = None, numbers: Numbers | None = None, now: float | None = None
+    ) -> Mask:
+        """Where the filter is true."""
+        first, *rest = compile_filter(rule.text)
+        mask: Mask = self._evaluate(first, rule, subject, numbers, now)
+        for term in rest:
+            mask = mask & self._evaluate(term, rule, subject, numbers, now)
+        return mask
+
+    def log_odds(
+        self, rule: Rule, subject: int | None = None, numbers: Numbers | None = None, now: float | None = None
+    ) -> Floats:
+        """What the boost adds to an item's log-odds. It is always finite."""
+        return self._evaluate(compile_boost(rule.text), rule, subject, numbers, now)
+
+    def groups(self, name: str, numbers: Numbers) -> list[tuple[int, ...]]:
+        """For each item, a code for each of its values: none if it has none, and several for a list."""
+        column = self.attributes[name]
+        keys = column.keys[numbers].tolist()
+        groups: list[tuple[int, ...]] = [(key | KIND,) if key != NULL else () for key in keys]
+        if column.has_lists:
+            for place, key in enumerate(keys):
+                if key == LIST:
+                    groups[place] = tuple({m.key | KIND for m in column[numbers.item(place)].members})
+        return groups
+
+    def in_groups(self, name: str, codes: list[int]) -> Mask:
+        """The items that have any of these codes."""
+        cells = self.attributes[name].cells(None)
+        found = np.isin(cells.keys | KIND, np.array(codes, np.uint64))
+        return Scope(self.attributes, (), None).marked(cells.rows[found])
+
+    def check_groups(self, name: str) -> None:
+        if name == AGE or name not in self.attributes:
+            raise Invalid(f"max_per: {self._unknown(name)}")
+
+    def check(self, term: Term, params: Mapping[str, Any]) -> None:
+        """Raise what evaluating would, but for inputs that a later request may bring."""
+        self._check_names(term)
+        inputs = tuple(value_of(params.get(name) if kind == "param" else None) for kind, name in term.inputs)
+        term.function(Scope(self.attributes, inputs, np.empty(0, np.int32)))
+
+    def _evaluate(
+        self, term: Term, rule: Rule, subject: int | None, numbers: Numbers | None, now: float | None
+    ) -> NDArray[Any]:
+        if not rule.saved:
+            self._check_names(term)
+        inputs = tuple([self._input(term, wanted, rule.params, subject, now) for wanted in term.inputs])
+        key, attributes = (term, inputs), self.attributes
+        result = self._results.get(key)
+        if result and (result.revision == attributes.revision or self._patch(term, inputs, result)):
+            self._results.move_to_end(key)
+        elif inputs and numbers is not None and len(numbers) * _FEW < attributes.size:
+            return self._run(term, inputs, numbers)
+        else:
+            read = {name: (column := attributes[name], len(column.log)) for name in term.columns}
+            result = _Result(self._run(term, inputs, None), attributes.revision, read)
+            self._keep(key, result)
+        return result.values if numbers is None else result.values[numbers]
+
+    def _run(self, term: Term, inputs: tuple[Value, ...], numbers: Numbers | None) -> NDArray[Any]:
+        values = term.function(Scope(self.attributes, inputs, numbers))
+        if isinstance(values, np.ndarray) and values.ndim:
+            return values
+        return np.full(self.attributes.size if numbers is None else len(numbers), values, term.dtype)
+
+    def _patch(self, term: Term, inputs: tuple[Value, ...], result: _Result) -> bool:
+        """Bring a result up to date, unless it is quicker to start again."""
+        attributes, changed = self.attributes, list[int]()
+        for name, (column, shown) in result.read.items():
+            if column is not attributes[name] or (len(column.log) - shown - 1) * _FEW > attributes.size:
+                return False
+            changed += column.log[shown:]
+        if len(result.values) != attributes.size:
+            return False
+        if changed:
+            numbers = np.array(changed, np.int32)
+            result.values[numbers] = self._run(term, inputs, numbers)
+            result.read = {name: (column, len(column.log)) for name, (column, _) in result.read.items()}
+        result.revision = attributes.revision
+        return True
+
+    def _keep(self, key: tuple[Term, tuple[Value, ...]], result: _Result) -> None:
+        if stale := self._results.pop(key, None):
+            self._bytes -= stale.values.nbytes
+        self._results[key] = result
+        self._bytes += result.values.nbytes
+        while len(self._results) > KEPT_RESULTS or self._bytes > KEPT_BYTES:
+            self._bytes -= self._results.popitem(last=False)[1].values.nbytes
+
+    def _input(
+        self, term: Term, wanted: Input, params: Mapping[str, Any], subject: int | None, now: float | None
+    ) -> Value:
+        kind, name = wanted
+        if kind == "param":
+            if name not in params:
+                raise term.source.error(term.inputs[wanted], f"params has no value for :{name}.")
+            return value_of(params[name])
+        if kind == "now":
+            return value_of(_tick(now))
+        if subject is None:
+            raise term.source.error(term.inputs[wanted], "this list is not about an item.")
+        value = self.attributes[name][subject]
+        return value_of(float(age(value.number, _tick(now)))) if name == AGE else value
+
+    def _check_names(self, term: Term) -> None:
+        of_subject = [(name, start) for (kind, name), start in term.inputs.items() if kind == "item"]
+        for name, start in chain(term.columns.items(), of_subject):
+            if name not in self.attributes:
+                quoted = term.source.text[start] == '"'
+                hint = " Text goes in single quotes." if quoted else ""
+                raise term.source.error(start, self._unknown(name) + hint)
+
+    def _unknown(self, name: str) -> str:
+        names = sorted(self.attributes.names() - {name})
+        nearest = process.extractOne(name, names, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=50)
+        guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        return f"no item has the attribute {name!r}.{guess}"
+
+
+def _tick(now: float | None) -> float:
+    return (time.time() if now is None else now) // TICK_SECONDS * TICK_SECONDS
