@@ -92,7 +92,7 @@ def test_serving_never_imports_torch(trained):
     program = """
 import sys
 from starlette.testclient import TestClient
-from app.api.server import from_environment
+from lacuna.api.server import from_environment
 client = TestClient(from_environment(), headers={"Authorization": "Bearer test-read"})
 client.get("/search?q=jazz&user_id=reader-1").raise_for_status()
 client.post("/impute", json={"pairs": [{"item_id": "book-1"}]}).raise_for_status()

@@ -8,10 +8,11 @@ import polars as pl
 import typer
 
 from lacuna import keys
-from lacuna.cli.training import Model, train_and_wait
+from lacuna.engine import Engine, admin
 from lacuna.settings import Settings
 from lacuna.store import upserts, versions
 from lacuna.store.database import Database
+from lacuna_client.types.admin import Model, Retrain
 
 READERS = 400
 FORMS = [
@@ -82,7 +83,7 @@ def prepare(address: str) -> None:
         upserts.upsert_feedback(db, feedback)
     for model in untrained:
         typer.echo(f"Training the demo's {model}…")
-        train_and_wait(db, model)
+        admin.train(Engine(db), Retrain(model=model))
     db.close()
     found = keys.load(db.settings)
     typer.echo(

@@ -9,7 +9,7 @@ from pydantic_settings import SettingsError
 from lacuna.cli.base import cli
 from lacuna_client.errors import LacunaError
 
-for commands in ("processes", "data", "training", "answers", "evaluate"):
+for commands in ("processes", "data", "training", "answers", "ratings", "titles", "tables", "evaluate"):
     import_module(f"lacuna.cli.{commands}")
 
 

@@ -10,6 +10,8 @@ Floats = NDArray[np.float32]
 Numbers = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 
+NO_ITEMS: Numbers = np.empty(0, np.int32)
+
 
 def fingerprints(strings: Iterable[str]) -> NDArray[np.uint64]:
     """A 64-bit hash of each string, the same in every process."""

@@ -47,14 +47,14 @@ def _prompt(state: State, subject: Subject) -> Prompt:
 
 
 def item_prompt(state: State, number: int, description: str = "") -> Prompt:
-    items = state.items
-    factor = items.by_factors.rows[number].copy() if items.popularity[number] else None
-    embedding = items.by_meaning.rows[number].copy() if items.by_meaning.norms[number] else None
+    vectors = state.vectors
+    factor = vectors.by_factors.rows[number].copy() if vectors.popularity[number] else None
+    embedding = vectors.by_meaning.rows[number].copy() if vectors.by_meaning.norms[number] else None
     return Prompt(factor, embedding, text=description)
 
 
 def _shelf_prompt(state: State, numbers: Numbers) -> Prompt:
     """The decoder knows the model's items by number, and later ones by their text."""
     trained = numbers < len(state.recommender.items)
-    later = state.items.by_meaning.rows[numbers[~trained]].sum(axis=0)
+    later = state.vectors.by_meaning.rows[numbers[~trained]].sum(axis=0)
     return Prompt(embedding=unit_rows(later) if later.any() else None, items=numbers[trained].tolist())

@@ -1,42 +1,64 @@
 """Recommendations, neighbours and search."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+import orjson
+from fastapi import APIRouter, Query, Response
 
-from lacuna.api.deps import LiveDep, PathId
+from lacuna.api.deps import EngineDep, PathId
+from lacuna.api.list_options import documented, parsed
 from lacuna.engine import lists
-from lacuna.engine.lists import ItemLists, RecommendQuery, SearchQuery, SimilarQuery, UserList, UsersQuery
-from lacuna.serving.pipeline.pages import ItemList, ListQuery
+from lacuna_client.types.lists import (
+    ItemList,
+    ItemLists,
+    LeaningQuery,
+    ListQuery,
+    RecommendQuery,
+    SearchQuery,
+    UserList,
+    UsersQuery,
+)
 
 router = APIRouter(tags=["Lists"])
 
-
-@router.get("/users/{user_id:id}/recommendations")
-def recommend_to_user(live: LiveDep, user_id: PathId, query: Annotated[ListQuery, Query()]) -> ItemList:
-    """The user's best unseen items, or popular ones if nothing is known of them."""
-    return lists.for_user(live, user_id, query)
+Plain = Annotated[ListQuery, parsed(ListQuery)]
+Leaning = Annotated[LeaningQuery, parsed(LeaningQuery)]
 
 
-@router.post("/recommendations")
-def recommend(live: LiveDep, query: RecommendQuery) -> ItemList | ItemLists:
-    """The best items for a supplied history or text, among supplied candidates, or for many users."""
-    return lists.recommend(live, query)
+def _listing(model: type[ListQuery]) -> dict[str, Any]:
+    return {"response_model": ItemList, "openapi_extra": documented(model)}
 
 
-@router.get("/items/{item_id:id}/similar")
-def similar_items(live: LiveDep, item_id: PathId, query: Annotated[SimilarQuery, Query()]) -> ItemList:
+def _json(answer: object) -> Response:
+    """Serialised in the route's thread, where FastAPI would validate it again on the event loop."""
+    return Response(orjson.dumps(answer), media_type="application/json")
+
+
+@router.get("/users/{user_id:id}/recommendations", **_listing(ListQuery))
+def recommend_to_user(engine: EngineDep, user_id: PathId, query: Plain) -> Response:
+    """What the user is likeliest to take next, or popular items if nothing is known of them."""
+    return _json(lists.recommend_to_user(engine, user_id, query))
+
+
+@router.post("/recommendations", response_model=ItemList | ItemLists)
+def recommend(engine: EngineDep, query: RecommendQuery) -> Response:
+    """The best items for a supplied history, basket or text, among supplied candidates, or for many users."""
+    return _json(lists.recommend(engine, query))
+
+
+@router.get("/items/{item_id:id}/similar", **_listing(LeaningQuery))
+def similar_items(engine: EngineDep, item_id: PathId, query: Leaning) -> Response:
     """Items with like text and like readers."""
-    return lists.similar_items(live, item_id, query)
+    return _json(lists.similar_items(engine, item_id, query))
 
 
-@router.get("/users/{user_id:id}/similar")
-def similar_users(live: LiveDep, user_id: PathId, query: Annotated[UsersQuery, Query()]) -> UserList:
+@router.get("/search", **_listing(SearchQuery))
+def search(engine: EngineDep, query: Annotated[SearchQuery, parsed(SearchQuery)]) -> Response:
+    """Items by id, words and meaning."""
+    return _json(lists.search(engine, query))
+
+
+@router.get("/users/{user_id:id}/similar", response_model=UserList)
+def similar_users(engine: EngineDep, user_id: PathId, query: Annotated[UsersQuery, Query()]) -> Response:
     """Users with like taste."""
-    return lists.similar_users(live.state, user_id, query.m)
-
-
-@router.get("/search")
-def search(live: LiveDep, query: Annotated[SearchQuery, Query()]) -> ItemList:
-    """Items whose text means what the words mean."""
-    return lists.search(live, query)
+    return _json(lists.similar_users(engine, user_id, query))

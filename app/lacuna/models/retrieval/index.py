@@ -37,6 +37,9 @@ class Ranked(NamedTuple):
     numbers: Numbers
     scores: Floats
 
+    def first(self, m: int) -> "Ranked":
+        return Ranked(self.numbers[:m], self.scores[:m])
+
 
 @dataclass(frozen=True)
 class Index:

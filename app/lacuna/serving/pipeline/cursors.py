@@ -1,4 +1,8 @@
-"""A cursor carries all that is needed to resume its ranking, so any process can take it."""
+"""A cursor carries all that is needed to go on with its list, so any process can take it.
+
+It names the items served so far. Whatever has changed since, the next page can then neither repeat one nor
+pass over another. To stay short, a deep cursor replaces the best of them with a place in the ranking.
+"""
 
 import struct
 import time
@@ -6,27 +10,43 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import NamedTuple, Self
 from zlib import crc32
 
-from lacuna.models.retrieval.index import Place
-from lacuna.store import changes
+import numpy as np
+from numpy.typing import NDArray
+
+from lacuna.models.arrays import NO_ITEMS, Numbers
+from lacuna.models.retrieval.index import TOP, Place
 from lacuna_client.errors import Expired, Invalid
 
-LIFE_SECONDS = changes.KEPT_SECONDS // 2  # the log must still hold what has changed since
-_FIXED = struct.Struct("<IQIIIfQ")
+LIFE_SECONDS = 1_800
+MOST_NAMED = 800  # 5.4 KB of a URL, where proxies allow 8
+NAME_BYTES = 5  # of an item's tie-break
+
+_FIXED = struct.Struct("<IQIIIIfQ")
+
+
+class Progress(NamedTuple):
+    """What earlier pages hold: `served`, and every item up to `after`."""
+
+    served: Numbers
+    listed: int
+    after: Place
+
+
+START = Progress(NO_ITEMS, 0, TOP)
 
 
 class Cursor(NamedTuple):
     version: int  # of the recommender; 0 for none
     revision: int  # of the store, at the first page
     issued: int  # epoch seconds, at the first page
-    request: int  # a checksum of the subject and the filters
-    history: int  # a checksum of the history at the first page
+    request: int  # a checksum of the subject and the options
+    history: int  # a checksum of the stored history at the first page; 0 for none
+    listed: int
     after: Place
-    passed_over: tuple[int, ...] = ()  # tie-breaks of items that diversity has put off
+    names: bytes
 
     def encode(self) -> str:
-        packed = _FIXED.pack(*self[:5], *self.after) + struct.pack(
-            f"<{len(self.passed_over)}Q", *self.passed_over
-        )
+        packed = _FIXED.pack(*self[:6], *self.after) + self.names
         return urlsafe_b64encode(crc32(packed).to_bytes(4) + packed).rstrip(b"=").decode()
 
     @classmethod
@@ -34,15 +54,26 @@ class Cursor(NamedTuple):
         try:
             data = urlsafe_b64decode(text + "==")
             *pins, score, tie = _FIXED.unpack_from(data, 4)
-            passed_over = tuple(tie for (tie,) in struct.iter_unpack("<Q", data[4 + _FIXED.size :]))
         except (ValueError, struct.error):
             data = b""
-        if not data or crc32(data[4:]) != int.from_bytes(data[:4]):
+        names = data[4 + _FIXED.size :]
+        if not data or crc32(data[4:]) != int.from_bytes(data[:4]) or len(names) % NAME_BYTES:
             raise Invalid("cursor: this is not a next_cursor that Lacuna gave.")
-        cursor = cls._make([*pins, Place(score, tie), passed_over])
+        cursor = cls._make([*pins, Place(score, tie), names])
         if time.time() - cursor.issued > LIFE_SECONDS:
             raise expired(f"it is over {LIFE_SECONDS // 60} minutes old")
         return cursor
+
+    def progress(self, ties: NDArray[np.uint64]) -> Progress:
+        names = np.zeros((len(self.names) // NAME_BYTES, 8), np.uint8)
+        names[:, :NAME_BYTES] = np.frombuffer(self.names, np.uint8).reshape(-1, NAME_BYTES)
+        served = np.isin(ties & np.uint64(256**NAME_BYTES - 1), names.view("<u8"))
+        return Progress(np.flatnonzero(served).astype(np.int32), self.listed, self.after)
+
+
+def names_of(ties: NDArray[np.uint64]) -> bytes:
+    """Numbers would not do, since each process numbers new items for itself."""
+    return ties.view(np.uint8).reshape(-1, 8)[:, :NAME_BYTES].tobytes()
 
 
 def expired(reason: str) -> Expired:

@@ -18,9 +18,10 @@ from lacuna.models.feedback import FeedbackWeights, Pairs, Rows, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.retrieval.index import Index
-from lacuna.serving.state.catalogue import Items, encode
+from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.histories import NO_HISTORY, History, Users, strengths_of
 from lacuna.serving.state.overlays import put_rows
+from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.store import changes, records
 from lacuna.store.database import Database
 from lacuna.store.datasets import Item
@@ -51,11 +52,12 @@ class Models(NamedTuple):
 
 
 class State:
-    """Hold `lock` to read or write `items` and `users`. The event loop waits for it, so hold it briefly."""
+    """Hold `lock` to read or write the parts. The event loop waits for it, so hold it briefly."""
 
     def __init__(self, snapshot: Artifact, models: Models) -> None:
         self.snapshot, self.models = snapshot, models
         self.items, self.users = Items(snapshot.part("items")), Users(snapshot.part("users"))
+        self.vectors = ItemVectors(snapshot.part("vectors"), self.items)
         manifest = snapshot.manifest
         self.position = changes.Position(*manifest["position"])
         self.meaning = FeedbackWeights(
@@ -83,7 +85,7 @@ class State:
     def titler(self) -> "Titler":
         from lacuna.models.titles import Titler
 
-        return Titler(self.recommender, self.items.by_meaning.rows)
+        return Titler(self.recommender, self.vectors.by_meaning.rows)
 
     def embed(self, text: str) -> Floats:
         embedding: Floats = self.recommender.embed([text])[0].astype(np.float32)
@@ -109,7 +111,9 @@ class State:
     def place_new_texts(self, db: Database) -> bool:
         """Encode one batch of new or edited items, the latest first. False if there were none."""
         with self.lock:
-            ids = [self.items.ids[number] for number in islice(reversed(self.items.unplaced), ENCODER_BATCH)]
+            ids = [
+                self.items.ids[number] for number in islice(reversed(self.vectors.unplaced), ENCODER_BATCH)
+            ]
         if not ids or not self.models.recommender:
             return False
         with db.read() as connection:
@@ -118,9 +122,9 @@ class State:
             return False
         encoded = encode(found, self.recommender)
         with self.lock:
-            waiting = len(self.items.unplaced)
-            self.items.place(found, encoded)
-            placed = len(self.items.unplaced) < waiting  # else they were edited again; the log will say so
+            waiting = len(self.vectors.unplaced)
+            self.vectors.place(found, encoded)
+            placed = len(self.vectors.unplaced) < waiting  # else they were edited again; the log will say so
             provisional, self._provisional = self._provisional, set()
         self._solve_tastes(provisional)
         return placed
@@ -162,12 +166,11 @@ class State:
 
     def _apply(self, delta: changes.Delta, position: changes.Position) -> None:
         for item_id, row in delta.items.items():
-            with self.lock:
-                self.items.put(Item.of(row)) if row else self.items.remove(item_id)
+            self._put_item(item_id, Item.of(row) if row else None)
         users = {self._put_user(user_id, NO_HISTORY) for user_id in delta.erased_users}
         for item_id in {item_id for _, item_id, kind, *_ in delta.pairs if kind}:
-            with self.lock:
-                self.items.ensure(item_id)
+            if (number := self.items.ids.number(item_id)) < 0 or not self.items.present[number]:
+                self._put_item(item_id, Item(item_id))
         users |= {self._put_user(user_id, history) for user_id, history in self.revised(delta.pairs)}
         self._solve_tastes(users)
         self.position = position
@@ -175,20 +178,31 @@ class State:
         if not delta.complete or self._outgrows_scale([row[3] for row in delta.pairs if row[3] is not None]):
             self.outdated = True
 
+    def _put_item(self, item_id: str, item: Item | None) -> None:
+        """None removes it. All but its vectors change at once; those wait for the encoder."""
+        with self.lock:
+            number = self.items.ids.number(item_id)
+            was_visible = number >= 0 and self.items.visible[number]
+            if item:
+                self.vectors.follow(self.items.put(item), was_visible)
+            elif number >= 0:
+                self.items.remove(number)
+                self.vectors.follow(number, was_visible)
+
     def _put_user(self, user_id: str, history: History) -> int:
         with self.lock:
             if not self.models.recommender:
-                recount(self.items.popularity, self.history(user_id).likes(), history.likes())
+                recount(self.vectors.popularity, self.history(user_id).likes(), history.likes())
             return self.users.put(user_id, history)
 
     def _solve_tastes(self, users: Iterable[int]) -> None:
         """Bring the index of users up to date with their histories."""
-        waiting, unplaced = iter(users if self.models.recommender else ()), self.items.unplaced.keys()
+        waiting, unplaced = iter(users if self.models.recommender else ()), self.vectors.unplaced.keys()
         while batch := list(islice(waiting, USER_BATCH)):
             with self.lock:
                 histories = list(map(self.users.history, batch))
                 strengths = strengths_of(histories, len(self.items.ties))
-                tastes = self.recommender.user_vectors(strengths, self.items.by_factors.rows)
+                tastes = self.recommender.user_vectors(strengths, self.vectors.by_factors.rows)
                 put_rows(self.users.by_taste, np.array(batch, np.int32), Index.of(tastes))
                 for user, history in zip(batch, histories, strict=True):
                     if unplaced and not unplaced.isdisjoint(history.items.tolist()):

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from lacuna.models.arrays import Floats, Numbers, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import Pairs
-from lacuna.models.retrieval.index import Index, Ranked
+from lacuna.models.retrieval.index import Index
 from lacuna.models.vocabulary import Vocabulary
 from lacuna.serving.state.overlays import Ids, pack_index, unpack_index, with_room
 from lacuna_client.errors import NoSuch
@@ -32,8 +32,8 @@ class History(NamedTuple):
         order = np.argsort(ties[merged.items])
         return History._make(column[order] for column in merged)
 
-    def checksum(self, marks: NDArray[np.uint64]) -> int:
-        return crc32(self.strengths.data, crc32(marks[self.items].data))
+    def checksum(self, ties: NDArray[np.uint64]) -> int:
+        return crc32(self.strengths.data, crc32(ties[self.items].data))
 
     def rated(self) -> "History":
         given = ~np.isnan(self.ratings)
@@ -95,13 +95,6 @@ class Users:
         start, end = self.starts[number : number + 2].tolist()
         items, strengths, ratings = self.histories
         return History(items[start:end], strengths[start:end], ratings[start:end])
-
-    def shortlist(self, number: int) -> Ranked | None:
-        """The user's best unseen items when the snapshot was made, if their history is still the same."""
-        arrays = self.packed.arrays
-        if number < 0 or number in self.changed or (row := arrays["shortlist_rows"][number]) < 0:
-            return None
-        return Ranked(arrays["shortlist_numbers"][row], arrays["shortlist_scores"][row])
 
     def put(self, user_id: str, history: History) -> int:
         number = self.ids.number(user_id)

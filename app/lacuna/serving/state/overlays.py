@@ -79,16 +79,20 @@ class Ids(Texts):
 
 
 def with_room(columns: Artifact, rows: int) -> Artifact:
-    """Every array padded with zeros to `rows` and some to spare, so that new rows are written in place."""
-    capacity = (rows + rows // 32 + 96) // 32 * 32  # whole cache lines of codes
+    """Every array padded to `rows` and some to spare, so that new rows are written in place."""
+    return padded(columns, (rows + rows // 32 + 96) // 32 * 32)  # whole cache lines of codes
 
-    def padded(name: str, array: NDArray[Any]) -> NDArray[Any]:
+
+def padded(columns: Artifact, capacity: int) -> Artifact:
+    """Every array lengthened with zeros."""
+
+    def pad(name: str, array: NDArray[Any]) -> NDArray[Any]:
         axis = _row_axis(name)
         longer = np.zeros((*array.shape[:axis], capacity, *array.shape[axis + 1 :]), array.dtype)
         longer.swapaxes(0, axis)[: array.shape[axis]] = array.swapaxes(0, axis)
         return longer
 
-    return Artifact(columns.manifest, {name: padded(name, array) for name, array in columns.arrays.items()})
+    return Artifact(columns.manifest, {name: pad(name, array) for name, array in columns.arrays.items()})
 
 
 def _row_axis(name: str) -> int:

@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version as package_version
 from pathlib import Path
 
@@ -16,24 +15,22 @@ import structlog
 from filelock import FileLock
 from sqlalchemy import Connection
 
-from lacuna.cores import CORES
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import FeedbackWeights, Pairs, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
 from lacuna.serving import ratings
-from lacuna.serving.pipeline import rankings
-from lacuna.serving.state.catalogue import Items, encode
+from lacuna.serving.pipeline import stored_lists
+from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.current import MOST_CHANGES, Models, State
 from lacuna.serving.state.histories import Users
+from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.settings import Settings
 from lacuna.store import changes, datasets, versions
 from lacuna.store.database import Database
 from lacuna_client.errors import Corrupt, LacunaError, Unavailable
 
-LAYOUT = 4  # of the file; one of another layout is built again
-SHORTLIST_LENGTH = 32
-SHORTLIST_WORK = 1e11  # users × items × factors: a few seconds
+LAYOUT = 5  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
 
@@ -66,8 +63,9 @@ def build(db: Database) -> None:
         models = _models(recommender, imputer, recommender_version, imputer_version)
         meaning = _meaning(db.settings, recommender)
         catalogue = datasets.read_items(connection)
-        items = Items.of(catalogue, models.recommender)
-        unplaced = [item for item in catalogue if items.ids.number(item.item_id) in items.unplaced]
+        items = Items.of(catalogue, models.recommender.items if models.recommender else ())
+        vectors = ItemVectors.of(items, models.recommender)
+        unplaced = [item for item in catalogue if items.ids.number(item.item_id) in vectors.unplaced]
         del catalogue
         item_ids = list(items.ids)
         user_ids, rows = datasets.read_feedback(connection, item_ids, meaning.kind_weights)
@@ -76,12 +74,12 @@ def build(db: Database) -> None:
     del rows
 
     if models.recommender:
-        _place(items, unplaced, models.recommender)
+        _place(vectors, unplaced, models.recommender)
         strengths = pairs.matrix(pairs.strengths, (len(user_ids), len(items.ties)))
-        tastes = models.recommender.user_vectors(strengths, items.by_factors.rows)
+        tastes = models.recommender.user_vectors(strengths, vectors.by_factors.rows)
     else:
         tastes = np.empty((len(user_ids), 0), np.float32)
-        items.popularity[:] = np.bincount(pairs.items[pairs.strengths > 0], minlength=len(items.ties))
+        vectors.popularity[:] = np.bincount(pairs.items[pairs.strengths > 0], minlength=len(items.ties))
     snapshot = Artifact(
         {
             "made_by": _maker(db.settings),
@@ -94,11 +92,12 @@ def build(db: Database) -> None:
             "scale_is_fixed": meaning.scale is not None,
         }
     )
-    snapshot.nest("items", items.packed).nest("users", Users.of(user_ids, pairs, items.ties, tastes).packed)
+    snapshot.nest("items", items.packed).nest("vectors", vectors.packed)
+    snapshot.nest("users", Users.of(user_ids, pairs, items.ties, tastes).packed)
     del pairs, tastes
 
     state = State(snapshot, models)
-    snapshot.arrays |= {f"users/{name}": array for name, array in _shortlists(state).items()}
+    snapshot.nest("stored_lists", stored_lists.compute(state))
     if imputer:
         snapshot.nest(
             "raters", ratings.numbering(state, user_ids, item_ids, imputer.arrays["rating_checksums"])
@@ -110,34 +109,13 @@ def build(db: Database) -> None:
     partial.replace(_path(db.settings))
 
 
-def _place(items: Items, unplaced: list[datasets.Item], model: Recommender) -> None:
+def _place(vectors: ItemVectors, unplaced: list[datasets.Item], model: Recommender) -> None:
     try:
         for first in range(0, len(unplaced), TEXT_BATCH):
             batch = unplaced[first : first + TEXT_BATCH]
-            items.place(batch, encode(batch, model))
+            vectors.place(batch, encode(batch, model))
     except LacunaError as error:  # all else can be served, and each process goes on trying
         log.warning("new items are not encoded", error=str(error))
-
-
-def _shortlists(state: State) -> dict[str, np.ndarray]:
-    """The best items of as many users as the budget allows, the most active first."""
-    lengths, factors = np.diff(state.users.starts), state.items.by_factors.rows
-    chosen = np.argsort(-lengths)[: int(SHORTLIST_WORK / factors.size) if factors.size else 0]
-    rows = np.full(len(lengths), -1, np.int32)
-    numbers = np.zeros((len(chosen), SHORTLIST_LENGTH), np.int32)
-    scores = np.zeros(numbers.shape, np.float32)
-
-    def fill(first: int) -> None:
-        for row in range(first, len(chosen), CORES):
-            history = state.users.history(chosen[row])
-            ranking = rankings.personal(state, history)
-            best = ranking.top(state.items.visible, history.items, SHORTLIST_LENGTH)
-            if ranking.source == "personal" and len(best.numbers) == SHORTLIST_LENGTH:
-                rows[chosen[row]], numbers[row], scores[row] = row, *best
-
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(fill, range(CORES)))
-    return {"shortlist_rows": rows, "shortlist_numbers": numbers, "shortlist_scores": scores}
 
 
 def _first_sound(db: Database, active: versions.Version | None) -> tuple[Artifact | None, int | None]:

@@ -1,0 +1,34 @@
+"""Fixed places, counted across pages, for items that pass the filters."""
+
+import numpy as np
+
+from lacuna.serving.pipeline.rules.page import Page
+
+
+def place(page: Page) -> None:
+    query, pins = page.query, sorted(page.query.options.pin, key=lambda pin: pin.position)
+    if not pins:
+        return
+    numbers = query.state.items.ids.numbers(pin.item_id for pin in pins)
+    barred = np.concatenate([query.excluded, page.progress.served])
+    due = (numbers >= 0) & query.allowed[numbers] & ~np.isin(numbers, barred)
+    ranked = page.top(len(pins), query.state.items.among(numbers[due]))
+    scores = dict(zip(ranked.numbers.tolist(), ranked.scores.tolist(), strict=True))
+    for at in np.flatnonzero(due).tolist():
+        number, wanted = numbers.item(at), pins[at].position - 1 - page.progress.listed
+        spot = next((free for free in page.free if free >= wanted), None)
+        if spot is not None and page.fits(number):
+            page.put(spot, number, scores.get(number, 0.0))  # a search need not match its pins
+        else:
+            page.waiting.append((number, scores.get(number, 0.0)))
+
+
+def place_the_rest(page: Page) -> None:
+    """A pin past the end of the list closes it."""
+    left = page.more
+    for number, score in page.waiting:
+        if page.free and not page.more and page.fits(number):
+            page.put(page.free[0], number, score)
+        else:
+            left = True
+    page.more = left
