@@ -11,6 +11,7 @@ MAGNITUDE = 1e12  # of a rating or a weight
 
 ROWS = 10_000  # in one request
 BODY_BYTES = 32 * 2**20  # of one JSON request
+BODY_VALUES = 1_500_000  # in one JSON request, counted by its commas and opening brackets
 FILE_BYTES = 4 * 2**30  # of one file, after decompression
 TABLE_BYTES = 256 * 2**20  # of an uploaded table to impute
 LIST_LENGTH = 1_000  # the largest m

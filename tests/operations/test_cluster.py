@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lacuna.cli.demo import bookshop
 from lacuna.files.writing import write
-from lacuna.jobs import dispatch
-from lacuna.store import jobs
+from lacuna.jobs import broker
+from lacuna_client.types.admin import Job
 from tests import shop
 from tests.operations.cluster import Cluster, events
 from tests.operations.rows import files, folds, lapse, reread, stored, unfinished
@@ -50,7 +50,7 @@ def traffic(request, cluster):
 
 def accepted(response):
     assert response.status_code == 202, response.text
-    return jobs.Job(**response.json())
+    return Job(**response.json())
 
 
 def upload(cluster, entity, content):
@@ -130,8 +130,8 @@ def test_the_compose_files_health_checks(cluster):
 
 def test_a_task_delivered_twice_runs_once(cluster):
     def deliver():
-        dispatch.celery_client(cluster.redis.url).send_task(dispatch.TASK, [job.id])
-        eventually(lambda: not cluster.broker.llen(dispatch.QUEUE))
+        broker.client(cluster.redis.url).send_task(broker.TASK, [job.id])
+        eventually(lambda: not cluster.broker.llen(broker.QUEUE))
 
     with in_training(cluster) as job:
         deliver()

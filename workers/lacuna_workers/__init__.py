@@ -1,1 +1,5 @@
 """Jobs: load, train, check, publish."""
+
+from lacuna import cores
+
+cores.prepare()

@@ -2,6 +2,7 @@
 
 import os
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import billiard
@@ -10,7 +11,7 @@ from celery import bootsteps, shared_task, signals
 from threadpoolctl import threadpool_limits
 
 from lacuna import cores, logs
-from lacuna.jobs import dispatch
+from lacuna.jobs import broker, dispatch, scheduler
 from lacuna.settings import Settings
 from lacuna.store.database import Database, Outage
 from lacuna_client.errors import Invalid
@@ -29,7 +30,7 @@ def work(settings: Settings, concurrency: int) -> None:
     os.environ.update(cores.environment(threads))
     threadpool_limits(threads)  # NumPy is loaded already, and has not seen the variables
 
-    celery = dispatch.celery_client(settings.redis_url)
+    celery = broker.client(settings.redis_url)
     celery.conf.update(
         include=[__name__],  # where children are spawned, not forked
         # A message is acknowledged as its job starts, so Redis's visibility timeout never sends it again.
@@ -44,7 +45,7 @@ def work(settings: Settings, concurrency: int) -> None:
     celery.worker_main(["--quiet", "worker", f"--concurrency={concurrency}", *quiet])
 
 
-@shared_task(name=dispatch.TASK)  # type: ignore[untyped-decorator]
+@shared_task(name=broker.TASK)  # type: ignore[untyped-decorator]
 def run(job_id: int) -> None:
     try:
         run_job(_database(), job_id)
@@ -64,11 +65,15 @@ class _Alive(bootsteps.StartStopStep):  # type: ignore[misc]
     _timer: Any = None
 
     def start(self, consumer: Any) -> None:
-        self._timer = consumer.timer.call_repeatedly(ALIVE_SECONDS, (Settings().home / "worker.alive").touch)
+        self._timer = consumer.timer.call_repeatedly(ALIVE_SECONDS, self._beat, (Settings().home,))
 
     def stop(self, consumer: Any) -> None:
         if self._timer:
             self._timer.cancel()
+
+    def _beat(self, home: Path) -> None:
+        (home / "worker.alive").touch()
+        scheduler.sweep(home)  # a worker's machine may run no scheduler
 
 
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]

@@ -1,19 +1,18 @@
 """Running a job by its id. Celery and the embedded mode both come here."""
 
 import re
-import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import suppress
 from pkgutil import resolve_name
 
 import structlog
 
+from lacuna import atomic
 from lacuna.store import jobs
 from lacuna.store.database import Database, Outage
 from lacuna_client.errors import LacunaError
-from lacuna_client.types.admin import Job, JobKind
+from lacuna_client.types.admin import JobKind
 from lacuna_workers.attempt import Attempt
 
 # By name, so that a job imports torch only if it needs it, and holds its lease while it does.
@@ -37,7 +36,7 @@ def run_job(db: Database, job_id: int) -> None:
         return
     with structlog.contextvars.bound_contextvars(job=job.id, kind=job.kind, attempt=job.attempts):
         log.info("job started")
-        with _workspace(db, job) as folder, suppress(jobs.Superseded):
+        with atomic.scratch(db.settings.home) as folder, suppress(jobs.Superseded):
             _run(Attempt(db, job, folder))
         log.info("job left")
     if torch := sys.modules.get("torch"):
@@ -61,23 +60,6 @@ def _run(attempt: Attempt) -> None:
         except Exception as error:
             log.error("job failed", exc_info=not isinstance(error, LacunaError), error=str(error))
             attempt.fail(_explain(error))
-
-
-@contextmanager
-def _workspace(db: Database, job: Job) -> Iterator[Path]:
-    """A folder for one attempt. What killed workers left beside it is swept away."""
-    root = db.settings.home / "attempts"
-    found = set(root.glob("*"))
-    with db.read() as connection:
-        in_use = {root / f"{job_id}-{number}" for job_id, number in jobs.latest_attempts(connection)}
-    for left in found - in_use:
-        shutil.rmtree(left, ignore_errors=True)
-    folder = root / f"{job.id}-{job.attempts}"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _explain(error: Exception) -> str:

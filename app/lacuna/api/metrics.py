@@ -48,7 +48,7 @@ class _Health(Collector):
             "lacuna_freshness_lag_seconds", "Since this process last read the change log.", lag
         )
         yield GaugeMetricFamily("lacuna_rebuilding", "1 while a new snapshot is due.", state.outdated)
-        waiting = len(state.items.unplaced) if state.models.recommender else 0
+        waiting = len(state.vectors.unplaced) if state.models.recommender else 0
         yield GaugeMetricFamily("lacuna_items_to_encode", "New texts that wait for the encoder.", waiting)
 
         served = GaugeMetricFamily("lacuna_model_version", "The version being served.", labels=["model"])

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import structlog
 from starlette.convertors import Convertor, register_url_convertor
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -53,8 +54,8 @@ def role_needed(method: str, path: str) -> Role:
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, keyring: Keyring) -> None:
-        self._app, self._keyring = app, keyring
+    def __init__(self, app: ASGIApp, keyring: Keyring, root: str) -> None:
+        self._app, self._keyring, self._root = app, keyring, root
         self._request_ids = count(secrets.randbits(63))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,7 +63,10 @@ class Middleware:
             await self._app(scope, receive, send)
             return
         start, status = time.perf_counter(), 0
-        scope["path"] = path = scope["raw_path"].decode("latin-1")
+        path = scope["raw_path"].decode("latin-1")
+        if self._root and path.startswith(f"{self._root}/"):  # a proxy may or may not have taken it off
+            path = path.removeprefix(self._root)
+        scope["path"] = path
         method, headers = scope["method"], dict(scope["headers"])
         request_id = headers.get(b"x-request-id")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
@@ -73,6 +77,10 @@ class Middleware:
             if not status:
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+                if status == 202 and self._root:
+                    added = MutableHeaders(scope=message)
+                    if "location" in added:
+                        added["location"] = self._root + added["location"]
             await send(message)
 
         try:

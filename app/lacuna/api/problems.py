@@ -1,5 +1,6 @@
 """Every failure as RFC 9457 problem details."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, NotRequired
@@ -62,6 +63,8 @@ def render(error: Exception) -> Response:
     for kind in type(error).__mro__:
         if kind in _STATUSES:
             return problem(_STATUSES[kind], _printable(str(error)), code=type(error).__name__)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return problem(503, "The server's disk is full.")
     return problem(500, "Lacuna failed. The log has the cause, under this response's X-Request-Id.")
 
 

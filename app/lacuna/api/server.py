@@ -12,7 +12,8 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lacuna import logs
 from lacuna.api import openapi, problems, routes
@@ -59,7 +60,7 @@ def create_app(settings: Settings) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys(
-            (LacunaError, HTTPException, RequestValidationError), problems.handle
+            (LacunaError, HTTPException, RequestValidationError, Exception), problems.handle
         ),
     )
     api.state.engine = engine
@@ -69,7 +70,29 @@ def create_app(settings: Settings) -> ASGIApp:
     for area in areas:
         api.include_router(area.router)
     openapi.complete(api.openapi())
-    return Middleware(FastPath(api, live), keyring)
+    root = (settings.root_path or "").rstrip("/")
+    app: ASGIApp = Middleware(FastPath(_under(root, api), engine), keyring, root)
+    if settings.cors_origins:
+        app = CORSMiddleware(
+            app,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization"],
+            expose_headers=["Retry-After"],
+            max_age=7200,  # the longest that Chromium keeps a preflight's answer
+        )
+    return app
+
+
+def _under(root: str, api: FastAPI) -> ASGIApp:
+    """The middleware has taken the prefix off. FastAPI wants it back, to make the links of /docs."""
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["root_path"], scope["path"] = root, root + scope["path"]
+        await api(scope, receive, send)
+
+    return prefixed if root else api
 
 
 def _areas() -> list[ModuleType]:
@@ -82,6 +105,8 @@ def _areas() -> list[ModuleType]:
 def from_environment() -> ASGIApp:
     """What each of uvicorn's processes runs."""
     logs.configure()
-    app = create_app(Settings())
-    gc.freeze()  # a full collection would otherwise walk every imported module, in the middle of a request
-    return app
+    _areas()
+    # A full collection would walk every imported module, in the middle of a request. The state is loaded
+    # afterwards, so that it can be collected, and its snapshot unmapped, once another replaces it.
+    gc.freeze()
+    return create_app(Settings())

@@ -14,6 +14,7 @@ from lacuna_client.errors import NotFound
 
 RoleOption = Literal["read", "api", "admin"] | None
 GRACE_SECONDS = 20
+KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's usual 60, so that it is the one to close
 
 
 @cli.command()
@@ -50,6 +51,9 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http="lacuna.api.protocol:BoundedHttp",
+            ws="none",
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             log_config=None,
             access_log=False,
             proxy_headers=False,

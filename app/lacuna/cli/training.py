@@ -1,14 +1,11 @@
 """`lacuna train` and `lacuna models`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from lacuna.cli.base import cli, group, open_engine, progress_bar
 from lacuna_client.types.admin import Model, Preset, Retrain, Rollback, Version, VersionsQuery
-
-if TYPE_CHECKING:
-    from lacuna.store.database import Database
 
 managing = group("models", "List, compare, activate and roll back versions.")
 
@@ -66,12 +63,6 @@ def rollback(model: Annotated[Model, typer.Argument()] = "recommender") -> None:
     from lacuna.engine import admin
 
     typer.echo(_describe(admin.roll_back(open_engine(), Rollback(model=model))))
-
-
-def train_and_wait(db: "Database", model: Model, preset: Preset = "default") -> Version:
-    from lacuna.engine import Engine, admin
-
-    return admin.train(Engine(db), Retrain(model=model, preset=preset))
 
 
 def _describe(version: Version) -> str:

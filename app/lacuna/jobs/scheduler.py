@@ -6,10 +6,12 @@ Each decision is made inside a write transaction, so two schedulers never start 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import get_args
 
 from sqlalchemy import Connection
 
+from lacuna import atomic
 from lacuna.background import repeating
 from lacuna.jobs import dispatch
 from lacuna.settings import Settings
@@ -17,6 +19,7 @@ from lacuna.store import blobs, changes, jobs, versions
 from lacuna.store.database import Database
 from lacuna_client.types.admin import Model
 
+TIDY_SECONDS = 60
 RETRY_SECONDS = 3600  # after a training that failed or was cancelled
 
 
@@ -28,9 +31,13 @@ def running(db: Database) -> Iterator[None]:
         (db.settings.home / "scheduler.alive").touch()  # for a container's health check
 
     def tidy() -> None:
+        sweep(db.settings.home)
         prune(db)
+        versions.prune_cache(db)
+        db.empty_log()
 
-    with repeating(deliver, seconds=2), repeating(tidy, seconds=60):
+    sweep(db.settings.home)
+    with repeating(deliver, seconds=2), repeating(tidy, TIDY_SECONDS):
         yield
 
 
@@ -49,6 +56,12 @@ def prune(db: Database) -> None:
         changes.prune(connection)
         jobs.prune(connection)
         blobs.prune(connection)
+
+
+def sweep(home: Path) -> None:
+    """Remove what killed processes left, which may hold users who have since been erased."""
+    for folder in (home, home / "models"):
+        atomic.sweep(folder)
 
 
 def _due(connection: Connection, model: Model, settings: Settings) -> bool:

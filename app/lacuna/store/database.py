@@ -9,17 +9,18 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect
 
 from lacuna import atomic
 from lacuna.settings import Settings
-from lacuna.store.schema import SCHEMA
+from lacuna.store.schema import SCHEMA, metadata
 from lacuna_client.errors import Conflict, Unavailable
 from lacuna_migrations import migrate
 
 WAIT_SECONDS = 30  # for a turn to write
 IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze or vanished
 RECOVERY_SECONDS = 10  # after an outage, for every process to have connected again
+OLDEST_SQLITE = (3, 35)  # for RETURNING
 _WRITE_LOCK = int.from_bytes(b"lacuna")
 
 _BEGIN_ASIDE = {
@@ -34,6 +35,16 @@ _BEGIN_WRITE = _BEGIN_ASIDE | {
     "postgresql": f"{_BEGIN_ASIDE['postgresql']}, pg_advisory_xact_lock({_WRITE_LOCK})"
 }
 _BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+
+# For failures that are the set-up's, by PostgreSQL's SQLSTATE or SQLite's name.
+_ADVICE = {
+    "22P05": "Move the store to a database whose encoding is UTF8.",
+    "25006": "Point LACUNA_DATABASE_URL at the primary server.",
+    "3F000": "Create a schema for Lacuna's role, or grant it USAGE and CREATE on one.",
+    "42501": "Lacuna's role needs CREATE on its schema, and should own its tables.",
+    "SQLITE_CORRUPT": "Restore lacuna.db from a backup.",
+    "SQLITE_NOTADB": "Restore lacuna.db from a backup.",
+}
 
 
 class Outage(Unavailable):
@@ -62,6 +73,8 @@ class Database:
         if found and settings.database_url and not upgrade:
             raise Conflict(f"The database has schema {found}, not {SCHEMA}. Run `lacuna migrate`.")
         with self.write() as connection:
+            if not found:
+                _check_fit(connection)
             migrate(connection)
 
     @contextmanager
@@ -100,6 +113,13 @@ class Database:
         ):
             connection.connection.backup(copy)
 
+    def empty_log(self) -> None:
+        """Empty SQLite's write-ahead log, which holds old pages, unless a long read needs it just now."""
+        if self.settings.database_url:
+            return
+        with self._turn(), closing(sqlite3.connect(self.settings.database_file, timeout=0.2)) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -115,6 +135,9 @@ class Database:
         except exc.DBAPIError as error:
             if error.connection_invalidated:
                 raise self._outage(error.orig) from error
+            code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorname", "")
+            if advice := _ADVICE.get(code):
+                raise Conflict(f"The database says: {str(error.orig).splitlines()[0]}. {advice}") from error
             raise
 
     def _outage(self, cause: object) -> Outage:
@@ -123,9 +146,23 @@ class Database:
 
     def _schema(self) -> str | None:
         with self.read() as connection:
-            if not inspect(connection).has_table("alembic_version"):
-                return None
-            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            tables = set(inspect(connection).get_table_names())
+            if tables >= {"alembic_version", "head", "job_files"}:
+                return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        if taken := tables & {"alembic_version", *metadata.tables}:
+            raise Conflict(
+                f"The database has another program's table {min(taken)!r}. Give Lacuna its own database, "
+                "or a schema: add ?options=-csearch_path%3DSCHEMA to LACUNA_DATABASE_URL."
+            )
+        return None
+
+
+def _check_fit(connection: Connection) -> None:
+    """A new store must be able to hold any text. SQL_ASCII keeps the bytes that it is given."""
+    if connection.dialect.name == "postgresql":
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise Conflict(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")
 
 
 class _Turns:
@@ -153,22 +190,17 @@ class _Turns:
 
 
 def _postgresql(url: str) -> Engine:
-    return create_engine(
-        make_url(url).set(drivername="postgresql+psycopg"),
-        isolation_level="READ COMMITTED",  # whatever the server's default: a writer must see the one before
-        pool_pre_ping=True,
-        hide_parameters=True,
-        # Keepalives notice a server that vanishes after it has received a query.
-        connect_args={
-            "connect_timeout": 3,
-            "keepalives_idle": 5,
-            "keepalives_interval": 2,
-            "tcp_user_timeout": 10_000,
-        },
-    )
+    from lacuna.store import postgresql  # the embedded store does without its driver
+
+    return postgresql.engine(url)
 
 
 def _sqlite(settings: Settings) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise Conflict(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Lacuna needs 3.35 or later. "
+            "Use a newer Python, or set LACUNA_DATABASE_URL."
+        )
     engine = create_engine(
         URL.create("sqlite", database=str(settings.database_file)),
         max_overflow=-1,
@@ -181,6 +213,7 @@ def _sqlite(settings: Settings) -> Engine:
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
             f"PRAGMA journal_size_limit = {64 * 2**20};"
+            "PRAGMA secure_delete = ON;"  # or an erased user stays in the file's free space
         )
 
     return engine

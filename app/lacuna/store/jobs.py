@@ -154,6 +154,17 @@ def cancel(db: Database, job_id: int) -> Job:
         return get(connection, job_id)
 
 
+def overrule(connection: Connection, model: Model) -> None:
+    """Mark the model's running training, whose version should then be stored and not served."""
+    for job in _where(connection, jobs.c.kind == model, jobs.c.state == "running"):
+        _set(connection, job.id, params=job.params | {"activate": False})
+
+
+def is_overruled(connection: Connection, model: Model) -> bool:
+    running = _where(connection, jobs.c.kind == model, jobs.c.state == "running")
+    return any(job.params.get("activate") is False for job in running)
+
+
 def attach(connection: Connection, job_id: int, name: str, blob: str) -> None:
     """Keep a blob with a job, in place of any of that name."""
     old = delete(job_files).filter_by(job_id=job_id, name=name).returning(job_files.c.blob)

@@ -1,12 +1,13 @@
 """Published models: immutable, numbered, and one of each kind active."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, true, update
 
 from lacuna.models.artifact import Artifact
-from lacuna.store import blobs
+from lacuna.store import blobs, jobs
 from lacuna.store.database import Database
 from lacuna.store.schema import head, versions
 from lacuna_client.errors import Conflict, Corrupt, NoSuch
@@ -59,6 +60,8 @@ def publish(connection: Connection, model: Model, *, held_back: str | None, keep
     current = active(connection, model)
     if current and current.rows_changed > columns["rows_changed"]:
         held_back = f"Version {current.id} learned from newer data."
+    if current and jobs.is_overruled(connection, model):
+        held_back = f"Version {current.id} was chosen while this one was training."
     row = insert(versions).values(model=model, held_back=held_back, created_at=time.time(), **columns)
     version_id: int = connection.execute(row.returning(versions.c.id)).scalar_one()
     if not held_back:
@@ -76,7 +79,9 @@ def _expired(connection: Connection, model: Model, keep: int) -> list[Version]:
 
 
 def activate(db: Database, version_id: int) -> Version:
-    """Switch to a stored version, once it has proved sound. No later rollback returns to a newer one."""
+    """Switch to a stored version, once it has proved sound. No later rollback returns to a newer one,
+    and a training that has begun does not undo the switch.
+    """
     with db.read() as connection:
         version = get(connection, version_id)
     load(db, version)
@@ -87,6 +92,7 @@ def activate(db: Database, version_id: int) -> Version:
         )
         connection.execute(update(versions).filter_by(id=version.id).values(held_back=None))
         connection.execute(update(head).values({version.model: version.id}))
+        jobs.overrule(connection, version.model)
         return get(connection, version_id)
 
 
@@ -113,17 +119,27 @@ def before(connection: Connection, version: Version) -> list[Version]:
 
 def load(db: Database, version: Version) -> Artifact:
     """Map a version from this machine's cache, which is filled from the database."""
-    cache = db.settings.home / "models"
-    cache.mkdir(exist_ok=True)
-    cached = list(cache.glob("[!.]*"))  # first, so that a version published meanwhile is not taken for old
+    try:
+        if not (blob := prune_cache(db).get(version.id)):
+            raise Corrupt("It has expired.")
+        return Artifact.load(blobs.get(db, blob, _cache(db) / f"{blob}.safetensors"))
+    except Corrupt as error:
+        raise Corrupt(f"Version {version.id} is refused. {error}") from error
+
+
+def prune_cache(db: Database) -> dict[int, str]:
+    """Drop this machine's copies of expired versions. Returns the blob of each version that remains."""
+    cached = list(
+        _cache(db).glob("[!.]*")
+    )  # first, so that a version published meanwhile is not taken for old
     with db.read() as connection:
         stored = dict(connection.execute(select(versions.c.id, versions.c.blob)).all())
     for path in cached:
         if path.name.partition(".")[0] not in stored.values():
             path.unlink(missing_ok=True)
-    try:
-        if not (blob := stored.get(version.id)):
-            raise Corrupt("It has expired.")
-        return Artifact.load(blobs.get(db, blob, cache / f"{blob}.safetensors"))
-    except Corrupt as error:
-        raise Corrupt(f"Version {version.id} is refused. {error}") from error
+    return stored
+
+
+def _cache(db: Database) -> Path:
+    (folder := db.settings.home / "models").mkdir(exist_ok=True)
+    return folder

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetPydanticSchema, StringConstraints
 from pydantic_core import core_schema
 
 from lacuna_client import limits
@@ -46,3 +46,22 @@ class Request(BaseModel):
     """A misspelt field is an error, not a filter that is silently ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, cache_strings="keys")
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        schema = handler(source)
+        _stop_at_first_fault(handler.resolve_ref_schema(schema))
+        return schema
+
+
+def _stop_at_first_fault(schema: Any) -> None:
+    """In every collection. Describing a million bad elements would take gigabytes."""
+    if isinstance(schema, dict) and schema.get("type") in ("list", "tuple", "set", "frozenset", "dict"):
+        schema["fail_fast"] = True
+    if isinstance(schema, dict):
+        schema = [part for key, part in schema.items() if key not in ("default", "metadata", "serialization")]
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            _stop_at_first_fault(part)

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 
+from lacuna.api.bodies import Router
 from lacuna.api.deps import FILE_BODY, EngineDep, Number, Upload
 from lacuna.engine import admin
 from lacuna.jobs import dispatch
@@ -21,7 +22,7 @@ from lacuna_client.types.admin import (
 )
 from lacuna_client.types.files import ImportOptions
 
-router = APIRouter(prefix="/admin", tags=["Admin"])
+router = Router(prefix="/admin", tags=["Admin"])
 
 
 class Import(ImportOptions):

@@ -11,11 +11,13 @@ from lacuna_client.types.admin import Readiness
 router = APIRouter(tags=["Health"])
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def liveness() -> dict[str, str]:
     return {"status": "ok"}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def readiness(engine: EngineDep) -> Readiness:
     """200 whenever the process can answer. It opens its port only once its state is loaded."""
