@@ -13,6 +13,7 @@ import pytest
 from lacuna.settings import Settings
 from lacuna.store import jobs
 from lacuna.store.database import Database
+from lacuna_client.types.admin import Job
 from tests import shop
 from tests.operations.cluster import ONE_THREAD, events
 from tests.operations.rows import lapse, reread
@@ -73,7 +74,7 @@ def test_a_job_outlives_its_killed_runner(store, tmp_path):
     with shop.server(store.settings, **ONE_THREAD) as api:
         accepted = api.post("/admin/import?entity=feedback", content=content)
         eventually(kill_the_runner)
-        lapse(store, job := jobs.Job(**accepted.json()))
+        lapse(store, job := Job(**accepted.json()))
         assert shop.finished(api, accepted)["state"] == "succeeded"
         assert len(api.get("/users/bulk-999").json()["feedback"]) == 20
     assert reread(store, job).attempts == 2

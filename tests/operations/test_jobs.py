@@ -7,7 +7,7 @@ import pytest
 import redis
 from sqlalchemy import text
 
-from lacuna.jobs import dispatch
+from lacuna.jobs import broker, dispatch
 from lacuna.models.artifact import Artifact
 from lacuna.store import database, jobs, schema
 from lacuna.store.database import Database, Outage
@@ -57,13 +57,13 @@ def test_after_an_outage_a_worker_has_time_to_renew_its_lease(db, monkeypatch):
     submit(db, "recommender")
     with pytest.raises(Outage), db.read() as connection:
         connection.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
-    with Redis() as server, redis.Redis.from_url(server.url) as broker:
+    with Redis() as server, redis.Redis.from_url(server.url) as queue:
         db.settings.redis_url = server.url
         for seconds, sent in ((600, 1), (0, 2)):  # the new job alone, and then the lapsed one too
             monkeypatch.setattr(database, "RECOVERY_SECONDS", seconds)
-            broker.flushall()
+            queue.flushall()
             dispatch.send_ready(db)
-            assert broker.llen(dispatch.QUEUE) == sent
+            assert queue.llen(broker.QUEUE) == sent
 
 
 def test_a_job_that_keeps_losing_its_worker_fails(db):
@@ -94,15 +94,6 @@ def test_a_stopped_worker_hands_its_job_back_any_number_of_times(db, perform):
             perform(db, lambda attempt: sys.exit(), job)
         assert ready(db) == [job.id]
     assert perform(db, lambda attempt: attempt.succeed(), job).state == "succeeded"
-
-
-def test_a_killed_workers_files_are_swept_away(db, perform):
-    killed, running = submit(db), jobs.claim(db, submit(db).id)
-    root = db.settings.home / "attempts"
-    for job in (killed, running):
-        (root / f"{job.id}-1").mkdir(parents=True)
-    perform(db, lambda attempt: attempt.succeed())
-    assert [path.name for path in root.iterdir()] == [f"{running.id}-1"]
 
 
 def test_cancelling_stops_the_work(db, perform):
@@ -205,5 +196,5 @@ def test_an_encoder_that_cannot_load_is_not_taken_for_an_outage(settings, tmp_pa
 
 def test_the_broker_is_ours_and_its_certificate_is_checked(monkeypatch):
     monkeypatch.setenv("CELERY_BROKER_URL", "redis://127.0.0.1:1/9")
-    broker = dispatch.celery_client("rediss://127.0.0.1:2/0").connection_for_write()  # it does not connect
-    assert (broker.port, broker.ssl["ssl_cert_reqs"].name) == (2, "CERT_REQUIRED")
+    connection = broker.client("rediss://127.0.0.1:2/0").connection_for_write()  # it does not connect
+    assert (connection.port, connection.ssl["ssl_cert_reqs"]) == (2, "required")

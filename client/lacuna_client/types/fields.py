@@ -42,6 +42,17 @@ Weight = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0, le=limit
 Length = Annotated[int, Field(ge=1, le=limits.LIST_LENGTH)]
 
 
+def _stop_at_first_fault(schema: Any) -> None:
+    """In every collection. Describing a million bad elements would take gigabytes."""
+    if isinstance(schema, dict) and schema.get("type") in ("list", "tuple", "set", "frozenset", "dict"):
+        schema["fail_fast"] = True
+    if isinstance(schema, dict):
+        schema = [part for key, part in schema.items() if key not in ("default", "metadata", "serialization")]
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            _stop_at_first_fault(part)
+
+
 class Request(BaseModel):
     """A misspelt field is an error, not a filter that is silently ignored."""
 
@@ -54,14 +65,3 @@ class Request(BaseModel):
         schema = handler(source)
         _stop_at_first_fault(handler.resolve_ref_schema(schema))
         return schema
-
-
-def _stop_at_first_fault(schema: Any) -> None:
-    """In every collection. Describing a million bad elements would take gigabytes."""
-    if isinstance(schema, dict) and schema.get("type") in ("list", "tuple", "set", "frozenset", "dict"):
-        schema["fail_fast"] = True
-    if isinstance(schema, dict):
-        schema = [part for key, part in schema.items() if key not in ("default", "metadata", "serialization")]
-    if isinstance(schema, list | tuple):
-        for part in schema:
-            _stop_at_first_fault(part)
