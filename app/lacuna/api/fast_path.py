@@ -17,7 +17,7 @@ import orjson
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.requests import Request
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lacuna.api import list_options
 from lacuna.engine import Engine, lists, ratings
@@ -40,8 +40,8 @@ _JSON = (b"content-type", b"application/json")
 
 
 class FastPath:
-    def __init__(self, app: Any, _: object) -> None:
-        self._app, self._engine = app, app.state.engine
+    def __init__(self, app: ASGIApp, engine: Engine) -> None:
+        self._app, self._engine = app, engine
         self._posts = {"/recommendations": self._recommend, "/impute": self._impute}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -6,18 +6,23 @@ from importlib import import_module
 from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
+from lacuna import cores
 from lacuna.cli.base import cli
 from lacuna_client.errors import LacunaError
 
-for commands in ("processes", "data", "training", "answers", "ratings", "titles", "tables", "evaluate"):
-    import_module(f"lacuna.cli.{commands}")
+COMMANDS = ("processes", "data", "training", "answers", "ratings", "titles", "tables", "evaluate")
 
 
 def main() -> None:
     try:
+        cores.prepare()
+        for commands in COMMANDS:
+            import_module(f"lacuna.cli.{commands}")
         cli(prog_name="lacuna")
     except (LacunaError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except RuntimeWarning:  # the one warning that `prepare` raises
+        sys.exit("Error: This processor lacks AVX2, which Polars needs. Run: pip install 'polars[rtcompat]'")
     except SettingsError as error:
         sys.exit(f"Error: LACUNA_RATING_SCALE and LACUNA_KIND_WEIGHTS take JSON: {error}.")
     except ValidationError as error:

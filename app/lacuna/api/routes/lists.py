@@ -3,8 +3,9 @@
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 
+from lacuna.api.bodies import Router
 from lacuna.api.deps import EngineDep, PathId
 from lacuna.api.list_options import documented, parsed
 from lacuna.engine import lists
@@ -19,7 +20,7 @@ from lacuna_client.types.lists import (
     UsersQuery,
 )
 
-router = APIRouter(tags=["Lists"])
+router = Router(tags=["Lists"])
 
 Plain = Annotated[ListQuery, parsed(ListQuery)]
 Leaning = Annotated[LeaningQuery, parsed(LeaningQuery)]
