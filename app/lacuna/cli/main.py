@@ -10,14 +10,13 @@ from lacuna import cores
 from lacuna.cli.base import cli
 from lacuna_client.errors import LacunaError
 
-COMMANDS = ("processes", "data", "training", "answers", "ratings", "titles", "tables", "evaluate")
+for commands in ("processes", "data", "training", "answers", "ratings", "titles", "tables", "evaluate"):
+    import_module(f"lacuna.cli.{commands}")
 
 
 def main() -> None:
     try:
         cores.prepare()
-        for commands in COMMANDS:
-            import_module(f"lacuna.cli.{commands}")
         cli(prog_name="lacuna")
     except (LacunaError, OSError) as error:
         sys.exit(f"Error: {error}")
