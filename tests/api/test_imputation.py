@@ -1,9 +1,5 @@
-"""Ratings and tables, over HTTP."""
+"""Ratings, over HTTP."""
 
-import csv
-import io
-
-import numpy as np
 import pytest
 
 from lacuna_client import limits
@@ -79,20 +75,3 @@ def test_a_trained_users_new_ratings_count_before_and_after_a_new_snapshot(train
 def test_a_bad_request_names_its_cause(bookshop, body, cause):
     refusal = bookshop.post("/impute", json=body)
     assert refusal.status_code == 422 and cause in refusal.json()["detail"]
-
-
-def test_a_table_goes_in_as_a_job_and_comes_back_filled(bookshop):
-    heights = np.random.default_rng(0).normal(170, 10, 80).round(1)
-    rows = [[f"{n:03}", str(cm), "" if n % 8 == 0 else f"{cm / 2.54:.1f}"] for n, cm in enumerate(heights)]
-    table = "id,cm,inches\n" + "".join(",".join(row) + "\n" for row in rows)
-    accepted = bookshop.post("/impute/table", content=table)
-    assert accepted.status_code == 202
-    address = accepted.headers["Location"]
-    shop.eventually(lambda: bookshop.get(address).status_code != 202, seconds=180)
-
-    header, *filled = csv.reader(io.StringIO(bookshop.get(address).raise_for_status().text))
-    assert header == ["id", "cm", "inches"]
-    assert [row for n, row in enumerate(filled) if n % 8] == [row for n, row in enumerate(rows) if n % 8]
-    assert [float(row[2]) for row in filled[::8]] == pytest.approx(heights[::8] / 2.54, abs=2)
-    assert bookshop.get(f"{address}?report=true").json()["result"]["columns"]
-    assert bookshop.get("/impute/table/1").status_code == 404

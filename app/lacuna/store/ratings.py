@@ -1,14 +1,16 @@
 """The tables as the imputer's data."""
 
 import numpy as np
-from sqlalchemy import Connection, select
+from scipy.sparse import csr_array
+from sqlalchemy import Connection
 
-from lacuna.models.feedback import FeedbackWeights, Pairs, Rows
+from lacuna.models.events import GUEST, by_pair, pairs_of
+from lacuna.models.feedback import FeedbackWeights
 from lacuna.models.imputer.data import Ratings
-from lacuna.models.vocabulary import Vocabulary
+from lacuna.models.imputer.terms import terms_of
+from lacuna.models.vocabulary import Strings, Vocabulary
 from lacuna.store.database import Database
-from lacuna.store.datasets import configured_weights, read_feedback
-from lacuna.store.schema import items
+from lacuna.store.datasets import configured_weights, read_events, read_items
 from lacuna_client.errors import Invalid
 
 
@@ -18,18 +20,33 @@ def load_ratings(db: Database) -> Ratings:
 
 
 def read_ratings(connection: Connection, meaning: FeedbackWeights) -> Ratings:
-    item_ids = list(connection.scalars(select(items.c.item_id).order_by(items.c.item_id)))
-    user_ids, rows = read_feedback(connection, item_ids, meaning.kind_weights)
-    rated = ~np.isnan(rows.ratings)
-    scale = meaning.scale or rows.scale()
-    if scale is None or not rated.any():
+    catalogue = read_items(connection)
+    user_ids, log, meaning = read_events(connection, [item.item_id for item in catalogue], meaning)
+    rated = np.flatnonzero(~np.isnan(log.ratings) & (log.users != GUEST))
+    if meaning.scale is None or not len(rated):
         raise Invalid("There are no ratings to train on. Import feedback with a rating column first.")
-    pairs = Pairs.of(Rows._make(column[rated] for column in rows), scale)
-    values = pairs.matrix(pairs.ratings.clip(*scale), (len(user_ids), len(item_ids)))
-    raters, rated_items = np.flatnonzero(np.diff(values.indptr)), np.flatnonzero(np.bincount(pairs.items))
+    rated = rated[by_pair(log.users[rated], log.items[rated])]
+    users, items, timestamps = log.users[rated], log.items[rated], log.timestamps[rated]
+    raters, rated_items = np.flatnonzero(np.bincount(users)), np.flatnonzero(np.bincount(items))
+
+    def matrix(values: np.ndarray, users: np.ndarray, items: np.ndarray) -> csr_array:
+        starts = users.searchsorted(np.arange(len(user_ids) + 1, dtype=np.int32)).astype(np.int32)
+        whole = csr_array((values, items, starts), (len(user_ids), len(catalogue)))
+        return whole[raters][:, rated_items]  # rising numbers keep the entries' order
+
+    unrated = None
+    if len(rated) < log.size:
+        pairs = pairs_of(log)
+        met = np.isnan(pairs.ratings) & (pairs.strengths > 0)
+        unrated = matrix(np.ones(met.sum(), np.float32), pairs.users[met], pairs.items[met])
+    kept = [catalogue[number] for number in rated_items]
+    terms = [terms_of(item.title, item.description, item.tags) for item in kept]
     return Ratings(
         Vocabulary.of(user_ids[number] for number in raters),
-        Vocabulary.of(item_ids[number] for number in rated_items),
-        values[raters][:, rated_items],
-        scale,
+        Vocabulary.of(item.item_id for item in kept),
+        matrix(log.ratings[rated].clip(*meaning.scale), users, items),
+        meaning.scale,
+        None if np.isnan(timestamps).all() else timestamps,
+        Strings.of(terms) if any(terms) else None,
+        unrated if unrated is not None and unrated.nnz else None,
     )

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 import anyio
-from fastapi import APIRouter
 
+from lacuna.api.bodies import Router
 from lacuna.api.deps import EngineDep, shared
 from lacuna.engine import Engine, titles
 from lacuna.serving.titles import cache_key
@@ -18,7 +18,7 @@ MOST_WAITING = 16
 CACHED = 2_048
 
 Query = TypeVar("Query", bound=Subject)
-router = APIRouter(tags=["Titles"])
+router = Router(tags=["Titles"])
 
 
 class Decoding:
