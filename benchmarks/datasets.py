@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from benchmarks.load import lacuna
+from lacuna.models.events import EventLog
 from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.vocabulary import Vocabulary
 
@@ -40,9 +40,9 @@ def movielens_likes(folder: Path) -> Interactions:
 def _likes(
     user_ids: list[str], item_ids: list[str], catalogue: Catalogue, users: ArrayLike, items: ArrayLike
 ) -> Interactions:
-    cells = np.asarray(users, np.int32), np.asarray(items, np.int32)
-    strengths = csr_array((np.ones(len(cells[0]), np.float32), cells), (len(user_ids), len(item_ids)))
-    return Interactions(Vocabulary.of(user_ids), Vocabulary.of(item_ids), catalogue, strengths)
+    return Interactions(
+        Vocabulary.of(user_ids), Vocabulary.of(item_ids), catalogue, EventLog.of(users, items)
+    )
 
 
 def write(data: Interactions, folder: Path) -> tuple[Path, Path]:

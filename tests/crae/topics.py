@@ -1,8 +1,8 @@
 """A generated catalogue whose titles follow a small grammar, and whose readers keep to one topic."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from lacuna.models.events import EventLog
 from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
@@ -48,7 +48,8 @@ def interactions(items=240, users=120, likes=6, untitled=0, unread=0):
 
 def with_feedback(texts, strengths):
     users, items = (Vocabulary.of(map(str, range(size))) for size in strengths.shape)
-    return Interactions(users, items, texts, csr_array(strengths.astype(np.float32)))
+    cells = strengths.nonzero()
+    return Interactions(users, items, texts, EventLog.of(*cells, strengths=strengths[cells]))
 
 
 def train_without_encoder(data, preset="default"):

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from lacuna.models.events import EventLog
 from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.training.monitor import Monitor
@@ -16,12 +17,13 @@ def title(topic, rng):
     )
 
 
-def interactions(strengths, titles=None, timestamps=None):
+def interactions(strengths, titles=None, timestamps=np.nan):
     strengths = csr_array(strengths, dtype=np.float32)
     users, items = strengths.shape
     catalogue = Catalogue(titles or [""] * items, [""] * items, [()] * items)
     ids = (Vocabulary.of(f"{kind}{n}" for n in range(count)) for kind, count in (("u", users), ("i", items)))
-    return Interactions(*ids, catalogue, strengths, timestamps)
+    log = EventLog.of(*strengths.tocoo().coords, strengths=strengths.data, timestamps=timestamps)
+    return Interactions(*ids, catalogue, log)
 
 
 def topical(users=180, items=120, likes=8, seed=0, text=True):

@@ -56,8 +56,8 @@ def test_each_split_keeps_what_it_says(case):
     had = likes(data.strengths)
     assert np.array_equal(likes(splits.per_user(data, 2, rng).train.strengths), np.minimum(had, 2))
     assert np.array_equal(likes(splits.per_user(data, 0.8, rng).train.strengths), np.round(0.8 * had))
-    early = splits.by_time(data, 0.7).train.timestamps
-    assert np.array_equal(np.sort(early), np.sort(data.timestamps)[: len(early)])
+    early = splits.by_time(data, 0.7).train.log.timestamps
+    assert np.array_equal(np.sort(early), np.sort(data.log.timestamps)[: len(early)])
     assert abs(len(early) - 0.7 * data.strengths.nnz) <= 1
     cold = splits.cold_items(data, 0.7, rng)
     assert not cold.candidates[cold.train.strengths.indices].any()
@@ -71,7 +71,7 @@ def test_validation_hides_the_same_likes_when_users_are_added():
 
 def test_metrics_on_a_worked_example():
     data = interactions([[1, 1, 1, 0, 0, 0], [1, 0, 0, 0, 0, 1]])
-    split = splits.Split.hiding(data, data.strengths.indices > 0)
+    split = splits.Split.hiding(data, data.log.items > 0)
     lists = Lists.of([np.array([1, 3, 2]), np.array([3, 1])], split, depth=3)
     assert lists.recall(1).tolist() == [0.5, 0] and lists.recall(3).tolist() == [1, 0]
     assert lists.ndcg(3) == pytest.approx([(1 + 1 / 2) / (1 + 1 / np.log2(3)), 0])

@@ -46,7 +46,7 @@ def recommender(
     """Recall, nDCG, mAP and coverage, beside a list of the most popular items."""
     from numpy.random import default_rng
 
-    from lacuna.store.datasets import load_interactions
+    from lacuna.store.interactions import load_interactions
     from lacuna_workers.evaluation import ranking, splits
     from lacuna_workers.tasks.recommender import configured
 
@@ -96,7 +96,7 @@ def imputer(
 @evaluating.command()
 def titles(preset: Preset = "default", repeats: Repeats = 1, seed: Seed = 0, json_file: Json = None) -> None:
     """BLEU and chrF on hidden titles, beside the nearest item's title."""
-    from lacuna.store.datasets import load_interactions
+    from lacuna.store.interactions import load_interactions
     from lacuna_workers.evaluation.ranking import Trainer
     from lacuna_workers.evaluation.titles import evaluate_titles
     from lacuna_workers.tasks.recommender import configured

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from lacuna.models.arrays import Mask, fingerprints
 from lacuna.models.recommender.data import Interactions
@@ -17,21 +17,24 @@ VALIDATION_USERS, VALIDATION_LIKES, VALIDATION_LIKES_EACH = 6_000, 25_000, 10
 
 @dataclass(frozen=True)
 class Split:
+    hidden: Mask  # beside the whole log
     train: Interactions
-    test: csr_array  # users × items: the hidden likes of users who have a like in `train`
+    test: csr_array  # users × items: the hidden likes of items new to users who have a like in `train`
+    repeats: csr_array  # likewise, of items that they had met already
     candidates: Mask  # (items,): what may be recommended
 
     @classmethod
     def hiding(cls, data: Interactions, hidden: Mask, candidates: Mask | None = None) -> Self:
-        """`hidden` lies beside `data.strengths.data`."""
-        liked, rows = data.strengths.data > 0, _rows(data.strengths)
-        known = np.bincount(rows[liked & ~hidden], minlength=len(data.users)) > 0
-        timestamps = None if data.timestamps is None else data.timestamps[~hidden]
-        return cls(
-            replace(data, strengths=_keep(data.strengths, ~hidden), timestamps=timestamps),
-            _keep(data.strengths, hidden & liked & known[rows]),
-            np.ones(len(data.items), bool) if candidates is None else candidates,
-        )
+        train, later = data.only(~hidden), data.only(hidden).strengths > 0
+        met = train.strengths.copy()
+        met.data[:] = 1
+        wanted = _of_users(later, (train.strengths > 0).sum(axis=1) > 0)
+        candidates = np.ones(len(data.items), bool) if candidates is None else candidates
+        return cls(hidden, train, wanted > met, wanted.multiply(met) > 0, candidates)
+
+    def among(self, users: Mask) -> Self:
+        """The same training data, with only these users to be scored."""
+        return replace(self, test=_of_users(self.test, users), repeats=_of_users(self.repeats, users))
 
     @property
     def users(self) -> NDArray[np.intp]:
@@ -43,20 +46,20 @@ def per_user(data: Interactions, keep: float, rng: np.random.Generator) -> Split
     """Train on `keep` random likes of each user: a count (the paper's P), or a share if below 1."""
     place, likes = _places(data.strengths, rng.random(data.strengths.nnz))
     kept = keep if keep >= 1 else np.round(keep * likes[_rows(data.strengths)])
-    return Split.hiding(data, (data.strengths.data > 0) & (place >= kept))
+    return Split.hiding(data, _events_of(data, (data.strengths.data > 0) & (place >= kept)))
 
 
 def by_time(data: Interactions, share: float) -> Split:
     """Train on the earliest `share` of the feedback, and on any that has no time."""
-    if data.timestamps is None or np.isnan(data.timestamps).all():
+    if np.isnan(data.log.timestamps).all():
         raise Invalid("A split by time needs feedback with timestamps, and none has any.")
-    return Split.hiding(data, data.timestamps > np.nanquantile(data.timestamps, share))
+    return Split.hiding(data, data.log.timestamps > np.nanquantile(data.log.timestamps, share))
 
 
 def cold_items(data: Interactions, share: float, rng: np.random.Generator) -> Split:
     """Train on the feedback of `share` of the items, and rank only the rest."""
     cold = rng.random(len(data.items)) < 1 - share
-    return Split.hiding(data, cold[data.strengths.indices], cold)
+    return Split.hiding(data, cold[data.log.items], cold)
 
 
 def validation(data: Interactions) -> tuple[Split, NDArray[np.uint64]]:
@@ -76,7 +79,7 @@ def validation(data: Interactions) -> tuple[Split, NDArray[np.uint64]]:
     hidden = (matrix.data > 0) & (place < quota[rows])
     keys = np.zeros(len(users), np.uint64)
     np.add.at(keys, rows[hidden], cells[hidden])
-    return Split.hiding(data, hidden), keys[quota > 0]
+    return Split.hiding(data, _events_of(data, hidden)), keys[quota > 0]
 
 
 def _rows(matrix: csr_array) -> NDArray[np.int32]:
@@ -91,7 +94,12 @@ def _places(matrix: csr_array, draws: NDArray[Any]) -> tuple[NDArray[np.int32], 
     return place, np.bincount(rows[liked], minlength=matrix.shape[0])
 
 
-def _keep(matrix: csr_array, kept: Mask) -> csr_array:
-    """The chosen entries, stored zeros among them."""
-    indptr = np.concatenate([[0], np.cumsum(kept)])[matrix.indptr].astype(np.int32)
-    return csr_array((matrix.data[kept], matrix.indices[kept], indptr), matrix.shape)
+def _events_of(data: Interactions, pairs: Mask) -> Mask:
+    """Every event of the chosen pairs, which lie beside `data.strengths.data`."""
+    width, log = np.int64(len(data.items)), data.log
+    chosen = _rows(data.strengths)[pairs] * width + data.strengths.indices[pairs]
+    return np.isin(log.users * width + log.items, chosen, kind="sort")
+
+
+def _of_users(matrix: csr_array, users: Mask) -> csr_array:
+    return csr_array(diags_array(users, dtype=bool) @ matrix).sorted_indices()

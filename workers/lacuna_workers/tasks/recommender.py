@@ -12,6 +12,7 @@ from lacuna.models.recommender.model import Recommender
 from lacuna.settings import Settings
 from lacuna.store import datasets, versions
 from lacuna.store.database import Database
+from lacuna.store.interactions import read_interactions
 from lacuna_client.errors import Corrupt
 from lacuna_workers.attempt import Attempt
 from lacuna_workers.evaluation.promotion import compare
@@ -24,7 +25,7 @@ def train(attempt: Attempt) -> None:
     settings, params = attempt.db.settings, attempt.job.params
 
     def read(connection: Connection) -> Artifact:
-        data, meaning = datasets.read_interactions(connection, datasets.configured_weights(settings))
+        data, meaning = read_interactions(connection, datasets.configured_weights(settings))
         packed = data.pack()
         packed.manifest["meaning"] = meaning
         return packed

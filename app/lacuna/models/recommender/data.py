@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
-from lacuna.models.matrices import pack_matrix, unpack_matrix
+from lacuna.models.events import EventLog, pairs_of
 from lacuna.models.vocabulary import Strings, Vocabulary
 
 
@@ -40,17 +40,39 @@ class Interactions:
     users: Vocabulary
     items: Vocabulary
     catalogue: Catalogue
-    strengths: csr_array  # users × items, float32: a like above 0, a dislike below, a stored 0 is only seen
-    timestamps: NDArray[np.float64] | None = None  # epoch seconds beside strengths.data; NaN where absent
+    log: EventLog
+
+    @cached_property
+    def strengths(self) -> csr_array:
+        """Users × items: a like is above 0, a dislike is below, and a stored 0 is only seen."""
+        pairs = pairs_of(self.log)
+        return pairs.matrix(pairs.strengths, (len(self.users), len(self.items)))
+
+    @cached_property
+    def likes(self) -> Floats:
+        """(items,): how many users like each."""
+        liked = self.strengths.indices[self.strengths.data > 0]
+        return np.bincount(liked, minlength=len(self.items)).astype(np.float32)
+
+    def only(self, kept: Mask) -> Self:
+        """With these events alone. Users and items keep their numbers."""
+        return replace(self, log=self.log.take(kept))
+
+    def events(self, user: int) -> EventLog:
+        return self.log.take(slice(*self.log.users.searchsorted(np.array([user, user + 1], np.int32))))
 
     def pack(self) -> Artifact:
         texts = zip(self.catalogue.titles, self.catalogue.descriptions, self.catalogue.tags, strict=True)
-        packed = pack_matrix(self.users, self.items, self.strengths)
-        packed.arrays |= {} if self.timestamps is None else {"timestamps": self.timestamps}
-        return packed.nest("texts", Strings.of(map(json.dumps, texts)).artifact)
+        return (
+            Artifact()
+            .nest("users", self.users.artifact)
+            .nest("items", self.items.artifact)
+            .nest("texts", Strings.of(map(json.dumps, texts)).artifact)
+            .nest("log", Artifact(arrays=self.log._asdict()))
+        )
 
     @classmethod
     def unpack(cls, packed: Artifact) -> Self:
-        users, items, matrix = unpack_matrix(packed)
         catalogue = Catalogue(*map(list, zip(*map(json.loads, Strings(packed.part("texts"))), strict=True)))
-        return cls(users, items, catalogue, matrix, packed.arrays.get("timestamps"))
+        users, items = Vocabulary(packed.part("users")), Vocabulary(packed.part("items"))
+        return cls(users, items, catalogue, EventLog(**packed.part("log").arrays))

@@ -23,7 +23,7 @@ class PaperPreset:
     seed: int
     monitor: Monitor
 
-    def validate(self, split: Split) -> Artifact:
+    def tune(self, split: Split) -> Artifact:
         """A training of its own, since the network too learns from the likes."""
         model = self.monitor.load("validation")
         if model is None:
@@ -31,7 +31,7 @@ class PaperPreset:
             self.monitor.save("validation", model)
         return model
 
-    def fit(self) -> Artifact:
+    def final(self) -> Artifact:
         return self._train(self.data, _Half(self.monitor, "final", 0.5))
 
     def _train(self, data: Interactions, monitor: Monitor) -> Artifact:

@@ -14,7 +14,7 @@ from lacuna_workers.evaluation import splits
 from lacuna_workers.evaluation.metrics import model_lists, popular_lists
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.config import RecommenderConfig
-from lacuna_workers.training.recommender.default_preset import DefaultPreset
+from lacuna_workers.training.recommender.first_stage import FirstStage
 from lacuna_workers.training.recommender.paper_preset import PaperPreset
 
 __all__ = ["RecommenderConfig", "train"]
@@ -38,11 +38,11 @@ def train(
     preset = (
         PaperPreset(data, config.paper, seed, monitor)
         if config.preset == "paper"
-        else DefaultPreset(data, config, seed, monitor, previous)
+        else FirstStage(data, config, seed, monitor, previous)
     )
     metrics, baseline, gains, fair_gains = {}, {}, np.zeros(0), np.zeros(0)
     if split.test.nnz:
-        model = Recommender(preset.validate(split))
+        model = Recommender(preset.tune(split))
         monitor.report("validation", 0.5)
         lists = model_lists(model, split, DEPTH)
         metrics, gains = lists.summary([10, DEPTH]), lists.ndcg(DEPTH)
@@ -50,7 +50,7 @@ def train(
         fair = lists if known.all() else model_lists(model, replace(split, candidates=known), DEPTH)
         fair_gains = fair.ndcg(DEPTH)
         baseline = popular_lists(split, DEPTH).summary([10, DEPTH])
-    artifact = preset.fit()
+    artifact = preset.final()
     artifact.manifest |= {
         "config": config.model_dump(mode="json"),
         "seed": seed,

@@ -30,7 +30,7 @@ MOST_FITS = 12
 RESIDUAL_GAIN = 2  # the residual is fitted to factors that the prior had already drawn towards itself
 
 
-class DefaultPreset:
+class FirstStage:
     """Holds what the validation fit and the final fit share: the embeddings, and the texts' neighbours."""
 
     def __init__(
@@ -39,7 +39,7 @@ class DefaultPreset:
         config: RecommenderConfig,
         seed: int,
         monitor: Monitor,
-        previous: Artifact | None,
+        previous: Artifact | None = None,
     ) -> None:
         self.data, self.config, self.seed, self.monitor = data, config, seed, monitor
         texts = data.catalogue.texts
@@ -68,7 +68,7 @@ class DefaultPreset:
         self.texts = Texts.of(self.space.topics(self.embeddings), count_likes(data.strengths))
         self.settings = Hyperparameters.untuned(data.strengths)
 
-    def validate(self, split: Split) -> Artifact:
+    def tune(self, split: Split) -> Artifact:
         """Settle the settings, and fit them without the split's hidden likes."""
         self.monitor.report("links", 0.25)
         links = fit_links(split.train.strengths)
@@ -80,7 +80,13 @@ class DefaultPreset:
         factorisation = Factorisation(split.train.strengths, self.settings.factors, self.monitor, 0.5)
         return self._artifact(split.train, factorisation, factorisation.fit(self.texts, self.seed), links)
 
-    def fit(self) -> Artifact:
+    def fit(self, data: Interactions) -> Artifact:
+        """Factors and links for some of the events, with no text network."""
+        factorisation = Factorisation(data.strengths, self.settings.factors, self.monitor, 0.5)
+        placement = factorisation.fit(self.texts, self.seed)
+        return self._artifact(data, factorisation, placement, fit_links(data.strengths))
+
+    def final(self) -> Artifact:
         data, monitor = self.data, self.monitor
         monitor.report("links", 0.55)
         links = fit_links(data.strengths)
