@@ -75,7 +75,9 @@ class Column:
         if self._cells is None:
             changed = Cells.of(_spread(self._changed.items()))
             kept = ~np.isin(self._packed.rows, list(self._changed))
-            self._cells = Cells._make(map(np.append, [part[kept] for part in self._packed], changed))
+            self._cells = Cells._make(
+                np.append(self._packed[n][kept], changed[n]) for n in range(len(changed))
+            )
         return self._cells
 
     def matching(self, pattern: str, numbers: Numbers | None) -> Numbers:
