@@ -1,0 +1,1 @@
+"""Search by id, by words and by meaning."""
