@@ -14,35 +14,13 @@ import pytest
 from lacuna.files.rows import read_records
 from lacuna_client import limits
 from lacuna_client.errors import Invalid, TooLarge
-from lacuna_client.types.files import ReadOptions
+from tests.files.reading import column, rows
 
 IDS = ["007", "7", "1e5", "NA", "null", "Ab", "aB", "größe-42", "a b", "box/12"]
 CLEAN = "user_id,item_id,rating\n007,Café,4.5\n7,12,0\nAb,12,3\n"
 ROWS = [("007", "Café", 4.5), ("7", "12", 0.0), ("Ab", "12", 3.0)]
 OBJECTS = [dict(zip(("user_id", "item_id", "rating"), row, strict=True)) for row in ROWS]
 RATED = ("user_id", "item_id", "rating")
-
-
-@pytest.fixture
-def load(tmp_path):
-    """Read text, bytes or a path. The file's name says nothing of its format."""
-
-    def load(content, entity="feedback", skip_bad=False, **options):
-        path = tmp_path / "upload"
-        if not isinstance(content, str | bytes):
-            content = content.read_bytes()
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_records(path, entity, ReadOptions(**options), skip_bad=skip_bad)
-
-    return load
-
-
-def rows(records, *columns):
-    return pl.concat(records.batches).select(columns).rows()
-
-
-def column(records, name):
-    return pl.concat(records.batches)[name].to_list()
 
 
 def workbook(path, **sheets):
@@ -169,7 +147,9 @@ def test_sheets_left_out_are_named(load, tmp_path):
     ids=["Shopify", "WooCommerce's table", "WooCommerce's export"],
 )
 def test_orders_of_a_shop(load, text):
-    assert rows(load(text), "user_id", "item_id", "weight", "timestamp") == [("7", "mug", 2, 86_400 * 10**6)]
+    assert rows(load(text), "user_id", "item_id", "quantity", "timestamp") == [
+        ("7", "mug", 2, 86_400 * 10**6)
+    ]
 
 
 def test_columns_by_header(load):
@@ -208,6 +188,7 @@ def test_accent_far_into_a_windows_file(load):
         ("cp1250", "Příliš žluťoučký kůň"),
         ("cp1251", "Война и мир"),
         ("cp1252", "Smørrebrød naïve"),
+        ("cp1252", "Muñoz García Ibáñez Peña"),
         ("cp1253", "Καλημέρα κόσμε"),
         ("cp1254", "Çalışkan öğrenci"),
         ("cp932", "千と千尋の神隠し"),
@@ -489,7 +470,7 @@ def test_bad_feedback_names_the_cause(load, content, message):
         ("title", "x" * (limits.TITLE_LENGTH + 1)),
         ("tags", [str(n) for n in range(limits.TAGS + 1)]),
         ("tags", ["a\0"]),
-        ("tags", [{"name": "a"}]),
+        ("tags", [{"id": "a"}]),
         ("attributes", [1]),
         ("attributes", {"a": float("nan")}),
         ("attributes", {"a": "\0"}),

@@ -7,6 +7,7 @@ from lacuna.engine import Engine
 from lacuna.jobs import dispatch
 from lacuna.store import blobs, jobs
 from lacuna_client.errors import Invalid, NotFound
+from lacuna_client.types.admin import Job
 from lacuna_client.types.tables import TableOptions
 
 
@@ -15,11 +16,11 @@ class FilledTable(NamedTuple):
     media_type: str
 
 
-def impute_table(engine: Engine, upload: Path, options: TableOptions) -> jobs.Job:
+def impute_table(engine: Engine, upload: Path, options: TableOptions) -> Job:
     return dispatch.submit(engine.db, "table", {"options": options.model_dump()}, upload)
 
 
-def table_report(engine: Engine, job_id: int) -> jobs.Job:
+def table_report(engine: Engine, job_id: int) -> Job:
     """The job. Once it has succeeded, its result is a `TableReport`."""
     with engine.db.read() as connection:
         job = jobs.get(connection, job_id)
@@ -28,7 +29,7 @@ def table_report(engine: Engine, job_id: int) -> jobs.Job:
     return job
 
 
-def imputed_table(engine: Engine, job_id: int) -> FilledTable | jobs.Job:
+def imputed_table(engine: Engine, job_id: int) -> FilledTable | Job:
     """The filled table, or the job while it runs."""
     job = table_report(engine, job_id)
     if job.state in jobs.UNFINISHED:

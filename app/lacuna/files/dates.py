@@ -1,20 +1,28 @@
 """Dates, times and epoch numbers, as microseconds since 1970 in UTC."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from functools import partial
 
 import polars as pl
 
 from lacuna.files.conventions import Question
+from lacuna.files.grid import Grid
+from lacuna_client.errors import Invalid
+from lacuna_client.types.events import YEARS
 
-_FIRST, _LAST = -30_610_224_000 * 10**6, 253_402_300_800 * 10**6 - 1  # the years 1000 to 9999
+NO_TIME = r"^(?:0000-00-00|0001-01-01)"  # MySQL's, and Go's and .NET's
+
+_FIRST, _END = (
+    int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) * 10**6 for year in (YEARS[0], YEARS[1] + 1)
+)
 
 _START, _MARK, _YEAR = r"^(?:[A-Za-z]+,? )?", "[-./] ?", r"[0-9]{2}"
 _MONTH, _LATE_DAY = "(?:0?[1-9]|1[0-2])", "(?:1[3-9]|2[0-9]|3[01])"
 _SWAPPABLE = "|".join(
     f"0?{a}{_MARK}0?(?:{'|'.join(str(b) for b in range(1, 13) if b != a)})" for a in range(1, 13)
 )
-DATE_ORDER = Question(
+_DAY_OR_MONTH = Question(
     "dates",
     "which part is the day and which the month",
     unclear=f"{_START}(?:{_SWAPPABLE}){_MARK}{_YEAR}",
@@ -23,6 +31,9 @@ DATE_ORDER = Question(
         "month-first": f"{_START}{_MONTH}{_MARK}{_LATE_DAY}{_MARK}{_YEAR}",
     },
 )
+_TRIPLE = f"{_START}[0-9]{{1,2}}{_MARK}[0-9]{{1,2}}{_MARK}[0-9]"
+_YEAR_FIRST = f"{_START}({_YEAR}){_MARK}{_MONTH}{_MARK}(0?[1-9]|[12][0-9]|3[01])(?:$|[ T,])"
+_MOST_YEARS = 12  # a first part that takes more values is the day
 
 _NUMBER = r"^[-+]?[0-9]+(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?$"
 _SERIAL = r"^[2-7][0-9]{4}(?:[.,][0-9]+)?$"  # a spreadsheet's count of days, from 1954 to 2119
@@ -35,8 +46,30 @@ _PARTS = (
     r"(?:(?:T|,? +(?:at )?)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
     r"\s*(?<half>[ap]m)?\s*(?:Z|UTC|GMT)?"
-    r"(?:(?<sign>[-+])(?<hours>[01][0-9]):?(?<minutes>[0-5][0-9])?(?: \([a-z ]+\))?)?)?$"
+    r"(?:(?<sign>[-+])(?<hours>[01][0-9]):?(?<minutes>[0-5][0-9])?"
+    r"(?: \([a-z ]+\)| [a-z]{3,5}| [-+][0-9]+)?)?)?$"
 )
+
+
+def date_order(grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:
+    """The order that the dates prove. 24-03-15 proves none: it is a day in 2015, or one in 2024."""
+    dated, firsts, doubt, rival = [], set(), None, True
+    for batch in batches if columns else ():
+        cells = batch[cell := str(columns[0])]
+        if (triples := batch.select("line", cell).filter(cells.str.contains(_TRIPLE))).is_empty():
+            continue
+        dated.append(triples := triples.unique(cell, keep="first", maintain_order=True))
+        first, last = triples[cell].str.extract_groups(_YEAR_FIRST).struct.unnest()
+        firsts |= set(first.unique())
+        rival = rival and not first.has_nulls() and len(firsts) <= _MOST_YEARS
+        for line, text in triples.filter(first != last).head(1).rows():
+            doubt = doubt or f"{grid.unit.title()} {line}, column {grid.label(columns[0])}: {text!r}"
+    if rival and doubt:
+        raise Invalid(
+            f"{doubt} does not show which part is the year, and no other value settles it. "
+            "Set --dates year-first, --dates day-first or --dates month-first."
+        )
+    return _DAY_OR_MONTH.settle(grid, dated, columns)
 
 
 def counts_from_epoch(columns: Iterable[pl.Series]) -> bool:
@@ -60,7 +93,7 @@ def parse_times(cells: pl.Series, order: str, epoch: bool) -> pl.Series:
         if left.is_empty():
             break
         found = read(cells.gather(left))
-        times.scatter(left, found.set(~found.is_between(_FIRST, _LAST), None))
+        times.scatter(left, found.set(~found.is_between(_FIRST, _END - 1), None))
     return times
 
 

@@ -117,10 +117,7 @@ def _json_grid(source: Source, array: bool) -> Grid:
             f"{grid.unit.title()} {frame['line'][0]} {frame['fault'][0] or 'is empty'}." for frame in frames
         )
         raise Invalid(next(faults, "The file has no rows."))
-    grid.batches = (
-        frame.with_columns(pl.lit(None, pl.String).alias(cell) for cell in grid.cells if cell not in frame)
-        for frame in frames
-    )
+    grid.batches = json_records.padded(frames, grid.cells)
     return grid
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 import polars as pl
@@ -17,6 +17,12 @@ ARRAY = re.compile(rf'\s*(\{{\s*"({_WRAPPERS})"\s*:\s*)?\[(?=\s*[]{{])')
 Record = tuple[int, dict[str, Any] | str, int]
 """A line or record number, the object there or what is wrong with it, and its length as text."""
 
+_TYPES: dict[type, pl.DataType] = {
+    **dict.fromkeys([dict, list], pl.Struct({})),
+    **dict.fromkeys([float, int], pl.Float64()),
+    bool: pl.Boolean(),
+    str: pl.String(),
+}
 _BLOCK = 2**20  # characters
 _GAP = re.compile(r"[\s,]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -58,25 +64,40 @@ def read_array(text: TextIO) -> Iterator[Record]:
 def cell_frames(
     records: Iterator[Record], names: list[str], types: dict[str, pl.DataType]
 ) -> Iterator[pl.DataFrame]:
-    """Frames of `line`, `fault` and a column of text per key.
-
-    `names` gains each key as it first appears, and `types` each key that holds text or nested values.
-    """
+    """Frames of `line`, `fault` and the `text_columns`."""
     for batch in _batches(records):
         objects = [{} if isinstance(record, str) else record for _, record in batch]
-        names[:] = dict.fromkeys([*names, *(key for record in objects for key in record)])
-        if len(names) > COLUMNS:
-            raise TooLarge(f"The records have more than {COLUMNS:,} different keys.")
-        cells = {str(at): [as_text(record.get(name)) for record in objects] for at, name in enumerate(names)}
-        for name in names:
-            held = {type(record.get(name)) for record in objects}
-            if held & {list, dict}:
-                types[name] = pl.Struct({})
-            elif str in held:
-                types.setdefault(name, pl.String())
-        faults = [record if isinstance(record, str) else None for _, record in batch]
-        frame = pl.DataFrame({"fault": faults, **cells}, dict.fromkeys(["fault", *cells], pl.String))
-        yield frame.with_columns(line=pl.Series([line for line, _ in batch]))
+        faults = pl.Series(
+            [record if isinstance(record, str) else None for _, record in batch], dtype=pl.String
+        )
+        frame = pl.DataFrame({"line": [line for line, _ in batch], "fault": faults})
+        yield frame.with_columns(text_columns(objects, names, types))
+
+
+def text_columns(
+    objects: Sequence[dict[str, Any]], names: list[str], types: dict[str, pl.DataType], first: int = 0
+) -> list[pl.Series]:
+    """A column of text for each key, numbered from `first`.
+
+    `names` gains each key as it first appears. `types` gains Struct for a key that holds a list or an
+    object, else Float64 if it holds a number, Boolean or String.
+    """
+    names[:] = dict.fromkeys([*names, *(key for record in objects for key in record)])
+    if len(names) > COLUMNS:
+        raise TooLarge(f"The records have more than {COLUMNS:,} different keys.")
+    columns = []
+    for at, name in enumerate(names, first):
+        values = [record.get(name) for record in objects]
+        held = [types.get(name), *(_TYPES.get(type_) for type_ in set(map(type, values)))]
+        types.update(next(({name: dtype} for dtype in _TYPES.values() if dtype in held), {}))
+        columns.append(pl.Series(str(at), list(map(as_text, values)), pl.String))
+    return columns
+
+
+def padded(frames: Iterable[pl.DataFrame], cells: list[str]) -> Iterator[pl.DataFrame]:
+    """The frames, with the columns that only later ones brought."""
+    for frame in frames:
+        yield frame.with_columns(pl.lit(None, pl.String).alias(cell) for cell in cells if cell not in frame)
 
 
 def as_text(value: Any) -> str | None:

@@ -51,8 +51,9 @@ def spelled(column: str, unit: Unit, mark: str) -> pl.Expr:
 
 def decimal_mark(grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:
     """`point` or `comma`."""
+    bare = (batch.with_columns(without_unit(batch[str(at)])[0] for at in set(columns)) for batch in batches)
     # Only in files separated by semicolons is 1.234, with nothing else to go by, often a thousand and more.
-    return _DECIMAL.settle(grid, batches, columns, hint=None if grid.separator == ";" else ".")
+    return _DECIMAL.settle(grid, bare, columns, hint=None if grid.separator == ";" else ".")
 
 
 def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:

@@ -1,5 +1,6 @@
 """Parquet, as columns of text."""
 
+import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -8,6 +9,9 @@ import polars as pl
 from lacuna.files.json_records import as_text
 from lacuna.files.source import check_size
 from lacuna_client.errors import Invalid
+
+# Arrow lets a zone be an offset, such as +05:30, which Polars would refuse. Times are read in UTC.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 _BATCH_ROWS, _BATCH_BYTES = 100_000, 2**23
 _DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
@@ -40,6 +44,10 @@ def _frames(table: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
 
 
 def _text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.BaseExtension):  # such as JSON
+        column = column.ext.storage()
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        column = column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
     if column.dtype == pl.Binary:
         return pl.Series(
             [value and _bytes_text(value) for value in column.replace(b"", None)], dtype=pl.String

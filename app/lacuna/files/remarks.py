@@ -5,6 +5,7 @@ from itertools import islice
 
 import polars as pl
 
+from lacuna.files.columns import Places
 from lacuna.files.dates import parse_times
 from lacuna.files.fields import Spelling
 from lacuna.files.grid import Grid
@@ -27,15 +28,15 @@ _DOUBTS = {
 }
 
 
-def remarks(grid: Grid, first: pl.DataFrame, places: dict[str, int], spelling: Spelling) -> Iterator[str]:
+def remarks(grid: Grid, first: pl.DataFrame, places: Places, spelling: Spelling) -> Iterator[str]:
     """Judging by the file's first batch of cells."""
-    for field, at in places.items():
+    for field, at in [(name, at) for name in places for at in places[name]]:
         column, cells = f"Column {grid.label(at)}", first[str(at)].head(_SAMPLE_ROWS).drop_nulls()
-        if field in spelling.floated:
+        if str(at) in spelling.floated:
             yield from (
                 f"{column}: ids such as {shown([cell])} are read as whole numbers." for cell in cells.head(1)
             )
-        elif field == "tags" and spelling.tag_mark == ",":
+        elif spelling.tag_marks.get(str(at)) == ",":
             yield f'{column} is split at commas. To keep one inside a tag, write ["a, b"].'
         elif field in _DOUBTS:
             pattern, doubt = _DOUBTS[field]

@@ -1,36 +1,46 @@
-"""Items, feedback and user-item pairs from a file: every row checked before any is handed over."""
+"""Items, feedback, pairs and users from a file: every row checked before any is handed over."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import orjson
 import polars as pl
 
-from lacuna.files import fields
-from lacuna.files.columns import FEEDBACK, ITEMS, PAIRS, Shape
-from lacuna.files.dates import DATE_ORDER, counts_from_epoch
+from lacuna.files import attributes, fields
+from lacuna.files.attributes import Attribute
+from lacuna.files.columns import FEEDBACK, ITEMS, PAIRS, USERS, Places, Shape
+from lacuna.files.dates import counts_from_epoch, date_order
 from lacuna.files.formulas import unescape
 from lacuna.files.grid import Grid, read_grid
 from lacuna.files.layout import is_footer, is_total
+from lacuna.files.mapping import map_columns
 from lacuna.files.numbers import decimal_mark
 from lacuna.files.remarks import VALUE_SHOWN, remarks, shown
 from lacuna.files.source import open_source
 from lacuna.files.spool import Spool
+from lacuna_client import limits
 from lacuna_client.errors import Invalid
-from lacuna_client.types.files import ImportColumn, ImportReport, ReadOptions, RowProblem
+from lacuna_client.types.files import ImportOptions, ImportReport, ReadOptions, RowProblem
 
-Entity = Literal["items", "feedback", "pairs"]
+Entity = Literal["items", "feedback", "pairs", "users"]
 
-_SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": PAIRS}
-_PROBLEMS_SHOWN = 10
+_SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": PAIRS, "users": USERS}
+_EVENT = [field for field in FEEDBACK.spellings if field != "unit_price"]
+_BASIC = _EVENT[:6]
+_OWN_HEADERS = (list(ITEMS.spellings), _BASIC, _EVENT)
+_TYPES = {"timestamp": pl.Int64, "tags": pl.List(pl.String), "hidden": pl.Boolean}
+_TYPES |= dict.fromkeys(fields.NUMBERS, pl.Float64)
+_PROBLEMS_SHOWN, _SAMPLE_ROWS, _SAMPLE_LENGTH = 10, 5, 200
 
 
 @dataclass
 class Records:
     """A checked file, in its own order.
 
-    `batches` have every field of the entity, in the type that is stored; null means omitted.
+    `batches` have the entity's fields, in the types that are stored; null means omitted. Feedback has
+    those after `timestamp` only if the file does.
     `rejects` have the line, column and cause of each rejection, then the row's cells.
     """
 
@@ -48,68 +58,50 @@ def read_records(
     progress: Callable[[float], object] = lambda fraction: None,
 ) -> Records:
     """Raises Invalid if a row is bad; with `skip_bad`, only if none is good."""
-    options, shape = options or ReadOptions(), _SHAPES[entity]
-    positions = options.columns
-    if positions and "=" in positions:
-        shape, positions = shape.with_headers(positions), None
+    if not isinstance(options, ImportOptions):
+        options = ImportOptions(**dict(options or ()))
+    shape = _SHAPES[entity]
+    if options.columns and "=" in options.columns:
+        shape = shape.with_headers(options.columns)
     with open_source(path, options.encoding) as source:
         grid = read_grid(source, options, shape.recognise)
-        places = _places(grid, shape, positions)
-        field_at = {at: field for field, at in places.items()}
-        columns = [ImportColumn(name=grid.label(at), field=field_at.get(at)) for at in range(len(grid.names))]
-        report = ImportReport(format=grid.format, unit=grid.unit, columns=columns)
         if grid.header and not shape.recognise(grid.names) and options.header is None:
             grid.notes.append(f"Took {grid.unit} {grid.header} for a header. If it is data, set --no-header.")
-        cells = Spool()
-        for batch in _body(grid):
+        exported = grid.names in _OWN_HEADERS  # whose every row must come back as it was
+        if not grid.keyed:
+            grid.batches = _body(replace(grid, names=list(grid.names)), exported)
+        mapping, cells = map_columns(grid, shape, options), Spool()
+        for batch in grid.batches:
             cells.append(batch)
             progress(source.fraction / 2)
+    if not cells.rows:
+        below = f"The file has no rows below its header, on {grid.unit} {grid.header or 1}."
+        raise Invalid(" ".join([below, *(note for note in grid.notes if note.startswith("Skipped"))]))
 
-    spelling = _spelling(grid, cells, places, options)
-    report.notes = [*grid.notes, *(remarks(grid, cells[0], places, spelling) if cells else ())]
+    typed = [
+        Attribute(name, at, attributes.type_of(grid, at, cells)) for name, at in mapping.attributes.items()
+    ]
+    spelling = _spelling(grid, cells, mapping.places, typed, options, exported)
+    reader = _Reader(grid, shape, mapping.places, typed, spelling, options.kind)
+    notes = [*grid.notes, *remarks(grid, cells[0], mapping.places, spelling), *attributes.remarks(typed)]
+    report = ImportReport(format=grid.format, unit=grid.unit, columns=mapping.columns, notes=notes)
     records = Records(report, Spool(), Spool())
     for batch in cells:
-        _sort_out(batch, grid, shape, places, spelling, records)
+        reader.sort_out(batch, records)
         progress(0.5 + report.read / cells.rows / 2)
     if report.rejected and not (skip_bad and records.batches.rows):
-        raise _refusal(report, can_skip=entity != "pairs")
-    if not report.read:
-        raise Invalid(f"The file has no rows below its header, on {grid.unit} {grid.header or 1}.")
+        raise _refusal(report, can_skip=entity in ("items", "feedback"))
+    if "order_id" in mapping.places and (guests := sum(b["user_id"].null_count() for b in records.batches)):
+        report.notes.append(
+            f"{guests:,} row(s) have an order but no user. They count for baskets and trends."
+        )
+    if options.dry_run:  # only then, since a job's account outlives the erasure of a user
+        report.sample = _sample(next(batch for batch in records.batches if len(batch)))
     return records
 
 
-def _places(grid: Grid, shape: Shape, positions: str | None) -> dict[str, int]:
-    """The position of each field that the file has."""
-    places = shape.by_position(positions, len(grid.names)) if positions else shape.by_header(grid.names)
-    absent = [field for field in shape.required if field not in places]
-    if not (missing := " or ".join(absent)):
-        return places
-    if positions:
-        raise Invalid(f"--columns does not name {missing}.")
-    if any(grid.names):
-        fix = f"Choose with --columns '{','.join(f'{field}=HEADER' for field in absent)}'."
-        if "user_id" in absent:
-            fix += " If the file is one person's history, add a user_id column."
-        raise Invalid(f"No column is known as {missing} among {shown(grid.names)}. {fix}")
-    example = ",".join(
-        [*dict.fromkeys(shape.required + shape.usual)][: max(len(grid.names), len(shape.required))]
-    )
-    fix = f"Name the columns by position, as in --columns {example} (_ skips one)."
-    first = next(iter(grid.batches)).row(0, named=True)
-    row = shown(first[cell] or "" for cell in grid.cells)
-    raise Invalid(f"{grid.unit.title()} {first['line']} is not a header that names {missing}: {row}. {fix}")
-
-
-def _exported(grid: Grid) -> bool:
-    """Whether the header is that of Lacuna's own export, whose every row must come back as it was."""
-    return grid.names in (list(ITEMS.spellings), list(FEEDBACK.spellings))
-
-
-def _body(grid: Grid) -> Iterator[pl.DataFrame]:
+def _body(grid: Grid, exported: bool) -> Iterator[pl.DataFrame]:
     """The rows of data: no empty ones, no header again where files were joined, and no totals or footer."""
-    if grid.keyed:
-        yield from grid.batches
-        return
     empty = pl.all_horizontal(pl.col(grid.cells).is_null()) & pl.col("fault").is_null()
     names = enumerate(grid.names)
     again = pl.all_horizontal(
@@ -120,11 +112,13 @@ def _body(grid: Grid) -> Iterator[pl.DataFrame]:
         if not (batch := batch.filter(~empty & ~(again & (sum(map(bool, grid.names)) > 1)))).is_empty():
             if last is not None:
                 yield last
-            last = batch
+            last = (
+                batch.with_columns(unescape(batch[cell]) for cell in grid.cells) if grid.separator else batch
+            )
     if last is None:
         return
     row = last.select(grid.cells).row(-1)
-    if not _exported(grid) and (is_total(row) or is_footer(row)):
+    if not exported and (is_total(row) or is_footer(row)):
         grid.notes.append(
             f"Skipped {grid.unit} {last['line'][-1]}, which closes the table: {shown(filter(None, row))}."
         )
@@ -133,63 +127,126 @@ def _body(grid: Grid) -> Iterator[pl.DataFrame]:
         yield last
 
 
-def _spelling(grid: Grid, cells: Spool, places: dict[str, int], options: ReadOptions) -> fields.Spelling:
-    numbers = [places[field] for field in ("rating", "weight") if field in places]
-    times = [places["timestamp"]] if "timestamp" in places else []
-    tags = [str(places["tags"])] if "tags" in places and not _exported(grid) else []
-    exact = grid.keyed or _exported(grid)
-    ids = {field: str(at) for field, at in places.items() if field.endswith("_id") and not exact}
+def _spelling(
+    grid: Grid, cells: Spool, places: Places, typed: list[Attribute], options: ReadOptions, exported: bool
+) -> fields.Spelling:
+    def whole(at: int) -> Iterable[pl.Series]:
+        return (batch[str(at)] for batch in cells)
+
+    numbers = [at for field in fields.NUMBERS for at in places.get(field, ())]
+    numbers += [attribute.at for attribute in typed if attribute.type == "number"]
+    times, exact = places.get("timestamp", []), grid.keyed or exported
+    ids = [at for field in places if field.endswith("_id") and not exact for at in places[field]]
     return fields.Spelling(
-        exact=exact,
-        tag_mark=fields.tag_mark(batch[cell] for cell in tags for batch in cells),
-        floated=[field for field, cell in ids.items() if fields.floated_ids(batch[cell] for batch in cells)],
         decimal=options.decimal or decimal_mark(grid, cells, numbers),
-        dates=options.dates or DATE_ORDER.settle(grid, cells, times),
-        epoch=counts_from_epoch(batch[str(at)] for at in times for batch in cells),
+        dates=options.dates or date_order(grid, cells, times),
+        epoch=counts_from_epoch(column for at in times for column in whole(at)),
+        exact=exact,
+        tag_marks={
+            str(at): "|" if exported else fields.tag_mark(grid.names[at], whole(at))
+            for at in places.get("tags", ())
+        },
+        floated=[str(at) for at in ids if fields.floated_ids(whole(at))],
+        nested=[str(at) for at, name in enumerate(grid.names) if grid.types.get(name, pl.String).is_nested()],
     )
 
 
-def _sort_out(
-    batch: pl.DataFrame,
-    grid: Grid,
-    shape: Shape,
-    places: dict[str, int],
-    spelling: fields.Spelling,
-    records: Records,
-) -> None:
-    """Add a batch's good rows to `records` as values, and its bad rows as they came."""
-    if grid.separator:
-        batch = batch.with_columns(unescape(batch[cell]) for cell in grid.cells)
-    values = {field: fields.omitted(field, spelling) for field in shape.spellings}
-    columns, causes = [], [pl.col("fault")]
-    for field, at in places.items():
-        parsed, faults = fields.parse(field, batch[str(at)], spelling)
-        if field not in ("tags", "attributes") and grid.types.get(grid.names[at], pl.String).is_nested():
-            faults = {"is a list or an object, not text": batch[str(at)].str.contains(r"^[\[{]")} | faults
-        values[field] = pl.lit(parsed)
-        value = pl.format("'{}' ", pl.col(str(at)).str.head(VALUE_SHOWN).str.replace_all(r"\p{Cc}", "�"))
-        for cause, rows in faults.items():
+@dataclass(frozen=True)
+class _Reader:
+    grid: Grid
+    shape: Shape
+    places: Places
+    attributes: list[Attribute]
+    spelling: fields.Spelling
+    kind: str | None
+
+    def sort_out(self, batch: pl.DataFrame, records: Records) -> None:
+        """Add a batch's good rows to `records` as values, and its bad rows as they came."""
+        values, faults = self._values(batch)
+        columns, causes = [], [pl.col("fault")]
+        for at, cause, rows in faults:
             if rows.any():
-                columns.append(pl.when(rows & pl.col("fault").is_null()).then(pl.lit(grid.label(at))))
+                cell = pl.lit(None, pl.String) if at is None else pl.col(str(at))
+                value = pl.format("'{}' ", cell.str.head(VALUE_SHOWN).str.replace_all(r"\p{Cc}", "�"))
+                label = "attributes" if at is None else self.grid.label(at)
+                columns.append(pl.when(rows & pl.col("fault").is_null()).then(pl.lit(label)))
                 causes.append(pl.when(rows).then(value.fill_null("") + cause))
-    if "kind" in values:
-        values["kind"] = values["kind"].fill_null("like")
-    batch = batch.with_columns(
-        **values, column=pl.coalesce(*columns, pl.lit(None, pl.String)), cause=pl.coalesce(causes)
+        batch = batch.with_columns(
+            **values, column=pl.coalesce(*columns, pl.lit(None, pl.String)), cause=pl.coalesce(causes)
+        )
+        bad = batch.filter(pl.col("cause").is_not_null())
+        records.batches.append(self._completed(batch.filter(pl.col("cause").is_null())))
+        report = records.report
+        report.read += batch.height
+        report.rejected += bad.height
+        first = bad.select("line", "column", "cause").head(_PROBLEMS_SHOWN - len(report.problems))
+        report.problems += [RowProblem(**problem) for problem in first.to_dicts()]
+        if not bad.is_empty():
+            # Under the fields' own names, the mended rows import without options.
+            sole = {field: str(at[0]) for field, at in self.places.items() if len(at) == 1}
+            kept = [pl.col(sole.get(field, field)).alias(field) for field in values]
+            others = [cell for cell in self.grid.cells if cell not in sole.values()]
+            ignored = pl.col(others).name.map(lambda cell: f"column_{int(cell) + 1}")
+            records.rejects.append(bad.select("line", "column", "cause", *kept, ignored))
+
+    def _values(
+        self, batch: pl.DataFrame
+    ) -> tuple[dict[str, pl.Series], list[tuple[int | None, str, pl.Series]]]:
+        """Each field that the file has, and each fault: its column, its cause and its rows."""
+        values: dict[str, pl.Series] = {}
+        faults: list[tuple[int | None, str, pl.Series]] = []
+        for field, columns in self.places.items():
+            parsed = {at: fields.parse(field, batch[str(at)], self.spelling) for at in columns}
+            values[field] = fields.combine(field, [column for column, _ in parsed.values()])
+            if field == "event_id" and "part" in batch:  # each line of an order is an event of its own
+                values[field] += ("/" + batch["part"].cast(pl.String)).fill_null("")
+            faults += [(at, *fault) for at in columns for fault in parsed[at][1].items()]
+            faults += [(columns[0], *fault) for fault in fields.check(field, values[field]).items()]
+        for field in filter(values.__contains__, ("item_id", "user_id")):
+            empty = values[field].is_null()
+            if field == "user_id" and "order_id" in values:  # a guest
+                empty &= values["order_id"].is_null()
+            faults.insert(0, (self.places[field][0], "is empty", empty))
+        if "user_id" in self.shape.required and "user_id" not in values:
+            faults.append((self.places["order_id"][0], "is empty", values["order_id"].is_null()))
+        if self.attributes:
+            own = values.get("attributes", [None] * len(batch))
+            added = attributes.values(batch, self.attributes, self.spelling.decimal)
+            merged = (
+                orjson.loads(text or "{}") | more or None for text, more in zip(own, added, strict=True)
+            )
+            values["attributes"], refused = fields.each(merged, fields.dump_attributes)
+            faults += [(None, *fault) for fault in refused.items()]
+        return values, faults
+
+    def _completed(self, good: pl.DataFrame) -> pl.DataFrame:
+        """The entity's fields, with the kinds and values that follow from the others."""
+
+        def given(field: str) -> pl.Expr:
+            return pl.col(field) if field in good else pl.lit(None, _TYPES.get(field, pl.String))
+
+        if "kind" not in self.shape.spellings:
+            return good.select(given(field).alias(field) for field in self.shape.spellings)
+        if "unit_price" in good:
+            bought = given("order_id").is_not_null() | given("kind").is_null()
+            total = (pl.col("unit_price") * given("quantity").fill_null(1)).round(6)
+            within = total.abs() <= limits.MAGNITUDE
+            good = good.with_columns(value=pl.coalesce(given("value"), pl.when(bought & within).then(total)))
+        if self.kind:  # the store takes a row with none and a negative quantity for a return
+            default = pl.when(given("quantity").fill_null(0) >= 0).then(pl.lit(self.kind))
+            good = good.with_columns(kind=pl.coalesce(given("kind"), default))
+        return good.select(given(field).alias(field) for field in _EVENT if field in _BASIC or field in good)
+
+
+def _sample(batch: pl.DataFrame) -> list[dict[str, Any]]:
+    rows = batch.head(_SAMPLE_ROWS).with_columns(
+        pl.col("^description$").str.head(_SAMPLE_LENGTH),
+        pl.col("^timestamp$").cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"),
     )
-    bad = batch.filter(pl.col("cause").is_not_null())
-    records.batches.append(batch.filter(pl.col("cause").is_null()).select(*values))
-    report = records.report
-    report.read += batch.height
-    report.rejected += bad.height
-    first = bad.select("line", "column", "cause").head(_PROBLEMS_SHOWN - len(report.problems))
-    report.problems += [RowProblem(**problem) for problem in first.to_dicts()]
-    if not bad.is_empty():
-        # Under the fields' own names, the mended rows import without options.
-        kept = [pl.col(str(at)).alias(field) for field, at in places.items()]
-        others = [cell for at, cell in enumerate(grid.cells) if at not in places.values()]
-        ignored = pl.col(others).name.map(lambda cell: f"column_{int(cell) + 1}")
-        records.rejects.append(bad.select("line", "column", "cause", *kept, ignored))
+    return [
+        {name: orjson.loads(v) if name == "attributes" else v for name, v in row.items() if v is not None}
+        for row in rows.to_dicts()
+    ]
 
 
 def _refusal(report: ImportReport, can_skip: bool) -> Invalid:

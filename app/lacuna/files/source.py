@@ -46,11 +46,7 @@ class Source:
         for block in self._blocks():
             if not sample and not block.isascii():
                 sample = block
-        self.encoding = (
-            encoding
-            or chardet.detect(sample or self.head, include_encodings=_ENCODINGS)["encoding"]
-            or "utf-8"
-        )
+        self.encoding = encoding or _detect(sample or self.head)
         self.notes = [] if encoding else _guess_notes(sample, self.encoding)
 
     @property
@@ -86,6 +82,14 @@ class Source:
             unpacked += len(block)
             check_size(unpacked, self.fraction)
             yield block
+
+
+def _detect(sample: bytes) -> str:
+    """Ids and headers would drown the few words that tell. The commonest code page counts double."""
+    words = b" ".join(word for word in re.split(rb"[\0-/:-?]+", sample) if not word.isascii())
+    guesses = chardet.detect_all(sample if b"\0" in sample else words or sample, include_encodings=_ENCODINGS)
+    best = max(guesses, key=lambda guess: guess["confidence"] * (1 + (guess["encoding"] == "Windows-1252")))
+    return best["encoding"] or "utf-8"
 
 
 def _guess_notes(sample: bytes, encoding: str) -> list[str]:

@@ -2,9 +2,6 @@
 
 import gzip
 import json
-import os
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -14,6 +11,7 @@ from typing import BinaryIO, cast
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from lacuna import atomic
 from lacuna.files.formulas import escape
 from lacuna.files.spool import Spool
 from lacuna_client.errors import Invalid
@@ -75,23 +73,15 @@ def write(path: Path, frames: Iterable[pl.DataFrame], *, embedded_json: Iterable
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is complete. It is packed if the name ends in .gz."""
     check_target(path)
-    draft = path.resolve().with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)  # a private file stays private
+        with atomic.replacing(path) as draft, draft.open("wb") as file:
             if path.suffix.lower() == ".gz":
                 with gzip.GzipFile(path.name, "wb", compresslevel=3, fileobj=file) as packed:
                     yield cast(BinaryIO, packed)
             else:
                 yield file
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave an empty file in the old one's place
-        draft.replace(path.resolve())
     except OSError as error:
         raise Invalid(f"{path} cannot be written: {error.strerror or error}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_delimited(file: BinaryIO, cells: pl.DataFrame, separator: str) -> None:

@@ -1,6 +1,7 @@
 """What a user can say about a file, and the account of how it was read."""
 
 import io
+import json
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -79,7 +80,7 @@ class ImportReport(BaseModel):
     columns: list[ImportColumn]
     notes: list[str] = Field([], description="What was skipped or assumed.")
     read: int = Field(0, description="Rows in the file, bad ones included.")
-    sample: list[dict[str, Any]] = Field([], description="The first rows, as they were understood.")
+    sample: list[dict[str, Any]] = Field([], description="In a dry run, the first rows as they were understood.")
     rejected: int = 0
     problems: list[RowProblem] = Field([], description="The first of the rejected rows.")
     rejects_file: str | None = None
@@ -94,10 +95,14 @@ class ImportReport(BaseModel):
         if ignored := [column.name for column in self.columns if not column.field]:
             lines.append(f"  ignored: {', '.join(ignored)}")
         lines += self.notes
+        lines += ["The first rows:"] if self.sample else []
+        lines += [f"  {json.dumps(row, ensure_ascii=False)}" for row in self.sample]
         if self.rejected:
             where = f", and wrote them to {self.rejects_file}" if self.rejects_file else ""
             lines.append(f"Rejected {self.rejected:,} rows{where}:")
             lines += [f"  {problem.describe(self.unit)}" for problem in self.problems]
         if self.changed is not None:
             lines.append(f"Added or changed {self.changed:,} rows.")
+        if self.changed and self.import_id:
+            lines.append(f"To take them back: lacuna imports undo {self.import_id}")
         return "\n".join(lines)

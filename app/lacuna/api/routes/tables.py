@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from lacuna.api.deps import FILE_BODY, EngineDep, Number, Upload
 from lacuna.engine import tables
-from lacuna.store.jobs import Job
+from lacuna_client.types.admin import Job
 from lacuna_client.types.tables import TableOptions
 
 router = APIRouter(prefix="/impute/table", tags=["Imputation"])
