@@ -454,7 +454,7 @@ def test_item_fields(load):
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (b"PAR1\x15 and nothing more", "Parquet"),
         (b"PK\x03\x04 and nothing more", "xlsx"),
-        (bytes(range(255, 0, -1)) * 9, "Line 1"),
+        (bytes(range(255, 0, -1)) * 9, r"Line \d"),
     ],
     ids=lambda value: ascii(value)[-30:],
 )

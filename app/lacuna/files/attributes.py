@@ -17,7 +17,7 @@ from lacuna_client.errors import Invalid
 
 Type = Literal["text", "number", "true or false", "list", "JSON"]
 
-_CODE = r"^0[0-9]|^\+|[0-9]{16}$"  # digits that a number would not keep: 007, a phone's, a long barcode
+_CODE = r"^(?:0|\+|[0-9]{15})[0-9 ]+$"  # digits that a number would not keep: 007, a phone's, a long barcode
 _LIST = r"[^\s|]\|[^\s|]"
 _JSON = r'(?s)^(?:\[.*\]|\{\s*".*\})$'
 
@@ -59,15 +59,15 @@ def type_of(grid: Grid, at: int, batches: Iterable[pl.DataFrame]) -> Type:
     """A column is of numbers if most of it is: one "ask us" must not turn every price into text."""
     if (own := grid.types.get(grid.names[at])) is not None and (own.is_nested() or own == pl.String):
         return "JSON" if own.is_nested() else "text"
-    known = numbers = flags = objects = lists = codes = 0.0
+    known = numbers = flags = objects = lists = codes = 0
     for batch in batches:
         cells = batch[str(at)].replace(ABSENT, None).drop_nulls()
         known += len(cells)
         numbers += _numbers(cells, "point").count()
-        flags += cells.str.to_lowercase().is_in(["true", "false", "yes", "no"]).sum()
-        objects += cells.str.contains(_JSON).sum()
-        lists += cells.str.contains(_LIST).sum()
-        codes += (cells.str.contains(_CODE) & ~cells.str.contains("[.,]")).sum()
+        flags += len(cells.filter(cells.str.to_lowercase().is_in(["true", "false", "yes", "no"])))
+        objects += cells.str.extract(_JSON, 0).count()
+        lists += cells.str.extract(_LIST, 0).count()
+        codes += cells.str.extract(_CODE, 0).count()
     if 2 * numbers > known:
         return "text" if codes and not (own and own.is_numeric()) else "number"
     if known and flags == known:

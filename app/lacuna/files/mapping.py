@@ -77,7 +77,7 @@ def _open_containers(grid: Grid, shape: Shape, options: ImportOptions) -> None:
         return
     asked += [header for export in _exports(shape) for header in export.headers]
     keys = {*map(key, asked), *(spelling for each in shape.spellings.values() for spelling in each)}
-    items = shape.chosen.get("item_id") or shape.spellings.get("item_id", ())
+    items = shape.chosen.get("item_id") or shape.spellings.get("item_id", [])
     by_line = "user_id" in shape.spellings and {*map(key, items)}.isdisjoint(map(key, grid.names))
     nested.unnest(grid, opened, lambda path: key(path) in keys or last_key(path) in keys, by_line)
 

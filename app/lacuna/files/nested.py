@@ -58,8 +58,8 @@ def unnest(grid: Grid, opened: list[int], wanted: Callable[[str], bool], by_line
                         walk(grid.names[at], json.loads(cell), flat, lines if by_line else None)
             rows += [(row, n, flat | line) for n, line in enumerate(lines, 1)] or [(row, None, flat)]
         numbers, parts, records = zip(*rows, strict=True)
-        cells = text_columns(records, paths, grid.types, first=len(grid.names))
-        return batch[list(numbers)].with_columns(*cells, part=pl.Series(parts, dtype=pl.Int64))
+        columns = text_columns(records, paths, grid.types, first=len(grid.names))
+        return batch[list(numbers)].with_columns(*columns, part=pl.Series(parts, dtype=pl.Int64))
 
     spooled = Spool(map(spread, grid.batches))  # to the end, since the last record may bring a new path
     grid.names += paths

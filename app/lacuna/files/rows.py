@@ -30,8 +30,8 @@ _SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": P
 _EVENT = [field for field in FEEDBACK.spellings if field != "unit_price"]
 _BASIC = _EVENT[:6]
 _OWN_HEADERS = (list(ITEMS.spellings), _BASIC, _EVENT)
-_TYPES = {"timestamp": pl.Int64, "tags": pl.List(pl.String), "hidden": pl.Boolean}
-_TYPES |= dict.fromkeys(fields.NUMBERS, pl.Float64)
+_TYPES: dict[str, pl.DataType] = {"timestamp": pl.Int64(), "tags": pl.List(pl.String), "hidden": pl.Boolean()}
+_TYPES |= dict.fromkeys(fields.NUMBERS, pl.Float64())
 _PROBLEMS_SHOWN, _SAMPLE_ROWS, _SAMPLE_LENGTH = 10, 5, 200
 
 
@@ -235,6 +235,8 @@ class _Reader:
         if self.kind:  # the store takes a row with none and a negative quantity for a return
             default = pl.when(given("quantity").fill_null(0) >= 0).then(pl.lit(self.kind))
             good = good.with_columns(kind=pl.coalesce(given("kind"), default))
+        if "quantity" not in good and "order_id" not in good:
+            good = good.with_columns(kind=given("kind").fill_null("like"))
         return good.select(given(field).alias(field) for field in _EVENT if field in _BASIC or field in good)
 
 
