@@ -80,7 +80,9 @@ class ImportReport(BaseModel):
     columns: list[ImportColumn]
     notes: list[str] = Field([], description="What was skipped or assumed.")
     read: int = Field(0, description="Rows in the file, bad ones included.")
-    sample: list[dict[str, Any]] = Field([], description="In a dry run, the first rows as they were understood.")
+    sample: list[dict[str, Any]] = Field(
+        [], description="In a dry run, the first rows as they were understood."
+    )
     rejected: int = 0
     problems: list[RowProblem] = Field([], description="The first of the rejected rows.")
     rejects_file: str | None = None
