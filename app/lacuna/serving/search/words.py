@@ -114,7 +114,8 @@ def _read(
 ) -> int:
     """Raise `best` to this reading. `touched` lists the `found` items in which it is not zero."""
     for posting, document in enumerate(documents):
-        if (item := owners[document]) != GONE:
+        item = owners[document]
+        if item != GONE:
             if best[1, item] == 0:
                 touched[found] = item
                 found += 1
