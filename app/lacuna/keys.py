@@ -58,9 +58,12 @@ class Keyring:
         self.reload()
 
     def reload(self) -> None:
-        named = load(self._settings).items()
+        named = load(self._settings)
+        self.signing_key = named["api"][0]  # of tokens; only the newest, so that a rotation revokes them
         self._digests = [
-            (sha256(key.encode()).digest(), Role[name.upper()]) for name, keys in named for key in keys
+            (sha256(key.encode()).digest(), Role[name.upper()])
+            for name, keys in named.items()
+            for key in keys
         ]
 
     def role(self, key: bytes) -> Role:

@@ -6,7 +6,7 @@ A request model stops at a collection's first bad element, so the faults that it
 import json
 from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 from fastapi import APIRouter, Request, Response
@@ -19,6 +19,8 @@ from lacuna_client import limits
 from lacuna_client.errors import TooLarge
 
 SMALL_BYTES = 2**15  # so little is read in a moment, whatever it holds
+
+Body = TypeVar("Body")
 
 _one_at_a_time = anyio.lowlevel.RunVar[anyio.CapacityLimiter]("parsing")
 
@@ -57,7 +59,7 @@ class _Parsed(Request):
         return self._value
 
 
-def parse(model: Any, body: bytes) -> Any:
+def parse(model: type[Body], body: bytes) -> Body:
     """The body as a model, in time and memory that `limits` bound."""
     if sum(map(body.count, (b",", b"[", b"{"))) > limits.BODY_VALUES:
         raise TooLarge(

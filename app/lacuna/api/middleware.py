@@ -7,16 +7,18 @@ from itertools import count
 from urllib.parse import unquote
 
 import structlog
+from fastapi.exceptions import RequestValidationError
 from starlette.convertors import Convertor, register_url_convertor
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lacuna.api import metrics, problems
+from lacuna.api import browser, metrics, problems
+from lacuna.engine import Engine, tokens
 from lacuna.keys import Keyring, Role
 from lacuna_client import limits
-from lacuna_client.errors import LacunaError
+from lacuna_client.errors import Forbidden, LacunaError, Unauthorized
 
 SLOW_SECONDS = 1.0
 
@@ -54,8 +56,9 @@ def role_needed(method: str, path: str) -> Role:
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, keyring: Keyring, root: str) -> None:
+    def __init__(self, app: ASGIApp, engine: Engine, keyring: Keyring, root: str) -> None:
         self._app, self._keyring, self._root = app, keyring, root
+        self._browsers = browser.Browsers(app, engine)
         self._request_ids = count(secrets.randbits(63))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,16 +87,19 @@ class Middleware:
             await send(message)
 
         try:
-            self._admit(role_needed(method, path), headers.get(b"authorization", b""))
+            claims = self._admit(role_needed(method, path), headers.get(b"authorization", b""))
             if method != "GET":
-                receive = _limited(receive, headers, _UPLOAD_LIMITS.get(path, limits.BODY_BYTES))
+                most = browser.BODY_BYTES if claims else _UPLOAD_LIMITS.get(path, limits.BODY_BYTES)
+                receive = _limited(receive, headers, most)
                 if path not in _UPLOAD_LIMITS:  # `curl -d` calls JSON a form. No cookie makes that unsafe.
                     scope["headers"] = [*(headers | {b"content-type": b"application/json"}).items()]
-            await self._app(scope, receive, reply)
+            await (
+                self._browsers(claims, scope, receive, reply) if claims else self._app(scope, receive, reply)
+            )
         except ClientDisconnect:
             status = 499
         except Exception as error:
-            if not isinstance(error, LacunaError | HTTPException):
+            if not isinstance(error, LacunaError | HTTPException | RequestValidationError):
                 log.exception("request failed", request_id=request_id.decode())
             if not status:
                 await problems.render(error)(scope, receive, reply)
@@ -113,15 +119,18 @@ class Middleware:
                 request_id=request_id.decode(),
             )
 
-    def _admit(self, needed: Role, authorization: bytes) -> None:
+    def _admit(self, needed: Role, authorization: bytes) -> tokens.Claims | None:
+        """Returns a token's claims, or nothing for a key that suffices."""
         scheme, _, key = authorization.partition(b" ")
-        role = self._keyring.role(key.strip()) if scheme.lower() == b"bearer" else Role.NONE
+        key = key.strip() if scheme.lower() == b"bearer" else b""
+        role = self._keyring.role(key)
         if role >= needed:
-            return
+            return None
         if role:
-            raise HTTPException(403, f"This needs the {needed.name.lower()} key.")
-        detail = "Send a key in the header Authorization: Bearer KEY. `lacuna keys` prints them."
-        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+            raise Forbidden(f"This needs the {needed.name.lower()} key.")
+        if key.count(b".") == 2:
+            return tokens.verify(key, self._keyring.signing_key)
+        raise Unauthorized("Send a key in the header Authorization: Bearer KEY. `lacuna keys` prints them.")
 
 
 def _limited(receive: Receive, headers: dict[bytes, bytes], limit: int) -> Receive:
@@ -130,9 +139,8 @@ def _limited(receive: Receive, headers: dict[bytes, bytes], limit: int) -> Recei
 
     def check(length: int) -> None:
         if length > limit:
-            raise HTTPException(
-                413, f"The body may be at most {limit // 2**20:,} MiB.", {"Connection": "close"}
-            )
+            most = f"{limit // 2**20:,} MiB" if limit >= 2**20 else f"{limit // 2**10} KiB"
+            raise HTTPException(413, f"The body may be at most {most}.", {"Connection": "close"})
 
     async def counting() -> Message:
         nonlocal size

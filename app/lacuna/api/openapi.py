@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from lacuna.api import problems
+from lacuna.api.browser import is_for_tokens
 from lacuna.api.middleware import role_needed
 
 _FAILURES = (400, 401, 403, 404, 409, 410, 413, 422, 429, 503)
@@ -25,8 +26,7 @@ def complete(schema: dict[str, Any]) -> dict[str, Any]:
         for method, operation in operations.items():
             if role := role_needed(method.upper(), path):
                 operation["security"] = [{"key": []}]
-                operation["description"] = (
-                    f"{operation.get('description', '')}\n\nKey: {role.name.lower()}.".strip()
-                )
+                key = role.name.lower() + (", or a token" if is_for_tokens(method.upper(), path) else "")
+                operation["description"] = f"{operation.get('description', '')}\n\nKey: {key}.".strip()
                 operation["responses"] |= failures
     return schema

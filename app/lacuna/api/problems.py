@@ -17,7 +17,10 @@ from lacuna_client import errors
 MEDIA_TYPE = "application/problem+json"
 MOST_FAULTS = 20
 
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _STATUSES: dict[type, int] = {
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.Corrupt: 409,
@@ -51,8 +54,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
         "detail": detail,
         **more,
     }
-    retry = {"Retry-After": "1"} if status in (429, 503) else {}
-    return Response(orjson.dumps(body), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+    return Response(orjson.dumps(body), status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
 
 
 def render(error: Exception) -> Response:

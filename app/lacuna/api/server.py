@@ -71,7 +71,7 @@ def create_app(settings: Settings) -> ASGIApp:
         api.include_router(area.router)
     openapi.complete(api.openapi())
     root = (settings.root_path or "").rstrip("/")
-    app: ASGIApp = Middleware(FastPath(_under(root, api), engine), keyring, root)
+    app: ASGIApp = Middleware(FastPath(_under(root, api), engine), engine, keyring, root)
     if settings.cors_origins:
         app = CORSMiddleware(
             app,

@@ -19,6 +19,7 @@ from lacuna_client.errors import Invalid
 
 SILENT_SECONDS = 2
 CONNECT_SECONDS = 3
+VERDICT_SECONDS = 1  # for which one probe answers for every connection
 
 Result = TypeVar("Result")
 
@@ -96,10 +97,7 @@ class _Server:
         return connection
 
     def _is_frozen(self) -> bool:
-        just_answered = not self._frozen and time.monotonic() - self._probed_at < SILENT_SECONDS
-        if just_answered:
-            return False
-        if not self._probing.acquire(blocking=False):
+        if time.monotonic() - self._probed_at < VERDICT_SECONDS or not self._probing.acquire(blocking=False):
             return self._frozen
         try:
             with self._connect(give_up=lambda: True) as probe:

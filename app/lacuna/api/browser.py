@@ -1,0 +1,124 @@
+"""All that a token may do. Its holder is a stranger, so whatever is not allowed here by name is refused."""
+
+import math
+import re
+import time
+from collections import OrderedDict
+from datetime import UTC, datetime
+from urllib.parse import parse_qsl, unquote, urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lacuna.api import bodies
+from lacuna.engine import Engine
+from lacuna.engine.tokens import Claims
+from lacuna_client.errors import Forbidden, Invalid, TooLarge
+from lacuna_client.types.events import FeedbackBatch, FeedbackIn
+
+BODY_BYTES = 2**16  # also all that a page may send as it closes
+MOST_ITEMS = 100  # in one list, or in one post of events
+BURST, PER_SECOND = 200, 10  # lists and events, for each user in each process
+REMEMBERED_USERS = 100_000
+
+_OWN_LIST = re.compile(r"/users/([^/]+)/(recommendations|again)")
+_OPTIONS = ("scenario", "m", "cursor")  # any other could loosen the scenario, or probe an attribute
+# An event's or an order's id could be another user's, and amounts would let one visitor outweigh the rest.
+_FIELDS = ("user_id", "item_id", "kind", "rating", "timestamp", "recommendation_id")
+
+
+def is_for_tokens(method: str, path: str) -> bool:
+    return bool(_OWN_LIST.fullmatch(path)) if method == "GET" else (method, path) == ("POST", "/feedback")
+
+
+class Browsers:
+    """Passes a token's request on to the ordinary routes, rewritten to hold only what was checked."""
+
+    def __init__(self, app: ASGIApp, engine: Engine) -> None:
+        self._app, self._engine, self._limit = app, engine, _RateLimit()
+
+    async def __call__(self, claims: Claims, scope: Scope, receive: Receive, send: Send) -> None:
+        if not is_for_tokens(scope["method"], scope["path"]):
+            raise Forbidden("A token only reads its user's lists and posts its user's events.")
+        self._limit.spend(claims.sub, 1)
+        if scope["method"] == "POST":
+            await self._post_events(claims, scope, receive, send)
+        else:
+            scope["query_string"] = _own_list(claims, scope["path"], scope["query_string"])
+            await self._app(scope, receive, send)
+
+    async def _post_events(self, claims: Claims, scope: Scope, receive: Receive, send: Send) -> None:
+        events = bodies.parse(FeedbackBatch, await Request(scope, receive).body()).feedback
+        if len(events) > MOST_ITEMS:
+            raise TooLarge(f"A token may post at most {MOST_ITEMS} events at once.")
+        state, now = self._engine.live.state, datetime.now(UTC)
+        for event in events:
+            _check_event(claims, event, state.meaning.scale or (1, 5))
+        self._limit.spend(claims.sub, max(len(events) - 1, 0))
+        # An unknown id would become an item, in everyone's lists. A hidden one would show its neighbours.
+        kept = [
+            event.model_copy(update={"timestamp": None})
+            if event.timestamp and event.timestamp > now
+            else event
+            for event in events
+            if (number := state.items.ids.number(event.item_id)) >= 0 and state.items.visible[number]
+        ]
+        body = FeedbackBatch(feedback=kept).model_dump_json(exclude_none=True).encode()
+        stored = False
+
+        async def checked() -> Message:
+            return {"type": "http.request", "body": body}
+
+        async def unless_stored(message: Message) -> None:
+            nonlocal stored
+            if not (stored := stored or message.get("status") == 200):
+                await send(message)
+
+        scope["query_string"] = b""
+        await self._app(scope, checked, unless_stored)
+        if stored:  # the true count would tell which ids exist
+            await JSONResponse({"received": len(events)})(scope, receive, send)
+
+
+def _own_list(claims: Claims, path: str, query_string: bytes) -> bytes:
+    """The options, if the token may ask for this list with them."""
+    if unquote(path.split("/")[2]) != claims.sub:
+        raise Forbidden("The token is for another user.")
+    options = dict(parse_qsl(query_string.decode("latin-1"), keep_blank_values=True))
+    if options.keys() - _OPTIONS:
+        raise Forbidden(
+            f"With a token, the only options are {', '.join(_OPTIONS)}. Save others in the scenario."
+        )
+    if not options.get("scenario") or options["scenario"] not in claims.scenarios:
+        raise Forbidden("Give one of the token's scenarios, as ?scenario=NAME.")
+    if not (re.fullmatch(r"[0-9]{1,3}", m := options.get("m", "1")) and int(m) <= MOST_ITEMS):
+        raise Invalid(f"m: with a token, give a whole number up to {MOST_ITEMS}.")
+    return urlencode(options).encode()
+
+
+def _check_event(claims: Claims, event: FeedbackIn, scale: tuple[float, float]) -> None:
+    if event.user_id != claims.sub:
+        raise Forbidden("The token is for another user.")
+    if more := event.model_dump(exclude_none=True).keys() - _FIELDS:
+        raise Forbidden(f"A token may not set {min(more)}. Post such events from your server.")
+    if event.rating is not None and not scale[0] <= event.rating <= scale[1]:
+        raise Invalid("rating: with a token, give one from {:g} to {:g}.".format(*scale))
+
+
+class _RateLimit:
+    """A leaky bucket for each user, kept as the time when it will be empty. Only the event loop uses it."""
+
+    def __init__(self) -> None:
+        self._empty_at: OrderedDict[str, float] = OrderedDict()
+
+    def spend(self, user_id: str, amount: int) -> None:
+        now = time.monotonic()
+        empty_at = max(self._empty_at.get(user_id, now), now) + amount / PER_SECOND
+        if (wait := empty_at - now - BURST / PER_SECOND) > 0:
+            raise HTTPException(429, "This user is sending too much.", {"Retry-After": str(math.ceil(wait))})
+        self._empty_at[user_id] = empty_at
+        self._empty_at.move_to_end(user_id)
+        if len(self._empty_at) > REMEMBERED_USERS:
+            self._empty_at.popitem(last=False)

@@ -1,0 +1,54 @@
+"""Tokens for browsers: JSON Web Tokens, signed with the newest api key and stored nowhere."""
+
+import math
+import time
+from datetime import UTC, datetime
+from functools import lru_cache
+from hashlib import scrypt
+
+import jwt
+from pydantic import BaseModel, ValidationError
+
+from lacuna import keys
+from lacuna.engine import Engine
+from lacuna_client.errors import Unauthorized
+from lacuna_client.types.tokens import Token, TokenRequest
+
+ALGORITHM = "HS256"
+SECRET_BYTES = 32  # the least that RFC 7518 allows it
+
+
+class Claims(BaseModel):
+    sub: str  # the user's id
+    scenarios: list[str] = []
+    exp: float
+
+
+def create_token(engine: Engine, request: TokenRequest) -> Token:
+    expiry = math.ceil(time.time()) + request.seconds
+    claims = {"sub": request.user_id, "scenarios": request.scenarios, "exp": expiry}
+    token = jwt.encode(claims, _secret(keys.load(engine.db.settings)["api"][0]), ALGORITHM)
+    return Token(token=token, expires_at=datetime.fromtimestamp(expiry, UTC))
+
+
+def verify(token: bytes, api_key: str) -> Claims:
+    try:
+        # A signer's clock may be a little ahead, so the time of issue proves nothing.
+        return Claims(**jwt.decode(token, _secret(api_key), [ALGORITHM], options={"verify_iat": False}))
+    except jwt.ExpiredSignatureError:
+        raise Unauthorized("The token has expired.") from None
+    except jwt.InvalidTokenError as error:
+        raise Unauthorized(f"The token is not valid: {error}") from None
+    except ValidationError:
+        raise Unauthorized("The token needs the claims sub and exp, and its scenarios as a list.") from None
+
+
+@lru_cache(8)
+def _secret(api_key: str) -> bytes:
+    """Whoever holds a token can test guesses at its secret offline, so a short key is made slow to guess."""
+    key = api_key.encode()
+    return (
+        key
+        if len(key) >= SECRET_BYTES
+        else scrypt(key, salt=b"lacuna", n=2**14, r=8, p=1, dklen=SECRET_BYTES)
+    )
