@@ -18,6 +18,7 @@ from lacuna_workers.attempt import Attempt
 # By name, so that a job imports torch only if it needs it, and holds its lease while it does.
 TASKS: dict[JobKind, str] = {
     "recommender": "lacuna_workers.tasks.recommender:train",
+    "step": "lacuna_workers.tasks.recommender:run_step",
     "imputer": "lacuna_workers.tasks.imputer:train",
     "fold": "lacuna_workers.tasks.imputer:train_fold",
     "table": "lacuna_workers.tasks.tables:fill_table",

@@ -72,10 +72,11 @@ def _describe(version: Version) -> str:
     lines = [
         f"Version {version.id} ({state}): {version.model}, {version.preset} preset, {made}",
         f"  {about.users:,} users, {about.items:,} items, {about.rows:,} pairs"
+        + ("" if about.likes is None else f" ({about.likes:,} likes, {about.dislikes:,} dislikes)")
         + ("; ratings from {:g} to {:g}".format(*about.scale) if about.scale else ""),
         *(f"  {name:14}{_figure(value, about.baseline.get(name))}" for name, value in about.metrics.items()),
     ]
-    return "\n".join([*lines, f"  {version.held_back}"] if version.held_back else lines)
+    return "\n".join(lines + [f"  {note}" for note in (version.held_back or about.warning,) if note])
 
 
 def _figure(value: float, baseline: float | None) -> str:

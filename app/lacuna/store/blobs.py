@@ -15,6 +15,7 @@ from lacuna_client.errors import Corrupt
 
 CHUNK_BYTES = 8 * 2**20
 ORPHAN_SECONDS = 3600
+ENCODER = versions.c.summary["encoder"]["blob"].as_string()  # the blob that versions may share
 
 
 def put(db: Database, path: Path) -> str:
@@ -59,7 +60,8 @@ def drop(connection: Connection, names: list[str]) -> None:
 
 def prune(connection: Connection) -> None:
     """Drop blobs that no row names, such as those of a worker that died while it published."""
-    named = select(versions.c.blob).union(select(job_files.c.blob))
+    encoders = select(ENCODER).where(ENCODER.is_not(None))
+    named = select(versions.c.blob).union(select(job_files.c.blob), encoders)
     connection.execute(
         delete(blobs).where(blobs.c.name.not_in(named), blobs.c.at < time.time() - ORPHAN_SECONDS)
     )

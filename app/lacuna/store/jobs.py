@@ -126,7 +126,7 @@ def note_progress(connection: Connection, job: Job) -> None:
     if job.parent_id:
         parts = folds(connection, job.parent_id)
         shown = next(part for part in parts if part.state == "running")  # one fold's curves, not each in turn
-        stage = f"{sum(part.state == 'succeeded' for part in parts)} of {len(parts)} folds done"
+        stage = f"{sum(part.state == 'succeeded' for part in parts)} of {len(parts)} {job.kind}s done"
         progress = sum(part.progress for part in parts) / (len(parts) + 1)
         _set(connection, job.parent_id, stage=stage, progress=progress, curves=shown.curves)
 

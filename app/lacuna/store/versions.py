@@ -118,24 +118,29 @@ def before(connection: Connection, version: Version) -> list[Version]:
 
 
 def load(db: Database, version: Version) -> Artifact:
-    """Map a version from this machine's cache, which is filled from the database."""
+    """Map a version and its text encoder from this machine's cache, which is filled from the database."""
+
+    def mapped(blob: str) -> Artifact:
+        return Artifact.load(blobs.get(db, blob, _cache(db) / f"{blob}.safetensors"))
+
     try:
         if not (blob := prune_cache(db).get(version.id)):
             raise Corrupt("It has expired.")
-        return Artifact.load(blobs.get(db, blob, _cache(db) / f"{blob}.safetensors"))
+        encoder = version.summary.encoder
+        return mapped(blob).nest("text_encoder", mapped(encoder.blob)) if encoder else mapped(blob)
     except Corrupt as error:
         raise Corrupt(f"Version {version.id} is refused. {error}") from error
 
 
 def prune_cache(db: Database) -> dict[int, str]:
     """Drop this machine's copies of expired versions. Returns the blob of each version that remains."""
-    cached = list(
-        _cache(db).glob("[!.]*")
-    )  # first, so that a version published meanwhile is not taken for old
+    # Listed first, so that a version published meanwhile is not taken for an old one.
+    cached = list(_cache(db).glob("[!.]*"))
     with db.read() as connection:
         stored = dict(connection.execute(select(versions.c.id, versions.c.blob)).all())
+        named = {*stored.values(), *connection.scalars(select(blobs.ENCODER))}
     for path in cached:
-        if path.name.partition(".")[0] not in stored.values():
+        if path.name.partition(".")[0] not in named:
             path.unlink(missing_ok=True)
     return stored
 

@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from lacuna_client.types.evaluation import Figures
 from lacuna_client.types.fields import Length, Request
 
 Model = Literal["recommender", "imputer"]
 Preset = Literal["default", "paper"]
-JobKind = Literal["recommender", "imputer", "fold", "table", "import"]
+JobKind = Literal["recommender", "imputer", "fold", "step", "table", "import"]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -21,7 +22,7 @@ class Retrain(Request):
 
 class JobsQuery(Request):
     limit: Length = 50
-    kind: tuple[JobKind, ...] = Field((), max_length=5, description="Only jobs of these kinds.")
+    kind: tuple[JobKind, ...] = Field((), max_length=6, description="Only jobs of these kinds.")
 
 
 class Job(BaseModel):
@@ -56,15 +57,28 @@ class Rollback(Request):
     )
 
 
+class StoredEncoder(BaseModel):
+    """A pretrained text encoder. The versions that use it share one copy."""
+
+    name: str
+    digest: str
+    blob: str
+
+
 class Summary(BaseModel):
     """What a version learned from, and how well."""
 
     users: int
     items: int
     rows: int
+    likes: int | None = Field(None, description="How many of a recommender's rows are likes.")
+    dislikes: int | None = None
     scale: tuple[float, float] | None = Field(None, description="The rating scale, if there were ratings.")
     metrics: dict[str, float] = Field({}, description="On validation data; empty if none could be held out.")
     baseline: dict[str, float] = Field({}, description="The same for popularity, or for rating biases.")
+    figures: Figures = Field({}, description="A recommender's metrics and every baseline's, with intervals.")
+    warning: str | None = Field(None, description="Why a version may be of little use.")
+    encoder: StoredEncoder | None = None
     config: dict[str, Any] = {}
 
 
