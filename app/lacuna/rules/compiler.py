@@ -129,7 +129,12 @@ class Compiler:
             return lambda scope: np.where(true(scope), 1.0, np.where(false(scope), 0.0, np.nan))
         raise self._error(node, "a rule cannot do this.")
 
-    def choice(self, node: exp.Case | exp.Coalesce, branch: Callable[[exp.Expr], Function]) -> Function:
+    def choice(
+        self,
+        node: exp.Case | exp.Coalesce,
+        branch: Callable[[exp.Expr], Function],
+        where: Callable[[Vector, Vector, Vector], Vector] = np.where,
+    ) -> Function:
         """For each item, the first branch whose test it passes."""
         if isinstance(node, exp.Coalesce):
             *branches, last = node.this, *node.expressions
@@ -146,7 +151,7 @@ class Compiler:
         def choose(scope: Scope) -> Vector:
             chosen = otherwise(scope)
             for test, then in reversed(cases):
-                chosen = np.where(test(scope), then(scope), chosen)
+                chosen = where(test(scope), then(scope), chosen)
             return chosen
 
         return choose

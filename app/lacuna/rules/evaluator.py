@@ -4,7 +4,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +51,7 @@ class Evaluator:
         self.attributes = attributes
         self._results: OrderedDict[tuple[Term, tuple[Value, ...]], _Result] = OrderedDict()
         self._bytes = 0
+        self._asked: set[int] = set()
 
     def mask(
         self, rule: Rule, subject: int | None = None, numbers: Numbers | None = None, now: float | None = None
@@ -106,7 +106,9 @@ class Evaluator:
         result = self._results.get(key)
         if result and (result.revision == attributes.revision or self._patch(term, inputs, result)):
             self._results.move_to_end(key)
-        elif inputs and numbers is not None and len(numbers) * _FEW < attributes.size:
+        elif inputs and (
+            self._is_new(key) or (numbers is not None and len(numbers) * _FEW < attributes.size)
+        ):
             return self._run(term, inputs, numbers)
         else:
             read = {name: (column := attributes[name], len(column.log)) for name in term.columns}
@@ -136,6 +138,14 @@ class Evaluator:
         result.revision = attributes.revision
         return True
 
+    def _is_new(self, key: tuple[Term, tuple[Value, ...]]) -> bool:
+        """Inputs that never come again, such as a slider's price, must not push out those that do."""
+        if len(self._asked) > 4 * KEPT_RESULTS:
+            self._asked.clear()
+        count = len(self._asked)
+        self._asked.add(hash(key))
+        return len(self._asked) > count
+
     def _keep(self, key: tuple[Term, tuple[Value, ...]], result: _Result) -> None:
         if stale := self._results.pop(key, None):
             self._bytes -= stale.values.nbytes
@@ -160,8 +170,7 @@ class Evaluator:
         return value_of(float(age(value.number, _tick(now)))) if name == AGE else value
 
     def _check_names(self, term: Term) -> None:
-        of_subject = [(name, start) for (kind, name), start in term.inputs.items() if kind == "item"]
-        for name, start in chain(term.columns.items(), of_subject):
+        for name, start in term.names.items():
             if name not in self.attributes:
                 quoted = term.source.text[start] == '"'
                 hint = " Text goes in single quotes." if quoted else ""

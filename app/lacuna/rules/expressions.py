@@ -7,6 +7,7 @@ import numpy as np
 from sqlglot import exp
 
 from lacuna.rules.compiler import Compiler, Function, Input, joined
+from lacuna.rules.operations import Vector
 from lacuna.rules.syntax import Source, start_of
 
 STRONGEST = 1e9  # a boost's factor is kept between this and its inverse, so a zero sinks an item
@@ -17,8 +18,9 @@ class Term:
     source: Source
     function: Function
     dtype: type[np.generic]
-    columns: dict[str, int]  # each with its place in the text
-    inputs: dict[Input, int]
+    columns: tuple[str, ...]
+    inputs: dict[Input, int]  # each with its place in the text
+    names: dict[str, int]  # of the columns, and of the subject's attributes
 
 
 @lru_cache(512)
@@ -46,16 +48,29 @@ def compile_boost(text: str) -> Term:
     def log_odds(node: exp.Expr) -> Function:
         node = node.unnest()
         if isinstance(node, exp.Case):  # most branches are constants, which take one logarithm
-            return compiler.choice(node, log_odds)
+            return compiler.choice(node, log_odds, _where_finite)
         factor = compiler.number(node)
-        if node.is_number and node.to_py() <= 0:
+        if not (node.is_number and isinstance(node.this, str | exp.Literal)):
+            return lambda scope: _logarithm(factor(scope))
+        if not isinstance(node, exp.Literal) or not (constant := float(node.name)):
             raise source.error(start_of(node), "a boost is a factor above 0. A filter leaves items out.")
-        return lambda scope: np.nan_to_num(
-            np.log(np.clip(factor(scope), 1 / STRONGEST, STRONGEST), dtype=np.float32)
-        )
+        logarithm = _logarithm(constant)
+        return lambda _: logarithm
 
     return _term(compiler, log_odds(source.parse()), np.float32)
 
 
+def _logarithm(factors: Vector) -> Vector:
+    logarithms = np.log(np.minimum(np.maximum(factors, 1 / STRONGEST), STRONGEST), dtype=np.float32)
+    return np.fmax(logarithms, 0) + np.fmin(logarithms, 0)  # which is 0 for NULL
+
+
+def _where_finite(test: Vector, yes: Vector, no: Vector) -> Vector:
+    """`np.where`, without the branch on each item that makes it several times as slow."""
+    return test * yes + ~test * no
+
+
 def _term(compiler: Compiler, function: Function, dtype: type[np.generic]) -> Term:
-    return Term(compiler.source, function, dtype, compiler.columns, compiler.inputs)
+    of_subject = {name: start for (kind, name), start in compiler.inputs.items() if kind == "item"}
+    columns, names = tuple(compiler.columns), of_subject | compiler.columns
+    return Term(compiler.source, function, dtype, columns, compiler.inputs, names)

@@ -91,7 +91,7 @@ def comparable(left: Operand, right: Operand) -> Vector:
 
 def calculate(function: np.ufunc, *operands: Vector) -> Vector:
     """A result that is not finite, as of a division by zero, is NULL."""
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # infinity times 0 is NaN
         result = function(*operands)
         if function is np.power:  # NaN to the power of 0 is 1
             result = result + 0 * operands[0] + 0 * operands[1]
