@@ -93,8 +93,17 @@ def test_what_sells_today_leads_what_sold_more_last_year() -> None:
     assert np.argsort(-trends.scores(3)).tolist() == [1, 0, 2]
 
 
-def test_without_dates_the_score_is_the_share_of_all_likes() -> None:
+def test_without_dates_the_score_is_the_count_of_likes() -> None:
     assert Trends.of(NO_EVENTS, 2).scores(2).tolist() == [0, 0]
     trends = Trends.of(EventLog.of([0, 1, 2], [1, 1, 0]), 2)
     assert trends.now == 0
-    assert trends.scores(2)[1] == pytest.approx(2 * trends.scores(2)[0])
+    assert trends.scores(2) == pytest.approx([1, 2])
+
+
+def test_a_copy_without_the_latest_events_scores_as_before_them() -> None:
+    trends = Trends.of(traffic(2), ITEMS)
+    now, before = trends.now, trends.scores(ITEMS)
+    later = EventLog.of(range(9), [149] * 9, timestamps=now + DAY)
+    trends.add(later)
+    assert trends.without(later, now).scores(ITEMS) == pytest.approx(before, abs=1e-6)
+    assert trends.scores(ITEMS).argmax() == 149

@@ -4,6 +4,7 @@ No training is involved, so an item trends, and has neighbours, from its first e
 the log through this same class.
 """
 
+from copy import deepcopy
 from typing import Any, NamedTuple, Self
 
 import numba
@@ -135,10 +136,19 @@ class Trends:
             self.takers = self.takers.with_rows(len(self.counts))
 
     def scores(self, items: int) -> Floats:
-        """(items,): each item's share of the present traffic. With no dates, its share of all likes."""
-        scores = np.zeros(items, np.float32)
+        """(items,): each item's part of the last few days' likes, smoothed. With no dates, all its likes."""
+        scores, column = np.zeros(items, np.float32), sum(TRENDING) // 2 if self.now else -1
         _trending(scores, self.counts, self.totals, self.fading)
+        scores *= max(self.totals[column] * self.fading[column], 0) + SMOOTHING
         return scores
+
+    def without(self, events: EventLog, now: float) -> "Trends":
+        """A copy with its counts as they were at `now`, before `events` were added."""
+        earlier = Trends(deepcopy(self.pack()))
+        earlier.remove(events)
+        earlier.now = max(now, self.now - MOST_HALVINGS * HALF_LIVES[0]) if now else 0.0
+        earlier.fading = earlier._fading() if now else np.isinf(HALF_LIVES).astype(np.float64)
+        return earlier
 
     def _fading(self) -> Doubles:
         """What turns a count at the origin into the count now."""
