@@ -28,6 +28,7 @@ LATEST = 16  # the users remembered for an item, and the items for a user
 QUORUM, STRAY_LEAD, STRAY_RATIO = 3, 7 * DAY, 10
 ANY_GUEST = 2**31 - 1  # in a quorum, all guests are one user
 MOST_HALVINGS = 500  # of the shortest half-life between the origin and now, well inside a double's range
+_NO_SCORES: Floats = np.zeros(0, np.float32)
 
 
 class Latest(NamedTuple):
@@ -61,7 +62,7 @@ class Trends:
             for name in ("takers", "taken", "front")
         )
         self._waiting: Doubles = arrays["waiting"]  # (3, n): items, times and strengths dated after now
-        self.fading = self._fading()
+        self.fading, self._scores = self._fading(), _NO_SCORES
 
     @classmethod
     def of(cls, log: EventLog, items: int) -> Self:
@@ -116,7 +117,7 @@ class Trends:
         if now <= self.now:
             return
         self.now = float(now)
-        self.fading = self._fading()
+        self.fading, self._scores = self._fading(), _NO_SCORES
         if now - self._origin > MOST_HALVINGS * HALF_LIVES[0]:
             self.counts *= self.fading
             self.totals *= self.fading
@@ -136,10 +137,16 @@ class Trends:
             self.takers = self.takers.with_rows(len(self.counts))
 
     def scores(self, items: int) -> Floats:
-        """(items,): each item's part of the last few days' likes, smoothed. With no dates, all its likes."""
-        scores, column = np.zeros(items, np.float32), sum(TRENDING) // 2 if self.now else -1
-        _trending(scores, self.counts, self.totals, self.fading)
-        scores *= max(self.totals[column] * self.fading[column], 0) + SMOOTHING
+        """(items,): each item's part of the last few days' likes, smoothed. With no dates, all its likes.
+
+        Callers share the answer until the counts change, and must not write to it.
+        """
+        scores = self._scores
+        if len(scores) != items:
+            scores, column = np.zeros(items, np.float32), sum(TRENDING) // 2 if self.now else -1
+            _trending(scores, self.counts, self.totals, self.fading)
+            scores *= max(self.totals[column] * self.fading[column], 0) + SMOOTHING
+            self._scores = scores
         return scores
 
     def without(self, events: EventLog, now: float) -> "Trends":
@@ -164,6 +171,7 @@ class Trends:
 
     def _count(self, items: Numbers, times: Seconds, strengths: Doubles, columns: int) -> None:
         _count(self.counts, self.totals, self.leaders, columns, self._origin, items, times, strengths)
+        self._scores = _NO_SCORES
 
 
 def seconds(timestamps: Doubles) -> Seconds:
