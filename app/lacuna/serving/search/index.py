@@ -77,7 +77,7 @@ class WordIndex:
         self._changed[number] = (self._add(number, fields) if fields else GONE), new_hash
 
     def postings(self, term: str) -> list[Postings]:
-        number = self.lexicon.packed.number(term)
+        number = self.lexicon.number(term)
         packed = range(number, number + 1) if number >= 0 else range(0)
         return self._gather(packed, [term] if term in self._added else [])
 

@@ -7,6 +7,7 @@ from array import array
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -19,6 +20,7 @@ from lacuna.models.vocabulary import Vocabulary
 SHORTEST, LONGEST = 4, 30  # of a word that may have been misspelt
 TWO_TYPOS = 8  # letters, from which a word may have two
 MOST_COMPARED = 2_000  # words that begin alike, in looking for one with two typos
+REMEMBERED = 2**14  # look-ups of each kind
 
 _LAST = chr(0x10FFFF)
 
@@ -31,6 +33,9 @@ class Lexicon:
         self._variants, self._owners = packed.arrays["variants"], packed.arrays["owners"]
         self._added: list[str] = []  # sorted
         self._added_variants: dict[int, list[str]] = defaultdict(list)
+        self.number = lru_cache(REMEMBERED)(self.packed.number)
+        self._packed_range = lru_cache(REMEMBERED)(self._find_range)
+        self._packed_near = lru_cache(REMEMBERED)(self._find_near)
 
     @staticmethod
     def pack(terms: list[str]) -> Artifact:
@@ -52,22 +57,17 @@ class Lexicon:
 
     def beginning(self, prefix: str) -> tuple[range, list[str]]:
         """The numbers of the packed terms that begin so, and the added terms that do."""
-        start, end = (bisect_left(self.packed, bound) for bound in (prefix, prefix + _LAST))
         added = self._added[bisect_left(self._added, prefix) : bisect_left(self._added, prefix + _LAST)]
-        return range(start, end), added
+        return self._packed_range(prefix), added
 
     def near(self, word: str) -> list[str]:
         """The terms that are one typo away: a letter dropped, added, changed or swapped with the next."""
         if len(word) < SHORTEST - 1 or not _is_spelt(word):
             return []
-        variants = np.array(own := _variants(word), np.uint32)
-        starts, ends = (self._variants.searchsorted(variants, side).tolist() for side in ("left", "right"))
-        owners = {
-            n for start, end in zip(starts, ends, strict=True) for n in self._owners[start:end].tolist()
-        }
-        terms = {*map(self.packed.__getitem__, owners)}
-        terms.update(*(self._added_variants.get(variant, ()) for variant in own))
-        near = _within(1, word, terms)
+        near = self._packed_near(word)
+        if self._added_variants:
+            added = {term for variant in _variants(word) for term in self._added_variants.get(variant, ())}
+            near = sorted({*near, *_within(1, word, added)})
         if len(word) > SHORTEST:
             return near
         return [term for term in near if set(word) <= set(term)]  # any short word is a letter from many
@@ -81,6 +81,17 @@ class Lexicon:
             if len(packed) + len(added) <= MOST_COMPARED:
                 return _within(2, word, [*map(self.packed.__getitem__, packed), *added])
         return []
+
+    def _find_range(self, prefix: str) -> range:
+        return range(bisect_left(self.packed, prefix), bisect_left(self.packed, prefix + _LAST))
+
+    def _find_near(self, word: str) -> list[str]:
+        variants = np.array(_variants(word), np.uint32)
+        bounds = (self._variants.searchsorted(variants, side).tolist() for side in ("left", "right"))
+        owners = {
+            owner for start, end in zip(*bounds, strict=True) for owner in self._owners[start:end].tolist()
+        }
+        return _within(1, word, map(self.packed.__getitem__, owners))
 
 
 def _is_spelt(term: str) -> bool:
