@@ -17,7 +17,7 @@ from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 
 from lacuna_workers.training.imputer.scores import rmse
 from lacuna_workers.training.monitor import Monitor
-from lacuna_workers.training.tables import fill
+from lacuna_workers.training.tables.filling import fill
 
 PEERS = {
     "mean": SimpleImputer(),
@@ -31,7 +31,8 @@ def scores(truth: np.ndarray, seed: int) -> dict[str, float]:
     blank = np.random.default_rng(seed).random(truth.shape) < 0.2
     given = np.where(blank, np.nan, truth)
     table = pl.DataFrame(given, orient="row").fill_nan(None).cast(pl.String)
-    fills = {"Lacuna": fill(table, seed=0, monitor=Monitor()).table.cast(pl.Float64).to_numpy()}
+    made = fill(table, seed=0, monitor=Monitor()).fills.cast(pl.Float64).to_numpy()
+    fills = {"Lacuna": np.where(blank, made, truth)}
     mean, deviation = np.nanmean(given, 0), np.nanstd(given, 0)
     for name, peer in PEERS.items():
         fills[name] = mean + deviation * peer.fit_transform((given - mean) / deviation)

@@ -1,5 +1,7 @@
 """Filling the blanks of any table."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,8 +10,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_series_equal
 
 from lacuna_client.errors import Invalid, TooLarge
-from lacuna_workers.training import tables
 from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.tables import filling
 from lacuna_workers.training.tables.estimation import size_mixtures
 
 
@@ -18,7 +20,9 @@ def frame(columns):
 
 
 def fill(table):
-    return tables.fill(table, seed=0, monitor=Monitor())
+    filled = filling.fill(table, seed=0, monitor=Monitor())
+    whole = pl.DataFrame([filled.fills[cells.name].fill_null(cells) for cells in table])
+    return SimpleNamespace(table=whole, report=filled.report, spreads=filled.spreads)
 
 
 def blanked(table, seed=0):
@@ -72,8 +76,8 @@ def test_a_filled_number_is_written_like_its_neighbours(case):
 @pytest.mark.parametrize("name", ["species", "pen"])
 def test_a_category_takes_an_observed_value_and_mostly_the_right_one(case, name):
     whole, given, filled = case
-    assert set(filled.table[name]) == set(whole[name])
-    assert (filled.table[name] == whole[name]).filter(given[name].is_null()).mean() > 0.85
+    assert set(filled.table[name].drop_nulls()) == set(whole[name])
+    assert filled.table[name].eq_missing(whole[name]).filter(given[name].is_null()).mean() > 0.85
 
 
 def test_ids_free_text_and_empty_columns_are_left_alone_and_reported(case):
@@ -81,7 +85,7 @@ def test_ids_free_text_and_empty_columns_are_left_alone_and_reported(case):
     for name in ("animal_id", "row", "tag", "notes", "vet"):
         assert_series_equal(filled.table[name], given[name])
     assert filled.report.empty == ["vet"]
-    assert "ids: animal_id, row, tag, notes." in filled.report.describe()
+    assert filled.report.describe().count("Left blank, since it holds free text or ids.") == 4
     assert filled.report.filled == (given.null_count() - filled.table.null_count()).sum_horizontal().item()
 
 
@@ -102,6 +106,70 @@ def test_the_rare_amounts_of_a_column_of_zeros_are_no_strays():
     assert int(fill(table).table["claim"][-1]) > 400
 
 
+def test_the_account_and_the_intervals_tell_the_truth():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1200)
+    y, up = 3 * x + rng.normal(size=1200), x + rng.normal(size=1200) > 0
+    whole = frame({"x": np.char.mod("%.3f", x), "y": np.char.mod("%.3f", y), "side": np.where(up, "up", "down")})
+    filled = fill(blanked(whole).with_columns(whole["x"]))
+    _, numbers, labels = filled.report.columns
+    low, high = (cells.cast(pl.Float64) for cells in filled.spreads["y"])
+    errors = (filled.table["y"].cast(pl.Float64) - y).filter(low.is_not_null())
+    assert numbers.error == pytest.approx((errors**2).mean() ** 0.5, rel=0.15)
+    assert numbers.baseline == pytest.approx(y.std(), rel=0.05)
+    assert 0.72 < ((low <= pl.Series(y)) & (pl.Series(y) <= high)).mean() < 0.88
+    chances = filled.spreads["side"][0].cast(pl.Float64)
+    right = (filled.table["side"] == whole["side"]).filter(chances.is_not_null()).mean()
+    assert (chances.mean(), 1 - labels.error) == pytest.approx((right, right), abs=0.08)
+
+
+NOISE = np.random.default_rng(1).normal(size=(2, 200))
+
+
+@pytest.mark.parametrize(
+    ("cells", "reason"),
+    [
+        (["Scale broke."] * 3 + [None] * 197, "only 3 known"),
+        (["ok", "ok", "late"] * 10 + [None] * 170, "do not predict"),
+        (np.where(NOISE[1] > 0, "heads", "tails").tolist()[:180] + [None] * 20, "do not predict"),
+        (["too heavy" if x > 1 else "too light" if x < -1 else None for x in NOISE[0]], "unlike the others"),
+        (np.char.mod("%.2f", NOISE[1]).tolist()[:40] + [None] * 160, "do not predict"),
+    ],
+    ids=["three remarks", "rare remarks", "coin", "remarks on extremes", "rare numbers"],
+)
+def test_nothing_is_invented(cells, reason):
+    column = fill(frame({"mass": np.char.mod("%.3f", NOISE[0]), "other": cells})).report.columns[1]
+    assert column.filled == 0 and reason in column.left
+
+
+def test_a_label_that_nearly_every_row_has_is_a_harmless_default():
+    table = frame({"mass": np.char.mod("%.3f", NOISE[0]), "unit": ["kg"] * 185 + ["lb"] * 5 + [None] * 10})
+    assert set(fill(table).table["unit"].tail(10)) == {"kg"}
+
+
+def test_a_field_that_does_not_apply_stays_blank():
+    depths = [f"{2 + x / 4:.1f}" for x in NOISE[0, :30]]
+    filled = fill(frame({"pool": ["yes"] * 31 + ["no"] * 20, "depth": depths + [None] * 21}))
+    assert filled.table["depth"].count() == 31
+    assert filled.report.columns[1].left == "it is never given where pool is 'no'"
+
+
+@pytest.mark.parametrize("towns", [6, 90])
+def test_what_another_column_settles_is_looked_up_and_never_guessed(towns):
+    stores = [*range(90)] * 3 + [90]
+    whole = frame({"store": [f"S{n}" for n in stores], "town": [f"T{n % towns}" for n in stores]})
+    whole = whole.with_columns(rent=pl.Series([str(n * n % 97) for n in stores]))
+    given = whole.with_columns(pl.when(pl.int_range(pl.len()) < 230).then(pl.col("town", "rent")).name.keep())
+    made = fill(given).table
+    assert made.head(270).equals(whole.head(270)) and made["town"][-1] is None
+
+
+def test_a_date_is_filled_only_between_equal_neighbours_in_sorted_rows():
+    days = ["1 May 2024", None, "1 May 2024", None, "2 May 2024", "3 May 2024"]
+    assert fill(frame({"day": days})).table["day"].to_list()[1:4] == ["1 May 2024", "1 May 2024", None]
+    assert fill(frame({"day": [*days, days[0]]})).report.filled == 0
+
+
 SCATTERED = np.random.default_rng(0).integers(10_000, 99_999, 40)
 DAYS = np.datetime64("2023-06-01") + SCATTERED % 400
 
@@ -112,7 +180,7 @@ DAYS = np.datetime64("2023-06-01") + SCATTERED % 400
     + [(name, SCATTERED, "numeric") for name in ("acid", "paid", "NO", "phone_minutes", "number of calls")]
     + [
         ("contact", [f"user{n % 9}@example.org" for n in range(40)], "text"),
-        ("day", [str(day).replace("-", "") for day in DAYS], "text"),
+        ("day", [str(day).replace("-", "") for day in DAYS], "date"),
         ("revenue", 20_000_000 + 7 * SCATTERED, "numeric"),
         ("invoice", 10_000 + np.cumsum(1 + SCATTERED % 8), "text"),
         ("salary", np.sort(SCATTERED), "numeric"),
@@ -157,11 +225,12 @@ def test_known_cells_come_back_unchanged_and_fills_suit_their_column(table):
     assert filled.table.columns == table.columns
     for before, after, column in zip(table, filled.table, filled.report.columns, strict=True):
         assert_series_equal(after.filter(before.is_not_null()), before.drop_nulls())
-        fills = after.filter(before.is_null())
+        fills = after.filter(before.is_null()).drop_nulls()
+        assert column.filled == len(fills) and bool(column.left) == (column.filled < column.blanks)
         if column.kind == "numeric":
             assert np.isfinite(fills.cast(pl.Float64).to_numpy()).all()
         else:
-            assert set(fills) <= (set(before.drop_nulls()) if column.kind == "categorical" else {None})
+            assert set(fills) <= set(before)
 
 
 def test_the_same_seed_gives_the_same_table():
@@ -173,4 +242,4 @@ def test_an_empty_or_oversized_table_is_refused():
     with pytest.raises(Invalid, match="no rows"):
         fill(frame({"a": []}))
     with pytest.raises(TooLarge, match="200 columns"):
-        fill(frame({str(n): ["1"] for n in range(tables.MAX_COLUMNS + 1)}))
+        fill(frame({str(n): ["1"] for n in range(filling.MAX_COLUMNS + 1)}))

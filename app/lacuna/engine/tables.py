@@ -14,6 +14,7 @@ from lacuna_client.types.tables import TableOptions
 class FilledTable(NamedTuple):
     content: bytes
     media_type: str
+    name: str
 
 
 def impute_table(engine: Engine, upload: Path, options: TableOptions) -> Job:
@@ -36,4 +37,7 @@ def imputed_table(engine: Engine, job_id: int) -> FilledTable | Job:
         return job
     if job.state != "succeeded":
         raise Invalid(job.error or "The job was cancelled.")
-    return FilledTable(blobs.read(engine.db, jobs.output(engine.db, job_id)), "text/csv")
+    result, content = job.result or {}, blobs.read(engine.db, jobs.output(engine.db, job_id))
+    return FilledTable(
+        content, result.get("media_type", "text/csv"), f"filled-{job_id}{result.get('suffix', '.csv')}"
+    )

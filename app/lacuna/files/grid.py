@@ -39,7 +39,6 @@ class Grid:
     sheet: str | None = None  # of a workbook
     header: int | None = None  # the line that was taken for one
     above: list[Row] = field(default_factory=list)  # a title, export details
-    under: list[Row] = field(default_factory=list)  # units, between the header and the data
     keyed: bool = False  # JSON and Parquet: names and rows are certain, and text is exact
     types: dict[str, pl.DataType] = field(default_factory=dict)  # by name, where the format has them
     notes: list[str] = field(default_factory=list)  # what was skipped or assumed; reading may add to them

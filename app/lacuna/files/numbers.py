@@ -1,6 +1,8 @@
 """Numbers as people write them."""
 
+import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -30,6 +32,15 @@ Unit = tuple[str, str]
 """What a spreadsheet shows before and after each number of a column, such as $ or %."""
 
 
+class Style(NamedTuple):
+    """How a column writes its numbers."""
+
+    before: str = ""
+    after: str = ""
+    decimal: str = "."
+    thousands: str = ""
+
+
 def without_unit(cells: pl.Series) -> tuple[pl.Series, Unit]:
     """A table's column less its unit, if it has just one, and with accountants' (5) and 5- as -5."""
     if cells.cast(pl.Float64, strict=False).count() == cells.count():
@@ -42,11 +53,22 @@ def without_unit(cells: pl.Series) -> tuple[pl.Series, Unit]:
     return cells.str.replace(r"\s?[\p{Sc}%]\s?", ""), units.row(0)
 
 
-def spelled(column: str, unit: Unit, mark: str) -> pl.Expr:
-    """A column of plain numbers as the file writes them."""
-    number = pl.col(column).str.replace(".", _MARKS[mark][0], literal=True)
-    sign = number.str.extract("^(-?)")
-    return pl.concat_str(sign, pl.lit(unit[0]), number.str.strip_prefix("-"), pl.lit(unit[1]))
+def style_of(cells: pl.Series, mark: str) -> Style:
+    bare, (before, after) = without_unit(cells)
+    decimal, thousands = _MARKS[mark]
+    marks = bare.str.extract(
+        rf"^[-+−]?[1-9][0-9]{{0,2}}([{thousands}\s'’])[0-9]{{3}}(?:[^0-9]|$)"
+    ).drop_nulls()
+    return Style(before, after, decimal, marks[0] if len(marks) else "")
+
+
+def spelled(number: str, style: Style) -> str:
+    """A plain number as its column writes them."""
+    whole, point, rest = number.removeprefix("-").partition(".")
+    whole = re.sub(r"(?<=[0-9])(?=(?:[0-9]{3})+$)", style.thousands, whole)
+    return (
+        f"{'-' * number.startswith('-')}{style.before}{whole}{style.decimal * bool(point)}{rest}{style.after}"
+    )
 
 
 def decimal_mark(grid: Grid, batches: Iterable[pl.DataFrame], columns: Sequence[int]) -> str:
@@ -61,13 +83,16 @@ def parse_numbers(cells: pl.Series, mark: str) -> pl.Series:
     plain = cells.cast(pl.Float64, strict=False)
     if mark == "point" and plain.null_count() == cells.null_count():
         return plain
-    cells = cells.str.strip_chars()
+    return plainly(cells, mark).cast(pl.Float64, strict=False)
+
+
+def plainly(cells: pl.Series, mark: str) -> pl.Series:
+    """Numbers with a decimal point, all their digits, and no thousands marks. Other cells are kept."""
+    bare = cells.str.strip_chars()
     readings = {
-        name: pl.when(cells.str.contains(_spelling(decimal, thousands))).then(
-            cells.str.replace_all(rf"[{thousands}\s'’]", "")
-            .str.replace_many([decimal, "−"], [".", "-"])
-            .cast(pl.Float64, strict=False)
+        name: pl.when(bare.str.contains(_spelling(decimal, thousands))).then(
+            bare.str.replace_all(rf"[{thousands}\s'’]", "").str.replace_many([decimal, "−"], [".", "-"])
         )
         for name, (decimal, thousands) in _MARKS.items()
     }
-    return pl.select(pl.coalesce(readings.pop(mark), *readings.values(), plain)).to_series()
+    return pl.select(pl.coalesce(readings.pop(mark), *readings.values(), bare).alias(cells.name)).to_series()

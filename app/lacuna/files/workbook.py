@@ -1,18 +1,17 @@
-"""An xlsx workbook: read as rows of cells, and copied with some cells set."""
+"""An xlsx workbook, read as rows of cells."""
 
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from datetime import date, datetime, time
+from collections.abc import Callable, Iterator
+from datetime import date, time
 from itertools import islice
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import ParseError
 
 import openpyxl
 import polars as pl
-from openpyxl.cell import MergedCell, ReadOnlyCell
+from openpyxl.cell import ReadOnlyCell
 
 from lacuna.files.layout import Recognise, known_header, rows_frame
 from lacuna.files.source import check_size
@@ -54,25 +53,9 @@ def read_sheet(
     return sheet.title, others, map(rows_frame, iter(lambda: list(islice(rows, _BATCH)), []))
 
 
-def write_cells(original: BinaryIO, name: str, cells: Iterable[tuple[int, int, str]], file: BinaryIO) -> None:
-    """Copy a workbook, with some cells of one sheet set: row, column (both from 1) and text."""
-    book = _load(original)
-    for row, column, text in cells:
-        if not isinstance(cell := book[name].cell(row, column), MergedCell):
-            cell.value = _value(text)
-            if cell.data_type == "f":
-                cell.data_type = "s"  # text stays text
-    book.save(file)
-
-
-def _value(text: str) -> str | bool | float | datetime:
-    """What `_text` would read as `text`."""
-    if re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]+)?", text):
-        return float(text)
-    if re.fullmatch(r"[-0-9]{10}T[0-9:.]+", text):
-        with suppress(ValueError):
-            return datetime.fromisoformat(text)
-    return text == "true" if text in ("true", "false") else text
+def sheet_member(file: BinaryIO, title: str) -> str:
+    """The name of a sheet's XML in the archive."""
+    return str(_load(file, read_only=True)[title]._worksheet_path)
 
 
 def _load(file: BinaryIO, **mode: bool) -> Any:

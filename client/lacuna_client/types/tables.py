@@ -33,6 +33,23 @@ class TableColumn(BaseModel):
     baseline: float | None = Field(None, description="The same error for the column's mean or mode.")
     left: str | None = Field(None, description="Why some blanks were left.")
 
+    def describe(self) -> str:
+        parts = [f"{self.name}: {self.filled:,} of {self.blanks:,}."]
+        if self.filled and self.error is not None and self.baseline is not None:
+            if self.kind == "numeric":
+                parts.append(
+                    f"Expect an error of {_rounded(self.error)}, where the mean's is {_rounded(self.baseline)}."
+                )
+            else:
+                parts.append(f"Expect {self.error:.0%} to be wrong, where the mode has {self.baseline:.0%}.")
+        if self.left:
+            parts.append(f"Left {'the rest ' if self.filled else ''}blank, since {self.left}.")
+        return " ".join(parts)
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if 100 <= number < 1e12 else f"{number:.3g}"
+
 
 class TableReport(BaseModel):
     columns: list[TableColumn]
@@ -42,8 +59,5 @@ class TableReport(BaseModel):
 
     def describe(self) -> str:
         lines = [f"Filled {self.filled:,} of {sum(column.blanks for column in self.columns):,} blanks."]
-        if texts := [column.name for column in self.columns if column.kind == "text" and column.blanks]:
-            lines.append(f"Left blank, as free text or ids: {', '.join(texts)}.")
-        if self.empty:
-            lines.append(f"Left blank, having no value at all: {', '.join(self.empty)}.")
+        lines += [f"  {column.describe()}" for column in self.columns if column.blanks]
         return "\n".join([*self.notes, *lines])

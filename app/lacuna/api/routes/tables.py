@@ -43,4 +43,8 @@ def imputed_table(
     if isinstance(answer, Job):
         status = 200 if answer.finished_at else 202
         return Response(answer.model_dump_json(), status, media_type="application/json")
-    return Response(answer.content, headers={"Content-Type": answer.media_type})
+    headers = {
+        "Content-Type": answer.media_type,
+        "Content-Disposition": f'attachment; filename="{answer.name}"',
+    }
+    return Response(answer.content, headers=headers)

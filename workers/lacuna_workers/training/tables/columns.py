@@ -2,14 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from lacuna.files.dates import parse_times
+from lacuna_client.types.tables import ColumnKind
 from lacuna_workers.training.tables.mixture import Matrix
-
-Kind = Literal["numeric", "categorical", "text", "empty"]
 
 MOSTLY = 0.9  # a column with more numbers than this is numeric, whatever else it holds
 CODES = 5  # numbers with so few distinct values are codes for categories
@@ -23,6 +23,7 @@ ID_NAME = re.compile(
     r"(\b(user|customer|account|order|item|product|movie|session)?id|\b(key|[gu]uid|sku|isbn|zip|(tele)?phone)"
     r"|\b(zip|post|postal) ?code|\w (no|nr|number))$"
 )
+DATE = r"^(?:19|20)\d{6}$|\d[-./ ]\w+[-./ ,]+\d|\d,? \d{4}"  # worth parsing
 EMAIL = r"^\S+@\S+\.\S+$"
 
 
@@ -36,11 +37,14 @@ class Numeric:
         mean, deviation = self._moments()
         return (self.numbers[:, None] - mean) / deviation
 
-    def write(self, estimates: Matrix) -> list[str]:
-        """Within the observed range, and with as many decimals as the column usually has."""
+    def values(self, estimates: Matrix) -> Matrix:
         mean, deviation = self._moments()
+        return mean + deviation * estimates[:, 0]
+
+    def write(self, values: Matrix) -> list[str]:
+        """Within the observed range, and with as many decimals as the column usually has."""
         observed = np.unique(self.numbers[~np.isnan(self.numbers)])
-        values = np.clip(mean + deviation * estimates[:, 0], observed[0], observed[-1])
+        values = np.clip(values, observed[0], observed[-1])
         cells = self.cells.filter(~np.isnan(self.numbers))
         if cells.str.contains("[eE]").any():
             return [f"{value:.6g}" for value in values]
@@ -58,13 +62,20 @@ class Numeric:
 class Categorical:
     cells: pl.Series
     levels: list[str]  # the commonest first
+    coded: bool  # whether they are numbers
 
     def targets(self) -> Matrix:
         """(rows, levels): one-hot, centred, and doubled to vary about as much as a numeric column."""
         return 2 * (self._one_hot() - self._shares())
 
-    def write(self, estimates: Matrix) -> list[str]:
-        return [self.levels[level] for level in (estimates / 2 + self._shares()).argmax(1)]
+    def numbers(self) -> NDArray[np.int64]:
+        """Each cell's level; -1 if it is blank or rarer than all of them."""
+        numbers = self.cells.replace_strict(self.levels, range(len(self.levels)), default=-1)
+        return np.asarray(numbers.to_numpy(), np.int64)
+
+    def chances(self, estimates: Matrix) -> Matrix:
+        """(rows, levels), roughly."""
+        return estimates / 2 + self._shares()
 
     def _one_hot(self) -> Matrix:
         return np.column_stack([(self.cells == level).cast(pl.Float64).to_numpy() for level in self.levels])
@@ -73,11 +84,17 @@ class Categorical:
         return np.array([(self.cells == level).mean() for level in self.levels], np.float64)
 
 
-def recognise(cells: pl.Series) -> tuple[Kind, Numeric | Categorical | None]:
-    """A column's kind, and its coding if it is one that can be filled."""
+def recognise(cells: pl.Series) -> tuple[ColumnKind, Numeric | Categorical | None]:
+    """A column's kind, and its coding if it can be estimated or help to estimate others."""
     known = cells.drop_nulls()
     if known.is_empty():
         return "empty", None
+    if _mostly(known.str.contains(DATE)):
+        times = max(
+            (parse_times(cells, order, False) for order in ("day-first", "month-first")), key=pl.Series.count
+        )
+        if times.count() > MOSTLY * len(known):
+            return "date", Numeric(cells, times.cast(pl.Float64).to_numpy())
     numbers = cells.str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
     numbers = np.where(np.abs(numbers) < 1e150, numbers, np.nan)  # their squares must be finite
     distinct = known.n_unique()
@@ -85,19 +102,15 @@ def recognise(cells: pl.Series) -> tuple[Kind, Numeric | Categorical | None]:
     if (ID_NAME.search(_words(cells.name)) and distinct > CODES) or _mostly(known.str.contains(EMAIL)):
         return "text", None
     padded = known.str.contains(r"^0\d+$").any()  # a code such as 00123
-    dates = known.str.extract(r"^((?:19|20)\d{6})$").str.to_date("%Y%m%d", strict=False)
-    if (
-        np.isfinite(numbers).sum() > MOSTLY * len(known)
-        and not (padded or _mostly(dates.is_not_null()))
-        and not (repeats and distinct <= CODES)
-    ):
+    numeric = bool(np.isfinite(numbers).sum() > MOSTLY * len(known)) and not padded
+    if numeric and not (repeats and distinct <= CODES):
         return (
             ("text", None) if _counts_rows(numbers) else ("numeric", Numeric(cells, _without_strays(numbers)))
         )
     if not repeats or np.median(known.str.len_chars().to_numpy()) > LONGEST_LABEL:
         return "text", None
     tally = known.rename("level").value_counts().sort("count", "level", descending=[True, False])
-    return "categorical", Categorical(cells, tally["level"].head(LEVELS).to_list())
+    return "categorical", Categorical(cells, tally["level"].head(LEVELS).to_list(), numeric)
 
 
 def _words(name: str) -> str:

@@ -5,6 +5,7 @@ extra trees, and the mixtures corrected by their errors on the nearest rows.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,14 @@ PREDICTORS = 32
 NEIGHBOURS = 16
 RADII = 0.7, 1.0, 1.4  # in median distances to the nearest row
 FEWEST_KNOWN = 10
+APART = 0.5  # standard deviations between two groups of rows
+
+
+class Estimates(NamedTuple):
+    known: Rows
+    held_out: Matrix  # for each of those, by members that have not learned from it
+    blanks: Rows
+    made: Matrix
 
 
 class Estimator:
@@ -39,12 +48,13 @@ class Estimator:
         self.correlations = np.abs(zeroed.T @ zeroed) / np.outer(sizes, sizes)
         self.bags = self._fit_mixtures(report) if len(zeroed) >= FEWEST_KNOWN else []
 
-    def estimate(self, column: int, targets: Matrix, blanks: Rows) -> Matrix:
+    def estimate(self, column: int, targets: Matrix, blanks: Rows) -> Estimates:
         """`targets` at the rows `blanks`. Its first columns are the column's own block."""
         known = self.rng.permutation(np.flatnonzero(~np.isnan(targets[:, 0])))[:LEARNING_ROWS]
         own, others = np.flatnonzero(self.owners == column), np.flatnonzero(self.owners != column)
         if len(known) < FEWEST_KNOWN or not len(others):
-            return np.zeros_like(targets[blanks])
+            others_mean = -targets[known] / max(len(known) - 1, 1)  # targets are centred
+            return Estimates(known, others_mean, blanks, np.zeros_like(targets[blanks]))
         relevance = self.correlations[own].max(0)[others]
         predictors = others[np.argsort(-relevance, kind="stable")[:PREDICTORS]]
         filled = self._fill_without(own, predictors, np.concatenate([known, blanks]))
@@ -54,7 +64,16 @@ class Estimator:
         corrections = _corrections(filled, truth - expected[: len(known)])
         members = np.stack([expected, self._trees(filled, truth), *(expected + c for c in corrections)])
         weights = blend_weights(members[:, : len(known)].reshape(len(members), -1), truth.ravel())
-        return np.tensordot(weights, members[:, len(known) :], 1)
+        blend = np.tensordot(weights, members, 1)
+        return Estimates(known, blend[: len(known)], blanks, blend[len(known) :])
+
+    def sets_apart(self, column: int, known: NDArray[np.bool_]) -> bool:
+        """Whether the other columns tell these rows from the rest, by high, low or extreme values."""
+        others = np.nan_to_num(self.features[:, self.owners != column])
+        others = np.hstack([others, np.abs(others)])
+        gaps = np.abs(others[known].mean(0) - others[~known].mean(0)) / (others.std(0) + 1e-9)
+        noise = np.sqrt(1 / known.sum() + 1 / (~known).sum())
+        return bool((gaps > max(APART, 4 * noise)).any())
 
     def _fit_mixtures(self, report: Callable[[float], None]) -> list[tuple[Mixture, NDArray[np.bool_]]]:
         """Mixtures, each with the rows that it has not seen. Every row is unseen by equally many."""
