@@ -122,11 +122,13 @@ def test_workbook_keeps_its_charts_and_the_values_of_its_formulas(tmp_path):
     book.save(tmp_path / "draft")
     with zipfile.ZipFile(tmp_path / "draft") as old, zipfile.ZipFile(tmp_path / "in", "w") as new:
         for name in old.namelist():
-            saved = re.sub(rb"(A2\*2</f>)<v ?/>", rb"\1<v>2</v>", old.read(name))
+            saved = re.sub(rb"(A2\*2</f>)(<v ?/>|<v></v>)", rb"\1<v>2</v>", old.read(name))
             new.writestr(name, saved.replace(b'<c r="B3"', b'<c r="B3" t="str"'))
     table = read_table(tmp_path / "in")
     assert table.blanks.sum().row(0) == (1, 0, 0)
-    write_table(tmp_path / "out", table, fills(table), [Added(pl.Series("n", [None, "7", None, None, None]), Style())])
+    write_table(
+        tmp_path / "out", table, fills(table), [Added(pl.Series("n", [None, "7", None, None, None]), Style())]
+    )
     with (tmp_path / "out").open("rb") as file:
         values = list(openpyxl.load_workbook(file, data_only=True, read_only=True).active.values)
     assert values[:3] == [("a", "b", "c", "n"), (1, 2, 1), (2.5, None, 2, 7)]
@@ -147,8 +149,11 @@ def test_na_among_labels_is_a_label_unless_something_says_otherwise(table_of):
 
 
 def test_added_columns_follow_the_others_and_run_no_formula(table_of, tmp_path):
-    table = table_of("=a;b\r\n1,5;x\r\n;y\r\nTotal;\r\n")
-    added = [Added(pl.Series("=a_low", [None, "-0.5"]), Style(decimal=",")), Added(pl.Series("b", [None, "=a"]))]
+    table = table_of("=a;b\r\n1,5;x\r\n;y\r\nTotal;\r\n", header=True)
+    added = [
+        Added(pl.Series("=a_low", [None, "-0.5"]), Style(decimal=",")),
+        Added(pl.Series("b", [None, "=a"])),
+    ]
     expected = "=a;b;'=a_low;b_\r\n1,5;x;;\r\n2,5;y;-0,5;'=a\r\nTotal;;;\r\n"
     assert refill(table, tmp_path / "out.csv", added=added) == expected
 

@@ -110,7 +110,9 @@ def test_the_account_and_the_intervals_tell_the_truth():
     rng = np.random.default_rng(0)
     x = rng.normal(size=1200)
     y, up = 3 * x + rng.normal(size=1200), x + rng.normal(size=1200) > 0
-    whole = frame({"x": np.char.mod("%.3f", x), "y": np.char.mod("%.3f", y), "side": np.where(up, "up", "down")})
+    whole = frame(
+        {"x": np.char.mod("%.3f", x), "y": np.char.mod("%.3f", y), "side": np.where(up, "up", "down")}
+    )
     filled = fill(blanked(whole).with_columns(whole["x"]))
     _, numbers, labels = filled.report.columns
     low, high = (cells.cast(pl.Float64) for cells in filled.spreads["y"])

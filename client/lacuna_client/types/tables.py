@@ -37,9 +37,8 @@ class TableColumn(BaseModel):
         parts = [f"{self.name}: {self.filled:,} of {self.blanks:,}."]
         if self.filled and self.error is not None and self.baseline is not None:
             if self.kind == "numeric":
-                parts.append(
-                    f"Expect an error of {_rounded(self.error)}, where the mean's is {_rounded(self.baseline)}."
-                )
+                error, baseline = _rounded(self.error), _rounded(self.baseline)
+                parts.append(f"Expect an error of {error}, where the mean's is {baseline}.")
             else:
                 parts.append(f"Expect {self.error:.0%} to be wrong, where the mode has {self.baseline:.0%}.")
         if self.left:

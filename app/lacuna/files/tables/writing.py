@@ -97,12 +97,13 @@ def _own_type(table: Table) -> FileType:
 
 def _keeps_format(path: Path, table: Table) -> bool:
     """It does, unless the new name asks for another."""
-    suffix, old = suffix_of(path), suffix_of(table.path)
-    if suffix not in (*FORMATS, ".xlsx") or (suffix == old and suffix != ".xlsx"):
+    suffix, old, separator = suffix_of(path), suffix_of(table.path), table.grid.separator
+    if suffix not in (*FORMATS, ".xlsx"):
         return True
-    if table.grid.separator and old:
-        return SEPARATORS.get(suffix) == table.grid.separator
-    return suffix == _own_type(table).suffix
+    if separator:
+        return suffix in SEPARATORS and (old in (suffix, "") or SEPARATORS[suffix] == separator)
+    own = _own_type(table).suffix
+    return suffix == own or (suffix == old and "json" in suffix and "json" in own)
 
 
 def _edits(table: Table, fills: pl.DataFrame, added: Sequence[Added]) -> Edits:
@@ -188,7 +189,9 @@ def _write_delimited(file: BinaryIO, table: Table, edits: Edits, added: list[str
     for part in (*([row] for row in heading), list(rows.values())):
         cells = pl.DataFrame(part, dict.fromkeys(map(str, range(len(part[0]))), pl.String), orient="row")
         # What was text in another format must stay text; delimited cells go back as they came.
-        write_delimited(file, cells if grid.separator else cells.select(escape(pl.all()).name.keep()), separator)
+        write_delimited(
+            file, cells if grid.separator else cells.select(escape(pl.all()).name.keep()), separator
+        )
 
 
 def _records(table: Table) -> pl.DataFrame:
