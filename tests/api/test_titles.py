@@ -1,5 +1,6 @@
 """Titles, over HTTP."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -42,6 +43,31 @@ def test_a_cached_answer_never_outlives_what_it_came_from(bookshop):
     assert titles(bookshop, "generate", user_id="fan") != first
 
 
+def test_a_draft_is_titled_in_its_own_words_though_no_item_has_them(bookshop):
+    draft = "Rechargeable USB bicycle light, 400 lumen, waterproof"
+    made = titles(bookshop, "generate", description=draft)
+    assert "Bicycle Light" in made[0]
+    assert set(re.findall(r"\w{4,}|\d+", " ".join(made).lower())) <= set(re.findall(r"\w+", draft.lower()))
+
+
+def test_an_edited_description_gives_a_new_title(bookshop):
+    for subject in ("falconry", "beekeeping"):
+        bookshop.post(
+            "/items", json={"items": [{"item_id": "new", "description": f"A book about {subject}."}]}
+        )
+        assert subject.title() in titles(bookshop, "generate", item_id="new")[0]
+
+
+def test_a_shelf_is_named_by_what_its_items_share_and_never_by_a_fragment(bookshop):
+    assert titles(bookshop, "generate", item_ids=JAZZ) == ["Jazz Piano", "Music"]
+    assert titles(bookshop, "generate", item_ids=["book-109", "book-116", "book-123", "book-131"]) == [
+        "Music"
+    ]
+    for reader in range(1, 20):
+        answer = bookshop.post("/titles/generate", json={"user_id": f"reader-{reader}"}).json()
+        assert not {"The Curious", "Jazz", "Short"} & {entry["title"] for entry in answer.get("titles", [])}
+
+
 def test_sampling_follows_its_seed(trained, bookshop):
     query = {"item_id": JAZZ[0], "sample": True, "seed": 1}
     assert titles(bookshop, "generate", **query) == titles(shop.client_of(trained), "generate", **query)
@@ -57,6 +83,7 @@ def test_blanks_are_filled_and_the_given_words_stay_as_typed(bookshop):
     ("route", "query", "cause"),
     [
         ("generate", {"item_id": "bare"}, "nothing to make a title from"),
+        ("generate", {"description": "It is 42."}, "no phrase"),
         ("generate", {}, "exactly one"),
         ("fill", {"title": "no blank"}, "blank"),
         ("fill", {"title": "_ " * 20}, "blanks"),

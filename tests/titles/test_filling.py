@@ -28,6 +28,21 @@ def test_a_blank_takes_a_new_word_of_the_titles_topic(titler):
     assert fillers == set(TOPICS[2][1]) - {"foxes"}
 
 
+def test_a_blank_at_the_end_takes_no_function_word(titler):
+    last = {found.title.split()[-1].lower() for found in titler.fill("The history of _", 20)}
+    assert len(last) == 20 and last.isdisjoint(titler.library.grammar.words)
+
+
+def test_a_description_fills_a_blank_with_a_word_that_no_title_has(titler):
+    prompt = Prompt(text="All that is known of the shy pangolins of Borneo.")
+    assert titler.fill("A guide to shy _", 3, prompt)[0].title == "A guide to shy pangolins"
+
+
+def test_a_score_does_not_depend_on_how_many_are_asked_for(titler):
+    (only,), (first, *_) = titler.fill("A guide to shy _", 1), titler.fill("A guide to shy _", 5)
+    assert only == first and only.score < 0.6
+
+
 @pytest.mark.parametrize("item", range(3))
 def test_an_item_gives_the_topic_where_the_words_do_not(model, titler, item):
     assert topic_of(titler.fill("A guide to _ _ and _", 1, Prompt(model.factors[item]))[0].title) == item

@@ -1,4 +1,5 @@
-from itertools import pairwise, product
+import re
+from itertools import cycle, pairwise, permutations, product
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from lacuna.models.titles import Prompt, Titler
 from lacuna_client.errors import Conflict, Invalid
 from lacuna_client.types.titles import MAX_CANDIDATES
 from tests.crae.topics import (
-    TOPICS,
     UNTITLED,
     catalogue,
     interactions,
@@ -29,10 +29,13 @@ def titles(found):
     return [[candidate.title for candidate in candidates] for candidates in found]
 
 
-def trained_on(texts):
-    """Each item has one reader, who also likes the next item."""
-    likes = np.eye(len(texts)) + np.eye(len(texts), k=1)
-    return Recommender(train_without_encoder(with_feedback(catalogue(texts), likes)))
+def trained_on(texts, topics=1):
+    """Item j is of topic j % topics. Each has a reader, who also likes the next few of that topic."""
+    likes = sum(np.roll(np.eye(len(texts)), topics * step, axis=1) for step in (0, 1, 3, 7)).clip(max=1)
+    same = np.arange(len(texts)) % topics
+    return Recommender(
+        train_without_encoder(with_feedback(catalogue(texts), likes * (same[:, None] == same)))
+    )
 
 
 def test_an_untitled_item_gets_a_new_title_on_its_readers_topic(data, model, titler):
@@ -47,13 +50,6 @@ def test_the_paper_preset_writes_titles_too():
     assert [topic_of(best) for (best,) in titles(made)] == [0, 1, 2]
 
 
-def test_a_title_keeps_to_the_words_of_its_description(model, titler):
-    nouns = TOPICS[2][1]
-    animals = model.embed([" ".join(nouns)])[0]
-    made = titler.generate([Prompt(embedding=animals, text=f"All about {noun}.") for noun in nouns])
-    assert [noun in best for noun, (best,) in zip(nouns, titles(made), strict=True)] == [True] * len(nouns)
-
-
 def test_a_shelf_name_is_on_topic_and_shorter_than_a_title(model, titler):
     (name,), (title,) = titles(titler.generate([Prompt(items=range(13, 40, 3)), Prompt(model.factors[13])]))
     assert topic_of(name) == 1
@@ -61,21 +57,23 @@ def test_a_shelf_name_is_on_topic_and_shorter_than_a_title(model, titler):
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, MAX_CANDIDATES), st.booleans())
-def test_whatever_the_factor_every_candidate_is_well_formed(data, model, titler, seed, n, sample):
-    factor = np.random.default_rng(seed).standard_normal(model.factors.shape[1], np.float32)
+def test_whatever_the_item_every_candidate_is_well_formed(data, model, titler, seed, n, sample):
+    factor = np.random.default_rng(seed).choice(model.factors)
     (candidates,) = titler.generate([Prompt(factor)], n, sample, seed)
     made, scores = zip(*candidates, strict=True)
-    assert len(set(made)) == n
+    assert 0 < len(set(made)) == len(made) <= n
     assert list(scores) == sorted(scores, reverse=True)
-    assert sum(scores) == pytest.approx(1)
-    known = [["^", *split(title), "$"] for title in data.catalogue.titles]
+    assert 0 < scores[-1] <= scores[0] < 0.75  # a title from feedback is a guess, and its score says so
+    # "Drawing" only ever opens a title, as a brand does.
+    known = [["^", *split(title.removeprefix("Drawing ").lower()), "$"] for title in data.catalogue.titles]
     pairs = {pair for tokens in known for pair in pairwise(tokens)}
     for title in made:
-        tokens = split(title)
-        # In this very case, so there is no special token, odd capital or cut-off ending.
+        tokens = split(title.lower())
+        # So there is no special token or cut-off ending.
         assert pairs.issuperset(pairwise(["^", *tokens, "$"])), title
         long = [token for token in tokens if is_word(token) and len(token) > 3]
         assert len(set(long)) == len(long), title
+        assert title not in data.catalogue.titles
         assert title.count("(") == title.count(")"), title
 
 
@@ -95,25 +93,49 @@ def test_a_title_does_not_depend_on_the_rest_of_its_batch(model, titler, sample)
 
 
 @pytest.mark.parametrize(
-    "parts",
+    ("manners", "topics", "form"),
     [
-        [["История ", "Краткий курс "], ["русской ", "новой ", "древней "], ["музыки", "поэзии", "науки"]],
-        [["现代", "古典", "中国"], ["音乐", "文学", "哲学"], ["入门", "简史"]],
-        [["تاريخ ", "دليل "], ["الموسيقى ", "الفلسفة ", "الرواية "], ["العربية", "الحديثة", "القديمة"]],
-        [["आधुनिक ", "प्राचीन "], ["हिन्दी ", "भारतीय ", "उर्दू "], ["साहित्य", "संगीत", "कविता"]],
+        (["русской", "новой", "древней"], ["музыки", "поэзии", "науки"], "{} {} {}"),
+        (["现代", "古典", "中国"], ["音乐", "文学", "哲理"], "{}{}{}"),
+        (["العربية", "الحديثة", "القديمة"], ["الموسيقى", "الفلسفة", "الرواية"], "{} {} {}"),
+        (["हिन्दी", "भारतीय", "उर्दू"], ["साहित्य", "संगीत", "कविता"], "{} {} {}"),
     ],
     ids=["Cyrillic", "Han", "Arabic", "Devanagari"],
 )
-def test_in_any_script_a_new_title_is_made_of_the_parts_of_others(parts):
-    every = list(map("".join, product(*parts)))
-    missing = every[::4]
-    model = trained_on(["", *(title for title in every if title not in missing)])
-    assert Titler(model).generate([Prompt(model.factors[0])])[0][0].title in missing
+def test_in_any_script_a_title_is_made_of_the_words_of_others_on_its_topic(manners, topics, form):
+    ways = [way for two in permutations(manners, 2) for way in [(*two, "{}"), ("{}", *two)]]
+    texts = [form.format(*way).format(topic) for way in ways for topic in topics]
+    model = trained_on(["", *texts[1:] * 2], topics=3)
+    (best,) = titles(Titler(model).generate([Prompt(model.factors[0])]))[0]
+    assert [topic in best.lower() for topic in topics] == [True, False, False]
 
 
-def test_with_one_title_to_learn_from_that_is_the_answer():
-    model = trained_on(["", "Bye bye bye (the remix"])
-    assert titles(Titler(model).generate([Prompt(model.factors[0])], 3)) == [["Bye bye bye (the remix"]]
+def test_feedback_never_gives_a_neighbours_brand_or_size():
+    kinds = ["Gentle Curl Shampoo", "Matte Lip Colour", "Rich Night Cream"]
+    brands = ["Acme", "Zed Labs", "Lumo", "Orva", "Kepi Paris"]
+    extras = ["for Men", "for Women", "with Aloe", "with Honey"]
+    texts = [
+        f"{brand} {kind} {extra}, {size} ml"
+        for (brand, extra), size in zip(product(brands, extras), cycle([50, 100, 250]))
+        for kind in kinds
+    ]
+    model = trained_on(["", *texts[1:]], topics=3)
+    titler = Titler(model)
+    (made,) = titles(titler.generate([Prompt(model.factors[0])], 10))
+    assert made[0].startswith(kinds[0])
+    made += [found.title for found in titler.fill("_ Curl Shampoo for Men _", 20)]
+    assert not re.search(r"\d|Acme|Zed|Labs|Lumo|Orva|Kepi|Paris", " ".join(made))
+
+
+def test_where_titles_are_names_feedback_gives_none_and_the_reason_says_so():
+    rng = np.random.default_rng(0)
+    names = ["".join(rng.choice(list("abdeiklmnorstu"), 7)).title() for _ in range(120)]
+    model = trained_on(
+        ["", *(f"{a} {b} (199{len(a)})" for a, b in zip(names[::2], names[1::2], strict=True))]
+    )
+    titler, prompts = Titler(model), [Prompt(model.factors[0]), Prompt(items=[1, 2, 3])]
+    assert titler.generate(prompts) == [[], []]
+    assert "names" in titler.why_none(prompts[0])
 
 
 def test_with_no_title_to_learn_from_the_error_says_what_to_do():

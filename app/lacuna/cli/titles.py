@@ -17,5 +17,5 @@ def export_titles(file: Output) -> None:
         untitled = titles.untitled(state)
         rows = write(file, titles.export(db, state, untitled, progress))
     typer.echo(
-        f"Wrote {rows:,} titles to {file}. Skipped {len(untitled) - rows:,} items with nothing to go on."
+        f"Wrote {rows:,} titles to {file}. Skipped {len(untitled) - rows:,} items with too little to go on."
     )

@@ -1,7 +1,6 @@
 """Titles for items, drafts and shelves. Nothing here writes to the catalogue."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from lacuna.engine import Engine
 from lacuna.models.titles import Candidate
 from lacuna.serving.state.current import State
-from lacuna.serving.titles import descriptions, full_prompt, item_prompt
+from lacuna.serving.titles import item_prompt, prompt_for, stored_items
 from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import FillQuery, GenerateQuery, ScoredTitle, Titles
@@ -18,20 +17,17 @@ BLOCK_TITLES = 4_096
 
 
 def generate(engine: Engine, query: GenerateQuery) -> Titles:
-    db, state = engine.db, engine.live.state
-    candidates = state.titler.generate([full_prompt(db, state, query)], query.n, query.sample, query.seed)[0]
+    state = engine.live.state
+    prompt = prompt_for(engine.db, state, query)
+    candidates = state.titler.generate([prompt], query.n, query.sample, query.seed)[0]
     if not candidates:
-        raise Invalid(
-            "There is nothing to make a title from: the model knows no text for this, "
-            "and no feedback from a user who liked other items too."
-        )
+        raise Invalid(f"There is nothing to make a title from: {state.titler.why_none(prompt)}.")
     return _answer(state, candidates)
 
 
 def fill(engine: Engine, query: FillQuery) -> Titles:
-    db, state = engine.db, engine.live.state
-    prompt = full_prompt(db, state, query) if query.given() else None
-    return _answer(state, state.titler.fill(query.title, query.n, prompt))
+    state = engine.live.state
+    return _answer(state, state.titler.fill(query.title, query.n, prompt_for(engine.db, state, query)))
 
 
 def untitled(state: State) -> list[int]:
@@ -51,7 +47,8 @@ def export(
         progress("writing titles", start / len(numbers))
         block = numbers[start : start + BLOCK_TITLES]
         ids = [state.items.ids[number] for number in block]
-        made = titler.generate(list(map(partial(item_prompt, state), block, descriptions(db, ids))))
+        texts = (item.description for item in stored_items(db, ids))
+        made = titler.generate([item_prompt(state, *known) for known in zip(block, texts, strict=True)])
         rows = [(item_id, best[0].title) for item_id, best in zip(ids, made, strict=True) if best]
         yield pl.DataFrame(rows, schema, orient="row")
 

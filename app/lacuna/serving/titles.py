@@ -1,49 +1,50 @@
-"""Titles from the decoder, for whatever is known of a subject. Nothing here writes to the catalogue."""
+"""From the subject of a title request to what the live state and the store know of it."""
 
+from collections import Counter
 from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
 
 from lacuna.models.arrays import Numbers, unit_rows
-from lacuna.models.titles import Prompt
+from lacuna.models.titles import Prompt, Shelf
 from lacuna.serving.state.current import State
 from lacuna.store import records
 from lacuna.store.database import Database
+from lacuna.store.datasets import Item
+from lacuna_client import limits
 from lacuna_client.types.titles import Subject
+
+READ_ITEMS = 100  # of a shelf, evenly spaced: their titles and tags stand for the rest
+SHELF_TAGS = 8
 
 
 def cache_key(state: State, query: Subject) -> bytes:
     """A digest of all that the answer depends on, so that a cached one is never stale."""
-    prompt = _prompt(state, query) if query.given() and query.description is None else Prompt()
-    digest = blake2b(f"{state.models.recommender_version} {query!r} {prompt.items}".encode())
-    for vector in (prompt.factor, prompt.embedding):
-        digest.update(b"-" if vector is None else vector.tobytes())
+    digest = blake2b(f"{state.models.recommender_version} {query!r}".encode())
+    with state.lock:
+        numbers = _numbers(state, query)
+        prompt = _from_vectors(state, query, numbers)
+        for part in (numbers, state.items.text_hashes[numbers], prompt.factor, prompt.embedding):
+            digest.update(b"-" if part is None else part.tobytes())
     return digest.digest()
 
 
-def full_prompt(db: Database, state: State, subject: Subject) -> Prompt:
-    if not subject.item_id:
-        return _prompt(state, subject)
-    return replace(_prompt(state, subject), text=descriptions(db, [subject.item_id])[0])
-
-
-def descriptions(db: Database, item_ids: list[str]) -> list[str]:
-    """They are not held in memory, since nothing else in serving reads them."""
-    with db.read() as connection:
-        stored = {row.item_id: row.description for row in records.get_items(connection, item_ids)}
-    return [stored.get(item_id) or "" for item_id in item_ids]
-
-
-def _prompt(state: State, subject: Subject) -> Prompt:
-    if subject.description is not None:
-        return Prompt(embedding=state.embed(subject.description), text=subject.description)
+def prompt_for(db: Database, state: State, subject: Subject) -> Prompt:
     with state.lock:
-        if subject.item_id:
-            return item_prompt(state, state.items.find(subject.item_id))
-        if subject.item_ids:
-            return _shelf_prompt(state, np.array([state.items.find(item_id) for item_id in subject.item_ids]))
-        return _shelf_prompt(state, state.users.history(state.users.find(subject.user_id or "")).likes())
+        numbers = _numbers(state, subject)
+        prompt = _from_vectors(state, subject, numbers)
+        ids = [state.items.ids[number] for number in numbers[:: 1 + len(numbers) // READ_ITEMS].tolist()]
+    if not ids:
+        return prompt
+    items = stored_items(db, ids)
+    if subject.item_id:
+        return replace(prompt, text=items[0].description)
+    counts = Counter(tag for item in items for tag in item.tags).most_common(SHELF_TAGS)
+    with state.lock:
+        size = max(np.count_nonzero(state.items.visible), 1)
+        tags = {tag: (n, np.count_nonzero(state.items.matching((tag,), (), ())) / size) for tag, n in counts}
+    return replace(prompt, shelf=Shelf([item.title for item in items], tags))
 
 
 def item_prompt(state: State, number: int, description: str = "") -> Prompt:
@@ -53,8 +54,27 @@ def item_prompt(state: State, number: int, description: str = "") -> Prompt:
     return Prompt(factor, embedding, text=description)
 
 
-def _shelf_prompt(state: State, numbers: Numbers) -> Prompt:
-    """The decoder knows the model's items by number, and later ones by their text."""
+def stored_items(db: Database, item_ids: list[str]) -> list[Item]:
+    """Descriptions are not held in memory, since lists never read them."""
+    with db.read() as connection:
+        stored = {row.item_id: Item.of(row) for row in records.get_items(connection, item_ids)}
+    return [stored.get(item_id) or Item(item_id) for item_id in item_ids]
+
+
+def _numbers(state: State, subject: Subject) -> Numbers:
+    """The items that a subject stands for."""
+    if subject.user_id:
+        likes = state.users.history(state.users.find(subject.user_id)).likes()
+        return likes[state.items.present[likes]][: limits.LIST_LENGTH]
+    ids = dict.fromkeys([subject.item_id] if subject.item_id else subject.item_ids or ())
+    return np.array(list(map(state.items.find, ids)), np.int32)
+
+
+def _from_vectors(state: State, subject: Subject, numbers: Numbers) -> Prompt:
+    if subject.item_id:
+        return item_prompt(state, numbers[0])
+    # The decoder knows the model's items by number, and later ones by their text.
     trained = numbers < len(state.recommender.items)
     later = state.vectors.by_meaning.rows[numbers[~trained]].sum(axis=0)
-    return Prompt(embedding=unit_rows(later) if later.any() else None, items=numbers[trained].tolist())
+    embedding = unit_rows(later) if later.any() else None
+    return Prompt(embedding=embedding, items=numbers[trained].tolist(), text=subject.description or "")

@@ -12,7 +12,7 @@ MAX_CHARACTERS = 300  # of a title with blanks
 
 
 class Subject(Request):
-    item_id: Id | None = Field(None, description="An item, by its feedback and its text.")
+    item_id: Id | None = Field(None, description="An item, by its description or else its feedback.")
     description: Description | None = Field(None, description="A draft that is not in the catalogue.")
     item_ids: tuple[Id, ...] | None = Field(
         None, min_length=1, max_length=limits.LIST_LENGTH, description="A shelf."
@@ -51,7 +51,7 @@ class FillQuery(Subject):
 
 class ScoredTitle(BaseModel):
     title: str
-    score: float
+    score: float = Field(description="An estimate of the share of its written words that are right.")
 
 
 class Titles(BaseModel):

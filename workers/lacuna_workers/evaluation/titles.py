@@ -17,7 +17,6 @@ from lacuna.models.text.words import END, is_word, located, without_full_stop
 from lacuna.models.titles import Prompt, Titler
 from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import MAX_CHARACTERS
-from lacuna_workers.evaluation.metrics import count_likes
 
 HIDDEN_SHARE = 0.2
 MAX_FILLS = 3000
@@ -30,10 +29,11 @@ def evaluate_titles(data: Interactions, train: Callable[[Interactions], Artifact
     """Hide all the text of a fifth of the titled items, train, and score each method on their titles."""
     rng = np.random.default_rng(seed)
     shown, hidden = hide_texts(data.catalogue, rng)
-    if not count_likes(data.strengths)[hidden].any() or not any(map(str.strip, shown.titles)):
+    if not data.likes[hidden].any() or not any(map(str.strip, shown.titles)):
         raise Invalid("Too few items have both a title and a like to evaluate titles on.")
     model = Recommender(train(replace(data, catalogue=shown)))
-    return title_figures(model, data.catalogue.titles, hidden, rng)
+    figures = title_figures(model, data.catalogue.titles, hidden, rng)
+    return figures | description_figures(Titler(model), data.catalogue, hidden)
 
 
 def hide_texts(catalogue: Catalogue, rng: np.random.Generator) -> tuple[Catalogue, NDArray[np.bool_]]:
@@ -68,6 +68,25 @@ def title_figures(
     for method, scores in filling_scores(titler, blanked, rng).items():
         figures.setdefault(method, {}).update(scores)
     return figures
+
+
+def description_figures(titler: Titler, catalogue: Catalogue, hidden: NDArray[np.bool_]) -> Figures:
+    """Of titles from the `hidden` items' descriptions, beside as many of their first words as is usual."""
+    items = [item for item in np.flatnonzero(hidden).tolist() if catalogue.descriptions[item].strip()]
+    if not items:
+        return {}
+    texts = [catalogue.descriptions[item] for item in items[:MAX_FILLS]]
+    truth, shown = (
+        [catalogue.titles[item] for item in items[:MAX_FILLS]],
+        list(compress(catalogue.titles, ~hidden)),
+    )
+    found = titler.generate([Prompt(text=text) for text in texts])
+    usual = round(np.mean([len(title.split()) for title in truth]))
+    made = {
+        "description's phrases": [best[0].title if best else "" for best in found],
+        "description's first words": [" ".join(text.split()[:usual]) for text in texts],
+    }
+    return {method: generation_scores(titles, truth, shown) for method, titles in made.items()}
 
 
 def generation_scores(made: Sequence[str], truth: Sequence[str], known: Sequence[str]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from lacuna.models.arrays import Floats
 from lacuna.models.text.words import END, WILDCARD
@@ -59,10 +60,15 @@ class Filling:
         self.weights = np.append(0, rank_weights(len(neighbours))[ranks])
         shares = np.bincount(self.nearby, self.weights, bigrams.size) / self.weights.sum()
         self.topic = TOPIC * np.log1p(shares * len(bigrams.text) / bigrams.totals)
-        self.topic[~self.traits["is_word"]] = -np.inf
+        self.topic[~self.traits["is_word"] | self.traits["is_claim"]] = -np.inf
 
-    def run(self, words: list[int], factor: Floats, count: int) -> list[tuple[float, Words]]:
-        """The best `count` sets of words for the blanks, with their scores."""
+    def run(
+        self, words: list[int], factor: Floats, count: int, open_ended: bool
+    ) -> list[tuple[float, Words]]:
+        """The best `count` sets of words for the blanks, with their chances among all that were tried.
+
+        A title is `open_ended` if its last word is a blank, which then takes no function word.
+        """
         titles = np.array([[END, END, *words, END, END]])
         blanks = np.flatnonzero(titles[0] == BLANK)
         scores, state = np.zeros(1), self.decoder.start(factor[None])
@@ -73,6 +79,8 @@ class Filling:
                 totals = DECODER * self.decoder.log_probabilities(state[0][kept]) + scores[kept, None]
                 totals += self._evidence(titles[0], at, -1)
                 totals += [self._evidence(title, at, +1) + self._novelty(title) for title in titles[kept]]
+                if at == blanks[-1] and open_ended:
+                    totals[:, ~self.traits["is_content"]] = -np.inf
                 best = np.argpartition(-totals, min(WIDTH, totals.size - 1), axis=None)[:WIDTH]
                 parent, word = np.divmod(best[np.isfinite(totals.ravel()[best])], self.bigrams.size)
                 if not len(word):
@@ -82,7 +90,8 @@ class Filling:
                 titles[:, at] = word
             elif np.isin(at - blanks, range(LOOKAHEAD + 1)).any():
                 scores += DECODER_AHEAD * self.decoder.log_probability(state[0], int(titles[0, at]))
-        return [(float(scores[row]), titles[row, blanks]) for row in np.argsort(-scores)[:count]]
+        chances = softmax(scores)
+        return [(float(chances[row]), titles[row, blanks]) for row in np.argsort(-scores)[:count]]
 
     def _evidence(self, title: Words, at: int, side: int) -> NDArray[np.float64]:
         """What the two words to the left (`side` +1) or to the right (−1) say for each word at `at`."""

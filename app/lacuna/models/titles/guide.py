@@ -1,6 +1,5 @@
 """What the titles of a subject's neighbours say about its own: which phrases to expect, and how much."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,11 +9,10 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats
 from lacuna.models.text.words import END, WILDCARD
 from lacuna.models.titles.decoder import Words
-from lacuna.models.titles.library import Library, rank_weights, spans, stems_of
+from lacuna.models.titles.library import Library, rank_weights, spans
 
 SHORTLIST = 96  # words that one title may be made of; a place in it fits in a byte
 DISCOUNT = 0.9  # of one sighting: what a single neighbour says is seldom true of another title
-QUOTED = 10  # how much a description's words are favoured for the shortlist
 LONGEST = 4  # words in a phrase
 
 Places = NDArray[np.uint8]
@@ -66,24 +64,16 @@ class Guide:
     END and the wildcard keep their numbers as places. The wildcard stands for all that is left out.
     """
 
-    def __init__(self, library: Library, neighbours: Words, descriptions: Sequence[str]) -> None:
+    def __init__(self, library: Library, neighbours: Words) -> None:
         subjects, says = len(neighbours), rank_weights(neighbours.shape[1])
         self.shortlist: Words = np.full((subjects, SHORTLIST), WILDCARD)
-        self.quoted = np.zeros((subjects, SHORTLIST), bool)  # the words that the subject's description has
         runs = []
-        for subject, (items, description) in enumerate(zip(neighbours, descriptions, strict=True)):
-            ranks, words = library.unpack(items)
+        for subject, items in enumerate(neighbours):
+            ranks, words = library.general(items)
             distinct, which = np.unique(np.append(words, WILDCARD), return_inverse=True)
-            counts, quoted = (
-                np.bincount(which[:-1], says[ranks], len(distinct)),
-                np.zeros(len(distinct), bool),
-            )
-            if description:
-                quoted = np.isin(library.traits["stem"][distinct], stems_of(description))
-                counts[quoted] *= QUOTED
+            counts = np.bincount(which[:-1], says[ranks], len(distinct))
             kept = np.append([END, WILDCARD], 2 + np.argsort(-counts[2:])[: SHORTLIST - 2])
             self.shortlist[subject, : len(kept)] = distinct[kept]
-            self.quoted[subject, : len(kept)] = quoted[kept]
             places = np.full(len(distinct), WILDCARD, np.uint8)
             places[kept] = np.arange(len(kept))
             text = bytes([END]) + places[which[:-1]].tobytes() + bytes([WILDCARD] * LONGEST)
@@ -93,4 +83,6 @@ class Guide:
         ranked = np.concatenate(runs)
         keys, weights = ranked >> 8, says[ranked & 0xFF]
         singles, *self.phrases = (Phrases.of(length, keys, weights) for length in range(1, LONGEST + 1))
-        self.worth = singles.after(np.empty((subjects, 1, 0), np.uint8))[1][:, 0]  # of each word
+        seen, worth = singles.after(np.empty((subjects, 1, 0), np.uint8))
+        self.shares, self.worth = seen[:, 0].clip(max=1), worth[:, 0]  # of each word
+        self.trials = 1 / float(says @ says)  # so many neighbours with an equal say would be as sure

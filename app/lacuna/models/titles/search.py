@@ -5,13 +5,16 @@ meet in one of those titles, which holds for a title's start and end too. Likeli
 empty titles, so the words and phrases that the neighbours lead us to expect earn a reward.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lacuna.models.arrays import Floats
 from lacuna.models.text.words import END, WILDCARD
-from lacuna.models.titles.decoder import Decoder, Words, log_softmax
+from lacuna.models.titles.candidates import Candidate, best
+from lacuna.models.titles.decoder import Decoder, log_softmax
 from lacuna.models.titles.guide import SHORTLIST, Guide, Places
-from lacuna.models.titles.library import Library
+from lacuna.models.titles.library import LEAST_SURPRISE, Library, surprise
 
 # Rewards and penalties are in nats. They were chosen on titles hidden from a training set.
 DECODER_SHARE, GUIDE_SHARE = 0.75, 0.25  # of a word's log-likelihood
@@ -20,15 +23,10 @@ WORD_REWARD = 8.5
 PHRASE_REWARDS = 8.0, 13.0, 18.0  # for two, three and four words
 SPLICE_PENALTIES = np.inf, 0.8, 0.3  # for two, three and four words that no neighbour has in a row
 ABRUPT = 3  # how many times those count at the end, where a splice reads as cut off
-QUOTE_REWARD = 3.5  # for a word that the subject's description has
-STRAY_SHARE = 0.45  # of its rewards, for a word that the description lacks
 PROMISE = 0.6  # the share of a phrase's reward that keeps its first word in the beam
 LENGTH_REWARD = 1.5  # for each word up to the length wanted, and against each beyond it
-COPY_PENALTY = 100.0  # puts another item's title last
 OVERRUN = 3  # words allowed beyond the length wanted
 NOISE = 1.5  # the scale of the Gumbel noise that turns the search into sampling
-
-Found = list[tuple[float, Words]]
 
 
 class Search:
@@ -44,12 +42,10 @@ class Search:
         self.bias = np.where(guide.shortlist == WILDCARD, np.float32(-50), bias)[:, None]
         self.traits = library.traits[guide.shortlist]
         self.stems, self.max_uses = (self.traits[name][:, None].copy() for name in ("stem", "max_uses"))
-        strays = ~guide.quoted & guide.quoted.any(axis=1, keepdims=True)
-        trust = self.traits["is_word"] * np.where(strays, STRAY_SHARE, 1)
-        worth = (WORD_REWARD * trust * guide.worth + QUOTE_REWARD * guide.quoted) * self.traits["substance"]
-        self.trust, self.worth = trust.astype(np.float32)[:, None], worth.astype(np.float32)[:, None]
+        worth = WORD_REWARD * guide.worth * self.traits["substance"]
+        self.is_word, self.worth = self.traits["is_word"].astype(np.float32)[:, None], worth[:, None]
         self.promise = sum(
-            PROMISE * reward * self.trust * phrases.best_from(subjects)[:, None]
+            PROMISE * reward * self.is_word * phrases.best_from(subjects)[:, None]
             for reward, phrases in zip(PHRASE_REWARDS, guide.phrases, strict=True)
         )
 
@@ -62,19 +58,23 @@ class Search:
         self.scores: Floats = np.full((subjects, beams), -np.inf, np.float32)
         self.scores[:, 0] = 0
 
-    def run(self, count: int, rng: np.random.Generator | None) -> list[Found]:
-        """Up to `count` distinct titles for each subject, with their scores, best first."""
+    def run(self, count: int, rng: np.random.Generator | None) -> list[list[Candidate]]:
+        """Up to `count` distinct titles for each subject, best first."""
         endings, histories = [], []
         for step in range(int(self.lengths.max()) + OVERRUN + 1):
             totals = self._extend(step)
             if rng:  # the same noise for every subject, so that none depends on the others in its batch
                 totals += NOISE * (rng.gumbel(size=totals.shape[1:]) - np.euler_gamma)
-            endings.append(np.where(self.depth == 0, totals[:, :, END], -np.inf))
+            last = self.traits[self.subject, self.written[:, :, -1]]
+            closed = (self.depth == 0) & (last["is_content"] | (last["brackets"] < 0))
+            endings.append(np.where(closed, totals[:, :, END], -np.inf))
             histories.append(self.written[:, :, 1:])
             totals[:, :, END] = totals[step + 1 > self.lengths + OVERRUN] = -np.inf
             self._keep_best(totals)
         by_subject = np.stack(endings, axis=1)
-        return [self._best(subject, scores, histories, count) for subject, scores in enumerate(by_subject)]
+        return [
+            best(self._sound(subject, scores, histories), count) for subject, scores in enumerate(by_subject)
+        ]
 
     def _extend(self, step: int) -> Floats:
         """Each beam's score with each next word."""
@@ -88,7 +88,7 @@ class Search:
         for phrases, reward, penalty in by_length:
             seen, worth = phrases.after(self.written)
             guided = (seen + SMOOTHING * guided) / (seen.sum(axis=-1, keepdims=True) + SMOOTHING)
-            gains = np.where(seen > 0, reward * self.trust * worth, -penalty)
+            gains = np.where(seen > 0, reward * self.is_word * worth, -penalty)
             gains[:, :, END] *= ABRUPT
             totals += gains
             if phrases.length == 3:  # or "peer-to-" could go on with "scale"
@@ -109,20 +109,20 @@ class Search:
         self.uses = self.uses[subject, parent] + (self.stems == chosen["stem"][..., None])
         self.state = self.state[0][rows], self.state[1][rows]
 
-    def _best(self, subject: int, scores: Floats, histories: list[Places], count: int) -> Found:
-        """From the scores (steps, beams) of ending at each point."""
-        found: dict[bytes, tuple[float, Words]] = {}
-        new = 0
-        for cell in np.argsort(-scores, axis=None):
+    def _sound(self, subject: int, scores: Floats, histories: list[Places]) -> Iterator[Candidate]:
+        """From the scores (steps, beams) of ending at each point.
+
+        A title must be new, and have words that the neighbours share beyond chance.
+        """
+        words, shares = self.guide.shortlist[subject], self.guide.shares[subject]
+        telling = surprise(shares, self.library.shares[words], self.guide.trials)
+        given = set()
+        for cell in np.argsort(-scores, axis=None)[: np.isfinite(scores).sum()]:
             step, beam = divmod(int(cell), scores.shape[1])
-            if scores[step, beam] == -np.inf or new == count:
-                break
             title = histories[step][subject, beam]
-            traits = self.traits[subject, title]
-            gist = traits["stem"][traits["is_word"]].tobytes()  # a plural or a hyphen makes no new title
-            if gist not in found:
-                words = self.guide.shortlist[subject, title]
-                copied = self.library.is_copy(words)
-                found[gist] = float(scores[step, beam]) - COPY_PENALTY * copied, words
-                new += not copied
-        return sorted(found.values(), key=lambda scored: -scored[0])[:count]
+            content = title[self.traits["is_content"][subject, title]]
+            gist = self.traits["stem"][subject, content].tobytes()  # a plural or a hyphen makes no new title
+            on_topic = telling[content].sum() >= LEAST_SURPRISE
+            if on_topic and gist not in given and not self.library.is_copy(words[title]):
+                given.add(gist)
+                yield Candidate(self.library.spell(words[title]), float(shares[content].mean()))

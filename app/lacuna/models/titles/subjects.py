@@ -12,6 +12,7 @@ from lacuna.models.blocks import largest
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.titles.decoder import Words
 from lacuna.models.titles.library import Library, rank_weights
+from lacuna.models.titles.shelves import Shelf
 
 MAX_NEIGHBOURS = 160  # a rank fits in a byte
 BLOCK = 96  # subjects compared with every item at a time
@@ -22,9 +23,10 @@ class Prompt:
     """What is known of a subject. Any mix will do."""
 
     factor: Floats | None = None  # an untitled item's v, or a user's u, as the recommender serves it
-    embedding: Floats | None = None  # of a description
+    embedding: Floats | None = None  # of an item's text
     items: Sequence[int] = ()  # the numbers of a shelf's items, or of a user's likes; the answer is shorter
-    text: str = ""  # the description itself, where it is at hand: the title keeps to its words
+    text: str = ""  # a description: the title is made of its words
+    shelf: Shelf | None = None  # what those items say of themselves
 
 
 class Subjects:
@@ -67,7 +69,7 @@ class Subjects:
             for scores, number in zip(closeness, known[block], strict=True):
                 scores[list(prompts[number].items)] += 1  # a shelf's own titles come first
             neighbours[block] = self._nearest(closeness.take(self.titled, axis=1))
-        for row in np.flatnonzero(meanings.any(axis=1)):  # a description's v is that of its neighbours
+        for row in np.flatnonzero(meanings.any(axis=1)):  # a text's v is that of its neighbours
             tastes[row] += self._centre(neighbours[row], rank_weights(self.count))
         return known, tastes, neighbours
 

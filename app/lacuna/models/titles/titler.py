@@ -1,35 +1,34 @@
 """Titles for items, drafts and shelves, and completions of a title with blanks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
 from lacuna.models.arrays import Floats
+from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.text.words import is_headline, located, without_full_stop
+from lacuna.models.text.words import is_headline, is_word, located, without_full_stop
+from lacuna.models.titles import shelves
 from lacuna.models.titles.blanks import BLANK, Bigrams, Filling
-from lacuna.models.titles.decoder import Decoder, Words
+from lacuna.models.titles.candidates import Candidate, best
+from lacuna.models.titles.decoder import Decoder
+from lacuna.models.titles.extraction.extractor import Extractor
+from lacuna.models.titles.extraction.phrases import MAX_TITLES, Phrasebook
 from lacuna.models.titles.guide import Guide
 from lacuna.models.titles.library import SHORT, Library, capitalised, rank_weights
 from lacuna.models.titles.search import Search
+from lacuna.models.titles.style import Style
 from lacuna.models.titles.subjects import Prompt, Subjects
-from lacuna_client.errors import Conflict, Invalid
+from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import MAX_CANDIDATES, MAX_CHARACTERS
 
 MAX_BLANKS = 4
 BEAMS = 12
 BATCH = 48  # subjects searched together
-# As shares of the neighbours' titles. Words beyond what a description bears out would be false claims.
-TITLE_LENGTH, SUMMARY_LENGTH, SHELF_LENGTH = 0.86, 0.75, 0.4
-
-
-class Candidate(NamedTuple):
-    title: str
-    score: float  # its share among the candidates returned
+TITLE_LENGTH, SHELF_LENGTH = 0.86, 0.4  # as shares of the neighbours' titles
 
 
 class Titler:
@@ -39,8 +38,6 @@ class Titler:
         """`embeddings` are the model's in float32, from a caller that has them so already."""
         network = model.artifact.part("crae")
         self.library = Library(network)
-        if not len(self.library.titled):
-            raise Conflict("The recommender was trained on no titles. Give some items a title, and retrain.")
         self.decoder = Decoder(network, len(self.library.lexicon))
         self.subjects = Subjects(model, self.library, embeddings)
 
@@ -48,15 +45,43 @@ class Titler:
     def bigrams(self) -> Bigrams:
         return Bigrams(self.library)
 
+    @cached_property
+    def book(self) -> Phrasebook:
+        keys, titled = list(self.library.lexicon.keys), self.library.titled
+        sample = map(self.library.title, titled[:: 1 + len(titled) // MAX_TITLES].tolist())
+        return Phrasebook([[keys[word] for word in title.tolist()] for title in sample])
+
+    @cached_property
+    def style(self) -> Style:
+        return Style(self.library)
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        whole = self.subjects.model.artifact
+        learned = whole.part("extractor") if "extractor" in whole.manifest else Artifact()
+        return Extractor(learned, self.library, self.book, self.style)
+
     def generate(
         self, prompts: Sequence[Prompt], n: int = 1, sample: bool = False, seed: int = 0
     ) -> list[list[Candidate]]:
-        """Up to n distinct titles for each prompt, best first; none for one that has nothing to go on."""
+        """Up to n distinct titles for each prompt, best first; none where nothing sound can be said."""
         _check_count(n)
         blocks = in_blocks(
             lambda rows: self._generate(prompts[rows], n, seed if sample else None), len(prompts)
         )
         return list(chain.from_iterable(blocks))
+
+    def why_none(self, prompt: Prompt) -> str:
+        """For a prompt that `generate` gave no title."""
+        if prompt.shelf:
+            return "these items share no phrase or tag that sets them apart"
+        if prompt.text.strip():
+            return "its description has no phrase that could stand as a new title"
+        if not self.library.descriptive:
+            return "it has no description, and this catalogue's titles are names, which feedback cannot tell"
+        if prompt.factor is None and prompt.embedding is None:
+            return "it has no description, and no feedback from a user who liked other items too"
+        return "it has no description, and the titles of the items nearest to it share no topic"
 
     def fill(self, text: str, n: int = 5, prompt: Prompt | None = None) -> list[Candidate]:
         """The text with one word in each blank, best first. A blank is a word made of underscores."""
@@ -72,51 +97,65 @@ class Titler:
         words = self.library.lexicon.numbers(without_full_stop(tokens))
         for at in blanks:
             words[at] = BLANK
-        factor, neighbours = self.subjects.locate_text(" ".join(given), prompt or Prompt())
-        found = Filling(self.decoder, self.library, self.bigrams, neighbours).run(words, factor, n)
-        headline = is_headline(tokens)
+        prompt, headline = prompt or Prompt(), is_headline(tokens)
+        factor, neighbours = self.subjects.locate_text(
+            " ".join([*given, prompt.text[:MAX_CHARACTERS]]), prompt
+        )
+        filling = Filling(self.decoder, self.library, self.bigrams, neighbours)
+        found = filling.run(words, factor, n, open_ended=not any(map(is_word, tokens[blanks[-1] + 1 :])))
 
-        def written(fillers: Words) -> str:
+        def written(fillers: Iterable[str]) -> str:
             pieces = given[:1]
             for at, word, rest in zip(blanks, fillers, given[1:], strict=True):
-                usual = self.library.lexicon.spellings[word]
-                pieces += [
-                    capitalised(usual) if at == 0 or (headline and len(usual) > SHORT) else usual,
-                    rest,
-                ]
+                pieces += [capitalised(word) if at == 0 or (headline and len(word) > SHORT) else word, rest]
             return "".join(pieces)
 
-        return _candidates([(score, written(fillers)) for score, fillers in found])
+        spellings = self.library.lexicon.spellings
+        titles = {written(spellings[word] for word in fillers): chance for chance, fillers in found}
+        if quoted := self._quoted(prompt.text, tokens, blanks):
+            title = written(word for word, _ in quoted)
+            chance = max(titles.pop(title, 0), *titles.values(), min(score for _, score in quoted))
+            titles = {title: chance} | titles
+        return best(map(Candidate._make, titles.items()), n)
+
+    def _quoted(self, description: str, tokens: list[str], blanks: list[int]) -> list[Candidate]:
+        """A word of the description for each blank, if the title's other words point to one."""
+        if not description:
+            return []
+        lower = ["", *(token.lower() for token in tokens), ""]
+        fillers = [self.extractor.filler(description, lower[at], lower[at + 2]) for at in blanks]
+        return [filler for filler in fillers if filler] if all(fillers) else []
 
     def _generate(self, prompts: Sequence[Prompt], n: int, seed: int | None) -> list[list[Candidate]]:
-        answers: list[list[Candidate]] = [[] for _ in prompts]
-        known, factors, neighbours = self.subjects.locate(prompts)
-        usual = self.library.lengths[neighbours] @ rank_weights(neighbours.shape[1])
-        lengths = np.maximum(usual * [_brevity(prompts[row]) for row in known], 1)
+        def noise() -> np.random.Generator | None:
+            return None if seed is None else np.random.default_rng(seed)
+
+        # A subject's own words are better evidence than its neighbours', so the decoder writes the rest.
+        answers = [best(self._from_own_words(prompt, noise()), n) for prompt in prompts]
+        if not self.library.descriptive:
+            return answers
+        rest = np.flatnonzero([not answer for answer in answers])
+        known, factors, neighbours = self.subjects.locate([prompts[row] for row in rest])
+        known = rest[known]
+        usual = self.library.general_lengths[neighbours] @ rank_weights(neighbours.shape[1])
+        lengths = np.maximum(
+            usual * [SHELF_LENGTH if len(prompts[row].items) else TITLE_LENGTH for row in known], 1
+        )
         order = np.argsort(lengths)  # a batch takes as many steps as its longest title
         for first in range(0, len(order), BATCH):
             batch = order[first : first + BATCH]
-            guide = Guide(self.library, neighbours[batch], [prompts[row].text for row in known[batch]])
+            guide = Guide(self.library, neighbours[batch])
             search = Search(self.decoder, self.library, guide, factors[batch], lengths[batch], max(BEAMS, n))
-            noise = None if seed is None else np.random.default_rng(seed)
-            for at, found in zip(batch, search.run(n, noise), strict=True):
-                found = found or [(0, self.library.title(neighbours[at, 0]))]  # the rules left no way through
-                answers[known[at]] = _candidates([(s, self.library.spell(words)) for s, words in found])
+            for row, found in zip(known[batch], search.run(n, noise()), strict=True):
+                answers[row] = found
         return answers
 
-
-def _brevity(prompt: Prompt) -> float:
-    if len(prompt.items):
-        return SHELF_LENGTH
-    return TITLE_LENGTH if prompt.embedding is None else SUMMARY_LENGTH
+    def _from_own_words(self, prompt: Prompt, rng: np.random.Generator | None) -> Iterable[Candidate]:
+        if prompt.shelf:
+            return shelves.names(prompt.shelf, self.library, self.book, self.style, rng)
+        return self.extractor.titles(prompt.text, rng) if prompt.text else ()
 
 
 def _check_count(n: int) -> None:
     if not 1 <= n <= MAX_CANDIDATES:
         raise Invalid(f"n is {n}; it must be from 1 to {MAX_CANDIDATES}.")
-
-
-def _candidates(scored: list[tuple[float, str]]) -> list[Candidate]:
-    """From a list that runs from best to worst."""
-    shares = np.exp([score - scored[0][0] for score, _ in scored])
-    return list(map(Candidate, [title for _, title in scored], (shares / shares.sum()).tolist()))

@@ -1,0 +1,1 @@
+"""Titles made of a description's own phrases: `passage` → `features` → `tagger` → `composition`."""
