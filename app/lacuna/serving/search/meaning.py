@@ -32,7 +32,8 @@ def ceilings(signs: Signs, vector: Floats) -> Floats:
 def _ceilings(dimensions: int) -> Floats:
     """By the count of differing signs, which is binomial."""
     share = np.arange(dimensions + 1) / dimensions - DOUBT * 0.5 / np.sqrt(dimensions)
-    return np.cos(np.pi * share.clip(0)).astype(np.float32)
+    table: Floats = np.cos(np.pi * share.clip(0)).astype(np.float32)
+    return table
 
 
 @numba.extending.intrinsic
@@ -49,7 +50,7 @@ def _look_up(signs: Signs, own: NDArray[np.uint64], table: Floats) -> Floats:
         for word in range(len(own)):
             theirs, mine = signs[word, first:], own[word]
             for i in range(len(distances)):
-                distances[i] += _bit_count(theirs[i] ^ mine)
+                distances[i] += _bit_count(theirs[i] ^ mine)  # type: ignore[call-arg]
         part = found[first:]
         for i in range(len(distances)):
             part[i] = table[distances[i]]

@@ -95,8 +95,8 @@ def _rarity(found: int, items: int) -> float:
 
 
 def _owners(index: WordIndex, postings: list[Postings]) -> Numbers:
-    numbers = np.concatenate([index.owners[:0], *(index.owners[own.documents] for own in postings)])
-    return numbers[numbers != GONE]
+    numbers: Numbers = np.concatenate([index.owners[:0], *(index.owners[own.documents] for own in postings)])
+    return numbers.compress(numbers != GONE)
 
 
 @numba.njit(
