@@ -1,6 +1,8 @@
 """What goes in over HTTP comes out the same, and what is wrong is named and not stored."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -39,15 +41,11 @@ def test_an_integer_id_means_its_decimal_string(client):
     assert [(row["user_id"], row["item_id"]) for row in rows(client)] == [("7", "12")]
 
 
-def test_the_later_row_wins_by_timestamp_and_then_by_arrival(client):
+def test_of_two_rows_for_one_event_the_later_wins(client):
     pair = {"user_id": "u", "item_id": "i"}
-    client.post(
-        "/feedback", json={"feedback": [pair | {"rating": 1}, pair | {"rating": 2}]}
-    ).raise_for_status()
-    assert rows(client)[0]["rating"] == 2
-    like(client, "u", "i", rating=3, timestamp="2024-06-01T00:00:00Z")
-    assert like(client, "u", "i", rating=4, timestamp="2024-01-01T00:00:00Z") == {"received": 1}
-    assert rows(client)[0]["rating"] == 3
+    twice = [pair | {"rating": 1, "weight": 3}, pair | {"rating": 2}]
+    assert client.post("/feedback", json={"feedback": twice}).json() == {"received": 2}
+    assert [(row["rating"], row["weight"]) for row in rows(client)] == [(2, 3)]
 
 
 def test_writes_sent_at_once_are_each_stored_and_served(client):
@@ -57,7 +55,7 @@ def test_writes_sent_at_once_are_each_stored_and_served(client):
 
     with ThreadPoolExecutor(20) as pool:
         assert list(pool.map(write, sorted(range(80), key=lambda n: n % 40))) == [[]] * 80
-    assert [(row["rating"], row["weight"]) for row in rows(client)] == [(5, 1)] * 40
+    assert Counter((row["rating"], row["weight"]) for row in rows(client)) == {(5, None): 40, (None, 1): 40}
 
 
 def test_an_omitted_field_keeps_its_value_and_an_empty_one_clears_it(client):
@@ -79,9 +77,12 @@ def test_an_omitted_field_keeps_its_value_and_an_empty_one_clears_it(client):
 
 def test_timestamps_are_stored_as_utc(client):
     spellings = ["2024-03-01T13:00:00+01:00", "2024-03-01 12:00:00", 1709294400, 1709294400000, "1709294400"]
+    start = datetime.now(UTC)
     for number, timestamp in enumerate([*spellings, ""]):
         like(client, "u", number, timestamp=timestamp)
-    assert [row["timestamp"] for row in rows(client)] == ["2024-03-01T12:00:00Z"] * 5 + [None]
+    *given, arrived = [row["timestamp"] for row in rows(client)]
+    assert given == ["2024-03-01T12:00:00Z"] * 5
+    assert start <= datetime.fromisoformat(arrived) <= datetime.now(UTC)
 
 
 @pytest.mark.parametrize("top", [1, 10])

@@ -16,12 +16,12 @@ from lacuna.cli.main import cli
 from lacuna.engine import transfer
 from lacuna.engine.transfer import export_file, import_file
 from lacuna.files import spool
-from lacuna.files.options import ImportOptions
 from lacuna.files.rows import read_records
 from lacuna.files.writing import write
 from lacuna.store import changes, schema
-from lacuna.store.upserts import FEEDBACK_SCHEMA, ITEM_SCHEMA, upsert_feedback, upsert_items
+from lacuna.store.upserts import EVENT_SCHEMA, FEEDBACK_SCHEMA, ITEM_SCHEMA, upsert_feedback, upsert_items
 from lacuna_client.errors import Invalid
+from lacuna_client.types.files import ImportOptions
 
 AWKWARD = st.text("'\"=+-@|,;[]{}\\.# \t\r\n\xa0\x1f\ufeff0é1eNA", min_size=1, max_size=6)
 TEXT = AWKWARD | st.sampled_from(["007", "NA", "null", "\\.", "\\N", "Total", "item_id", "12.0", "-5", "%s"])
@@ -30,12 +30,20 @@ TIME = st.none() | st.integers(-(10**15), 10**17)
 ATTRIBUTES = st.dictionaries(TEXT, TEXT | NUMBER, max_size=2).map(lambda value: orjson.dumps(value).decode())
 TAGS = st.lists(TEXT, max_size=3, unique=True)
 ITEM = st.tuples(TEXT, *(st.none() | field for field in (TEXT, TEXT, TAGS, st.booleans(), ATTRIBUTES)))
-FEEDBACK = st.tuples(TEXT, TEXT, st.sampled_from(["like", "view"]), NUMBER, NUMBER, TIME)
+ID = st.none() | TEXT
+FEEDBACK = st.tuples(
+    ID, TEXT, st.sampled_from(["like", "view"]), NUMBER, NUMBER, TIME, ID, ID, NUMBER, NUMBER, ID
+).filter(lambda row: row[0] or row[7])
 
 
 def stored(db, table):
+    columns = table.c[tuple(ITEM_SCHEMA if table is schema.items else EVENT_SCHEMA)]
     with db.read() as connection:
-        return [tuple(row) for row in connection.execute(select(table).order_by(*table.primary_key))]
+        return [tuple(row) for row in connection.execute(select(columns).order_by(*table.primary_key))]
+
+
+def basics(db):
+    return [row[:6] for row in stored(db, schema.events)]
 
 
 def position(db):
@@ -46,19 +54,16 @@ def position(db):
 def clear(db):
     with db.write() as connection:
         connection.execute(delete(schema.items))
-        connection.execute(delete(schema.feedback))
+        connection.execute(delete(schema.events))
 
 
 def one_by_one(rows):
-    """The plain rule: a row that is not older than the stored one replaces the fields that it gives."""
+    """The plain rule: a row replaces the fields that it gives, in the event of its key."""
     store = {}
-    for *key, rating, weight, time in rows:
-        old = store.get(tuple(key), (None, None, None))
-        if time is None or old[2] is None or time >= old[2]:
-            store[tuple(key)] = [
-                o if n is None else n for n, o in zip((rating, weight, time), old, strict=True)
-            ]
-    return [(*key, *store[key]) for key in sorted(store)]
+    for user, item, kind, *values, time in rows:
+        old = store.get(key := (user, item, schema.UNDATED if time is None else time, kind), (None, None))
+        store[key] = [o if n is None else n for n, o in zip(values, old, strict=True)]
+    return [(user, item, kind, *values, time) for (user, item, time, kind), values in sorted(store.items())]
 
 
 def random_feedback(seed, count, users):
@@ -77,8 +82,8 @@ def random_feedback(seed, count, users):
 def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
     clear(db)
     upsert_items(db, pl.DataFrame(items, ITEM_SCHEMA, orient="row"))
-    upsert_feedback(db, pl.DataFrame(feedback, FEEDBACK_SCHEMA, orient="row"))
-    before = stored(db, schema.items), stored(db, schema.feedback)
+    upsert_feedback(db, pl.DataFrame(feedback, EVENT_SCHEMA, orient="row"))
+    before = stored(db, schema.items), stored(db, schema.events)
     for suffix in ("csv", "tsv", "jsonl", "parquet"):
         paths = {entity: tmp_path / f"{entity}.{suffix}" for entity in ("items", "feedback")}
         for entity, path in paths.items():
@@ -86,7 +91,7 @@ def test_export_then_import_is_lossless(db, tmp_path, items, feedback):
         clear(db)
         for entity, path in paths.items():
             import_file(db, entity, path)
-        assert (stored(db, schema.items), stored(db, schema.feedback)) == before, suffix
+        assert (stored(db, schema.items), stored(db, schema.events)) == before, suffix
 
 
 @pytest.mark.parametrize("item", [("Total", "1984"), ("12.0", "NULL"), ('="7"', "\\N"), ("---", None)])
@@ -112,14 +117,14 @@ def test_export_keeps_a_private_file_private(db, tmp_path):
 def test_merged_rows_are_counted(db, tmp_path, dry_run):
     (path := tmp_path / "plays.csv").write_text("user,track\n" + "ann,Joga\n" * 3 + "ann,Isobel\n")
     report = import_file(db, "feedback", path, ImportOptions(dry_run=dry_run))
-    assert report.notes[0].startswith("2 row(s) repeat a user, item and kind")
-    assert len(stored(db, schema.feedback)) == (0 if dry_run else 2)
+    assert report.notes[0].startswith("2 row(s) repeat an event")
+    assert len(stored(db, schema.events)) == (0 if dry_run else 2)
 
 
 def test_feedback_that_names_items_otherwise_is_pointed_out(db, tmp_path):
     def notes(entity, text):
         (path := tmp_path / "in.csv").write_text(text)
-        return import_file(db, entity, path).notes
+        return [note for note in import_file(db, entity, path).notes if "match no titled" in note]
 
     assert not notes("feedback", "user,sku\nann,cap\n")
     assert not notes("items", "ID,SKU,Name\n45,cap,Cap\n")
@@ -131,25 +136,35 @@ def test_interrupted_import_says_so_and_a_rerun_finishes_it(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LACUNA_HOME", "home")
     Path("in.csv").write_text("user,item\na,1\nb,2\nc,3\n")
-    batches = transfer._batches
+    monkeypatch.setattr(transfer, "_BATCH_ROWS", 1)
+    batches = transfer._event_batches
 
-    def interrupted(*arguments):
-        yield next(batches(*arguments)).head(1)
+    def interrupted(spool):
+        yield next(batches(spool))
         raise KeyboardInterrupt
 
+    def run(command):
+        return CliRunner().invoke(cli, command).output
+
     with monkeypatch.context() as patch:
-        patch.setattr(transfer, "_batches", interrupted)
-        assert "Run it again to finish" in CliRunner().invoke(cli, "import feedback in.csv").output
-    assert "changed 2 rows" in CliRunner().invoke(cli, "import feedback in.csv").output
+        patch.setattr(transfer, "_event_batches", interrupted)
+        assert "Run it again to finish" in run("import feedback in.csv")
+    assert "import the same file again to finish it, or undo it" in run("imports list")
+    assert "changed 2 rows" in run("import feedback in.csv")
+    assert run("imports list").splitlines()[1].split()[3:] == ["finished", "3", "3", "in.csv"]
+    assert "changed 3 rows" in run("imports undo 1")
+    assert "Wrote 0 rows" in run("export feedback out.csv")
 
 
 @pytest.mark.parametrize("count", [1, 40, 700])  # one statement, several, and COPY
 def test_upsert_follows_the_plain_rule(db, count):
     first = random_feedback(0, count, users=8)
-    second = random_feedback(1, count, users=12).unique(["user_id", "item_id", "kind"], maintain_order=True)
+    second = random_feedback(1, count, users=12).unique(
+        ["user_id", "item_id", "kind", "timestamp"], maintain_order=True
+    )
     assert upsert_feedback(db, first) == len(before := one_by_one(first.rows()))
     changed = upsert_feedback(db, second)
-    assert stored(db, schema.feedback) == (after := one_by_one(first.rows() + second.rows()))
+    assert basics(db) == (after := one_by_one(first.rows() + second.rows()))
     assert changed == len(set(after) - set(before))
     assert {row[0] for row in stored(db, schema.items)} == {row[1] for row in after}
 
@@ -178,7 +193,7 @@ def test_large_file_in_many_batches_and_again(db, tmp_path, monkeypatch):
     fractions = []
     report = import_file(db, "feedback", path, progress=lambda stage, fraction: fractions.append(fraction))
     assert (report.read, report.changed) == (3_000, len(expected))
-    assert stored(db, schema.feedback) == expected
+    assert basics(db) == expected
     assert len(fractions) > 8
     assert fractions == sorted(fractions)
 
@@ -199,12 +214,12 @@ def test_bad_rows_store_nothing_unless_skipped(db, tmp_path):
     with pytest.raises(Invalid, match="line 3, column Stars: 'five' is not a number"):
         import_file(db, "feedback", path)
     dry = import_file(db, "feedback", path, ImportOptions(skip_bad=True, dry_run=True), rejects=rejects)
-    assert (dry.rejected, dry.changed, rejects.exists(), stored(db, schema.feedback)) == (1, None, False, [])
+    assert (dry.rejected, dry.changed, rejects.exists(), stored(db, schema.events)) == (1, None, False, [])
 
     assert import_file(db, "feedback", path, ImportOptions(skip_bad=True), rejects=rejects).changed == 1
     rejects.write_text(rejects.read_text().replace(",five,", ",4,"))
     assert import_file(db, "feedback", rejects).changed == 1
-    assert [(row[0], row[3]) for row in stored(db, schema.feedback)] == [("=b", 4), ("a", 5)]
+    assert [(row[0], row[3]) for row in stored(db, schema.events)] == [("=b", 4), ("a", 5)]
 
 
 def test_command_line(tmp_path, monkeypatch):
@@ -215,7 +230,7 @@ def test_command_line(tmp_path, monkeypatch):
         return CliRunner().invoke(cli, command, catch_exceptions=False).output
 
     assert "Wrote 0 rows" in run("export feedback out.csv")
-    assert Path("out.csv").read_text() == "user_id,item_id,kind,rating,weight,timestamp\n"
+    assert Path("out.csv").read_text() == ",".join(EVENT_SCHEMA) + "\n"
     Path("u.data").write_text("1\t10\t0\t01/02/2024\n2\t10\tx\t\n")
     output = run(
         "import feedback u.data --columns user_id,item_id,rating,timestamp --dates day-first --skip-bad"
@@ -228,4 +243,4 @@ def test_command_line(tmp_path, monkeypatch):
     ):
         assert part in output
     run("export feedback out.csv")
-    assert Path("out.csv").read_text().endswith("\n1,10,like,0.0,,2024-02-01T00:00:00Z\n")
+    assert Path("out.csv").read_text().endswith("\n1,10,like,0.0,,2024-02-01T00:00:00Z,,,,,\n")

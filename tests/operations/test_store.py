@@ -135,7 +135,7 @@ def test_postgresql_is_dumped_and_restored(trained, postgresql, tmp_path):
 
     over = [program("pg_restore"), "--single-transaction", "--clean", "--if-exists", "--dbname", url]
     subprocess.run(over, input=dump.read_bytes(), check=True)  # as under Compose
-    assert count(Database(restored), schema.feedback) == count(db, schema.feedback)
+    assert count(Database(restored), schema.events) == count(db, schema.events)
     with pytest.raises(Conflict, match="pg_dump"):
         db.back_up(tmp_path / "backup.db")
 
@@ -145,6 +145,6 @@ def test_feedback_is_read_alike_in_batches_of_any_size(db, monkeypatch):
     whole = datasets.load_ratings(db)
     monkeypatch.setattr(datasets, "BATCH_ROWS", datasets.FETCH_ROWS)
     cut = datasets.load_ratings(db)
-    assert whole.values.nnz == count(db, schema.feedback)
+    assert whole.values.nnz == count(db, schema.events)
     assert list(cut.users) == list(whole.users)
     assert (cut.values != whole.values).nnz == 0

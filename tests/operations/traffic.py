@@ -52,7 +52,7 @@ class Traffic:
         assert self.faults == []
         assert self.acknowledged
         with db.read() as connection:
-            stored = set(map(tuple, connection.execute(select(schema.feedback.c["user_id", "item_id"]))))
+            stored = set(map(tuple, connection.execute(select(schema.events.c["user_id", "item_id"]))))
         assert {(user, item) for user, items in self.acknowledged.items() for item in items} <= stored
 
         def leaves_out_what_was_seen(api):

@@ -15,8 +15,10 @@ from lacuna.models.recommender.data import item_text
 from lacuna.serving.state import snapshots
 from lacuna.serving.state.live import Live
 from lacuna.settings import Settings
-from lacuna.store import records, upserts
+from lacuna.store import upserts
 from lacuna.store.database import Database
+from lacuna.store.items import remove
+from lacuna.store.users import erase, erase_pair
 from lacuna_client.errors import NotFound
 
 users = st.sampled_from(["reader-1", "reader-2", "newcomer"])
@@ -87,16 +89,16 @@ class World:
         self.put(max(scores, key=scores.get), "", [], True)
 
     def unsay(self, user, item):
-        records.delete_feedback(self.db, user, item, None)
+        erase_pair(self.db, user, item, None)
         self.feedback = {key: rating for key, rating in self.feedback.items() if key[:2] != (user, item)}
 
     def delete_item(self, item):
-        records.delete_item(self.db, item)
+        remove(self.db, item)
         del self.items[item]
         self.feedback = {key: rating for key, rating in self.feedback.items() if key[1] != item}
 
     def delete_user(self, user):
-        records.delete_user(self.db, user)
+        erase(self.db, user)
         self.feedback = {key: rating for key, rating in self.feedback.items() if key[0] != user}
 
     def restart(self, new_snapshot):

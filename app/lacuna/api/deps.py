@@ -14,7 +14,10 @@ from lacuna.engine import Engine
 from lacuna.serving.state.live import Live
 from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
+from lacuna_client.types import fields
+from lacuna_client.types.events import FeedbackBatch
 from lacuna_client.types.fields import Name
+from lacuna_client.types.items import ItemsIn
 
 
 def shared(name: str) -> Any:
@@ -43,8 +46,11 @@ async def _upload(request: Request) -> AsyncIterator[Path]:
 EngineDep = Annotated[Engine, shared("engine")]
 LiveDep = Annotated[Live, shared("live")]
 Db = Annotated[Database, shared("db")]
-ItemWriter = Annotated[Writer, shared("item_writer")]
-FeedbackWriter = Annotated[Writer, shared("feedback_writer")]
+ItemWriter = Annotated[Writer[ItemsIn], shared("item_writer")]
+FeedbackWriter = Annotated[Writer[FeedbackBatch], shared("feedback_writer")]
+NoOptions = Annotated[
+    fields.Request, fastapi.Query()
+]  # refuses an option that was meant to narrow a deletion
 Upload = Annotated[Path, Depends(_upload)]
 PathId = Annotated[Name, fastapi.Path(description="Percent-encoded, a slash as %2F.")]
 Number = Annotated[int, fastapi.Path(ge=1, lt=2**31)]

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pkgutil import iter_modules
@@ -22,11 +23,10 @@ from lacuna.api.group_commit import Writer
 from lacuna.api.middleware import Middleware
 from lacuna.api.routes import titles
 from lacuna.background import repeating
-from lacuna.engine import Engine
+from lacuna.engine import Engine, events, items
 from lacuna.jobs import scheduler
 from lacuna.keys import Keyring
 from lacuna.settings import Settings
-from lacuna.store import upserts
 from lacuna.store.database import Database
 from lacuna_client.errors import LacunaError
 
@@ -65,8 +65,8 @@ def create_app(settings: Settings) -> ASGIApp:
     )
     api.state.engine = engine
     api.state.db, api.state.live, api.state.decoding = db, live, titles.Decoding()
-    api.state.item_writer = Writer(live, upserts.upsert_items, upserts.ITEM_SCHEMA)
-    api.state.feedback_writer = Writer(live, upserts.upsert_feedback, upserts.FEEDBACK_SCHEMA)
+    api.state.item_writer = Writer(partial(items.put_all, engine))
+    api.state.feedback_writer = Writer(partial(events.add_all, engine))
     for area in areas:
         api.include_router(area.router)
     openapi.complete(api.openapi())

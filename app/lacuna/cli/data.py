@@ -1,4 +1,4 @@
-"""`lacuna import` and `lacuna export` for items and feedback."""
+"""`lacuna import` and `lacuna export` for items and feedback, and `lacuna imports`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lacuna.cli import reading
-from lacuna.cli.base import exporting, importing, open_database, progress_bar
-from lacuna.files.options import ImportOptions
+from lacuna.cli.base import exporting, group, importing, open_database, open_engine, progress_bar
+from lacuna_client.types.files import ImportOptions
 
 if TYPE_CHECKING:
-    from lacuna.engine.transfer import Entity, Progress
+    from lacuna.engine.transfer import Progress
+    from lacuna_client.types.events import Entity
 
 _FIELDS = ImportOptions.model_fields
 
+imports = group("imports", "List imports of events, or take one back.")
+
 
 @contextmanager
-def _import_progress() -> Iterator["Progress"]:
+def _import_progress(entity: "Entity") -> Iterator["Progress"]:
     """A progress bar, and a warning if the import stops once it has begun to store."""
     stages = set()
 
@@ -31,7 +34,10 @@ def _import_progress() -> Iterator["Progress"]:
             yield progress
     except BaseException:
         if "storing" in stages:
-            typer.echo("The import stopped, and some rows may be stored. Run it again to finish.", err=True)
+            undo = ", or see `lacuna imports list` to undo it" if entity == "feedback" else ""
+            typer.echo(
+                f"The import stopped, and some rows may be stored. Run it again to finish{undo}.", err=True
+            )
         raise
 
 
@@ -46,6 +52,8 @@ def _add_commands(entity: "Entity", fields: str) -> None:
         sheet: reading.Sheet = None,
         dates: reading.Dates = None,
         decimal: reading.Decimal = None,
+        kind: reading.Kind = None,
+        attributes: reading.Attributes = None,
         skip_bad: Annotated[bool, typer.Option("--skip-bad", help=_FIELDS["skip_bad"].description)] = False,
         dry_run: Annotated[bool, typer.Option("--dry-run", help=_FIELDS["dry_run"].description)] = False,
         rejects: Annotated[
@@ -62,11 +70,13 @@ def _add_commands(entity: "Entity", fields: str) -> None:
             sheet=sheet,
             dates=dates,
             decimal=decimal,
+            kind=kind,
+            attributes=attributes,
             skip_bad=skip_bad,
             dry_run=dry_run,
         )
         rejects = rejects or Path(f"{file}.rejects.csv")
-        with _import_progress() as progress:
+        with _import_progress(entity) as progress:
             report = import_file(open_database(), entity, file, options, progress, rejects=rejects)
         typer.echo(report.describe() + ("\nThis was a dry run: nothing was stored." if dry_run else ""))
 
@@ -80,4 +90,31 @@ def _add_commands(entity: "Entity", fields: str) -> None:
 
 
 _add_commands("items", "item_id, and any of title, description, tags, hidden and attributes")
-_add_commands("feedback", "user_id, item_id, and any of rating, kind, weight and timestamp")
+_add_commands(
+    "feedback", "user_id, item_id, and any of kind, rating, weight, timestamp, order_id, quantity and more"
+)
+
+
+@imports.command("list")
+def list_imports() -> None:
+    """Newest first. One that has stopped half way says what it needs."""
+    from lacuna.engine.imports import list_imports
+
+    listed = list_imports(open_engine()).imports
+    typer.echo(f"{'ID':>4}  {'STARTED (UTC)':16}  {'STATE':10}  {'ROWS':>11}  {'CHANGED':>11}  FILE")
+    for one in listed:
+        started = f"{one.started_at:%Y-%m-%d %H:%M}"
+        typer.echo(f"{one.id:>4}  {started}  {one.state:10}  {one.rows:>11,}  {one.changed:>11,}  {one.name}")
+        if one.needs:
+            typer.echo(f"      {one.needs}")
+
+
+@imports.command()
+def undo(import_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)]) -> None:
+    """Remove an import's events, and put back those that it overwrote."""
+    from lacuna.engine.imports import undo_import
+
+    undone = undo_import(open_engine(), import_id)
+    typer.echo(
+        f"Undid import {undone.id} of {undone.name}, which had added or changed {undone.changed:,} rows."
+    )

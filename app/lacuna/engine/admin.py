@@ -8,7 +8,7 @@ from pathlib import Path
 from lacuna.background import repeating
 from lacuna.engine import Engine
 from lacuna.jobs import dispatch
-from lacuna.store import blobs, jobs, records, versions
+from lacuna.store import blobs, changes, jobs, versions
 from lacuna_client.errors import LacunaError, Unavailable
 from lacuna_client.types.admin import (
     Comparison,
@@ -33,7 +33,7 @@ POLL_SECONDS, RESEND_SECONDS = 0.1, 2
 def status(engine: Engine) -> Status:
     db = engine.db
     with db.read() as connection:
-        counts, queue = records.counts(connection), jobs.counts(connection)
+        counts, queue = changes.counts(connection), jobs.counts(connection)
     return Status(
         **counts, jobs=queue, database=db.engine.name, workers="celery" if db.settings.redis_url else "local"
     )

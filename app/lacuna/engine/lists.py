@@ -9,7 +9,7 @@ from lacuna.serving.pipeline.cursors import Cursor
 from lacuna.serving.pipeline.entries import Json, entries
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.run import make_list
-from lacuna.serving.state.current import State
+from lacuna.serving.state.current import State, SuppliedEvent
 from lacuna.serving.state.histories import History
 from lacuna_client.types.lists import (
     HistoryEvent,
@@ -88,10 +88,10 @@ def _supplied(state: State, events: Sequence[str | HistoryEvent]) -> History:
     if HistoryEvent not in map(type, events):
         with state.lock:
             numbers = items.ids.numbers(dict.fromkeys(events))  # type: ignore[arg-type]
-            return state.liking(numbers[(numbers >= 0) & items.present[numbers]])
+            return state.fold(state.liking(numbers[(numbers >= 0) & items.present[numbers]]))
     full = (HistoryEvent(item_id=event) if isinstance(event, str) else event for event in events)
     latest = {(event.item_id, event.kind or "like"): event for event in full}
     with state.lock:
         said = [(items.ids.number(id_), kind, e.rating, e.weight, None) for (id_, kind), e in latest.items()]
         said = [row for row in said if row[0] >= 0 and items.present[row[0]]]
-    return state.fold(said)
+    return state.fold(state.supplied(list(map(SuppliedEvent._make, said))))

@@ -2,35 +2,38 @@
 
 import math
 from collections.abc import Callable, Iterator
+from hashlib import blake2b
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import polars as pl
-from sqlalchemy import Table, select
+from sqlalchemy import select
 
-from lacuna.files.options import ImportOptions
-from lacuna.files.report import Report
-from lacuna.files.rows import read_records
+from lacuna.engine import accounts
+from lacuna.files.rows import Records, read_records
 from lacuna.files.spool import Spool
 from lacuna.files.writing import write
-from lacuna.store import schema, upserts
+from lacuna.store import imports, schema, upserts
 from lacuna.store.database import Database
+from lacuna_client.errors import Invalid
+from lacuna_client.types.events import Entity
+from lacuna_client.types.files import ImportOptions, ImportReport
 
-Entity = Literal["items", "feedback"]
 Progress = Callable[[str, float], object]
 
-_STORED = {
-    "items": (schema.items, upserts.ITEM_SCHEMA, upserts.upsert_items),
-    "feedback": (schema.feedback, upserts.FEEDBACK_SCHEMA, upserts.upsert_feedback),
-}
 _REPEATS = {
     "items": "repeat an item_id and were merged: of two values, the later wins.",
-    "feedback": "repeat a user, item and kind and were merged: the later wins, and nothing is added up. "
-    "To count repeats, give one row with a weight.",
+    "feedback": "repeat an event and were merged: the later wins, and nothing is added up. "
+    "To keep repeats apart, give each its timestamp, order_id or event_id.",
 }
 _BATCH_ROWS, _BATCH_BYTES = 50_000, 2**23  # of one transaction, which other writers wait for
 _EXPORT_ROWS = {"items": 2_000, "feedback": 50_000}
 _READING = 0.4  # its share of an import's time
+
+
+class ImportJob(NamedTuple):
+    id: int
+    import_id: int | None  # announced when the job was queued
 
 
 def import_file(
@@ -41,70 +44,136 @@ def import_file(
     progress: Progress = lambda stage, fraction: None,
     *,
     rejects: Path | None = None,
-) -> Report:
+    job: ImportJob | None = None,
+) -> ImportReport:
     """Check the whole file, then store it in short transactions. Rows that are skipped go to `rejects`."""
-    options = options or ImportOptions()
-    records = read_records(
-        path,
-        entity,
-        options,
-        skip_bad=options.skip_bad,
-        progress=lambda done: progress("reading", _READING * done),
-    )
+    options, import_id = options or ImportOptions(), job.import_id if job else None
+    if not (import_id or options.dry_run):
+        import_id = imports.announce(db, entity, path.name)
+    try:
+        records = read_records(
+            path,
+            entity,
+            options,
+            skip_bad=options.skip_bad,
+            progress=lambda done: progress("reading", _READING * done),
+        )
+        if entity == "feedback":
+            records.report.notes += accounts.notes(db, records)
+    except Invalid:
+        if import_id:
+            imports.withdraw(db, import_id)
+        raise
     report = records.report
     if rejects and report.rejected and not options.dry_run:
         write(rejects, records.rejects)
         report.rejects_file = str(rejects)
-    if entity == "feedback":
-        report.notes += _unmatched(db, records.batches)
-    table, _, upsert = _STORED[entity]
-    stage, changed, done = "checking" if options.dry_run else "storing", 0, 0
-    for batch in _batches(records.batches, table):
-        progress(stage, _READING + (1 - _READING) * done / records.batches.rows)
-        changed += 0 if options.dry_run else upsert(db, batch)
-        done += len(batch)
-    report.changed = None if options.dry_run else changed
-    if repeats := records.batches.rows - done:
-        report.notes.append(f"{repeats:,} row(s) {_REPEATS[entity]}")
+    batches = _counted(entity, records, "storing" if import_id else "checking", progress)
+    if not import_id:
+        for _ in batches:
+            pass
+        return report
+
+    fingerprint = _fingerprint(records.batches) if entity == "feedback" else None
+    record = imports.start(db, import_id, job and job.id, fingerprint, records.batches.rows)
+    origin, report.changed = upserts.Origin(record.id, record.arrival, bool(options.attributes)), 0
+    put = upserts.put_events if entity == "feedback" else upserts.put_items
+    for number, batch in enumerate(batches):
+        if number >= record.batches:
+            with imports.storing(db, record.id, number) as revision:
+                put(revision, batch, origin)
+            report.changed += revision.rows_changed
+    imports.finish(db, record.id)
+    if record.batches:
+        report.notes.append(
+            f"Went on with import {record.id}, which had added or changed {record.changed:,} rows."
+        )
+    report.import_id = record.id if entity == "feedback" else None
     return report
 
 
 def export_file(db: Database, entity: Entity, path: Path) -> int:
-    """Write every row, as of one instant, in key order. Returns their number."""
+    """Write every row as of one instant: items by id, events by user and arrival. Returns their number."""
     return write(path, _stored_frames(db, entity), embedded_json=["attributes"])
 
 
-def _unmatched(db: Database, feedback: Spool) -> list[str]:
-    """A note, if the feedback seems to name items otherwise than the catalogue does, as by SKU and by id."""
-    ids = next(frame for frame in feedback if len(frame))["item_id"].unique(maintain_order=True).head(500)
-    titled = select(schema.items.c.item_id).where(schema.items.c.title.is_not(None)).limit(1)
-    with db.read() as connection:
-        if connection.scalar(titled.where(schema.items.c.item_id.in_(ids.to_list()))):
-            return []
-        other = connection.scalar(titled)
-    doubt = f"The first item ids, such as {ids[0]!r}, match no titled item, such as {other!r}."
-    return [f"{doubt} If the two files use different ids, choose with --columns."] if other else []
+def _fingerprint(spool: Spool) -> str:
+    digest = blake2b(digest_size=16)
+    for frame in spool:
+        digest.update(frame.hash_rows().to_numpy().data)
+    return digest.hexdigest()
 
 
-def _batches(spool: Spool, table: Table) -> Iterator[pl.DataFrame]:
-    """In key order, so that a transaction writes few pages. No key comes twice: a rerun changes nothing."""
-    for part in spool.ranges([column.name for column in table.primary_key]):
-        part = upserts.one_row_per_key(part, table)
-        count = math.ceil(max(len(part) / _BATCH_ROWS, part.estimated_size() / _BATCH_BYTES))
-        yield from part.iter_slices(math.ceil(len(part) / count))
+def _counted(entity: Entity, records: Records, stage: str, progress: Progress) -> Iterator[pl.DataFrame]:
+    done, rows = 0, records.batches.rows
+    for batch in (_event_batches if entity == "feedback" else _item_batches)(records.batches):
+        progress(stage, _READING + (1 - _READING) * done / rows)
+        yield batch
+        done += len(batch)
+    if done < rows:
+        records.report.notes.append(f"{rows - done:,} row(s) {_REPEATS[entity]}")
+
+
+def _item_batches(spool: Spool) -> Iterator[pl.DataFrame]:
+    for part in spool.ranges(["item_id"]):
+        yield from _slices(upserts.item_rows(part))
+
+
+def _event_batches(spool: Spool) -> Iterator[pl.DataFrame]:
+    """By user, so that a transaction writes few pages. No identity comes twice: a rerun changes nothing."""
+    key = ["user_id"]
+    if "event_id" in spool[0]:
+        spool = _without_replaced(spool)
+    if any(
+        frame["user_id"].has_nulls() for frame in spool
+    ):  # guests go by order, or one range would hold all
+        guest = pl.when(pl.col("user_id").is_null()).then("order_id").otherwise(pl.lit(""))
+        spool = Spool(frame.with_columns(pl.col("user_id").fill_null(""), guest=guest) for frame in spool)
+        key.append("guest")
+    for part in spool.ranges(key):
+        rows = upserts.event_rows(part.drop("guest", strict=False))
+        yield from map(
+            upserts.in_key_order, _slices(rows.sort(upserts.rank(rows["user_id"]), maintain_order=True))
+        )
+
+
+def _without_replaced(spool: Spool) -> Spool:
+    """Of the rows with one event_id, which may be different users', only the last."""
+
+    def numbered() -> Iterator[pl.DataFrame]:
+        first = 0
+        for frame in spool:
+            yield frame.with_row_index("place", first)
+            first += len(frame)
+
+    ids = Spool(frame.select("event_id", "place").drop_nulls() for frame in numbered())
+    parts = ids.ranges(["event_id"]) if ids.rows else ()
+    replaced = [part.filter(~pl.col("event_id").is_last_distinct()).select("place") for part in parts]
+    if not sum(map(len, replaced)):
+        return spool
+    places = pl.concat(replaced)
+    return Spool(
+        frame.join(places, "place", "anti", maintain_order="left").drop("place") for frame in numbered()
+    )
+
+
+def _slices(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    count = math.ceil(max(len(rows) / _BATCH_ROWS, rows.estimated_size() / _BATCH_BYTES))
+    return rows.iter_slices(math.ceil(len(rows) / count))
 
 
 def _stored_frames(db: Database, entity: Entity) -> Iterator[pl.DataFrame]:
-    table, columns, _ = _STORED[entity]
+    if entity == "items":
+        table, order, columns = schema.items, ["item_id"], upserts.ITEM_SCHEMA
+        typed = [pl.col("tags").str.json_decode(columns["tags"])]
+    else:
+        table, order, columns = schema.events, ["user_id", "arrival"], upserts.EVENT_SCHEMA
+        given = {name: pl.col(name).replace(absent, None) for name, absent in upserts.ABSENT.items()}
+        typed = list((given | {"timestamp": given["timestamp"].cast(pl.Datetime("us", "UTC"))}).values())
     stored = {name: pl.String() if name == "tags" else dtype for name, dtype in columns.items()}
 
-    def typed(frame: pl.DataFrame) -> pl.DataFrame:
-        if entity == "items":
-            return frame.with_columns(pl.col("tags").str.json_decode(columns["tags"]))
-        return frame.with_columns(pl.col("timestamp").cast(pl.Datetime("us", "UTC")))
-
-    yield typed(pl.DataFrame(schema=stored))
+    yield pl.DataFrame(schema=stored).with_columns(typed)
     with db.read() as connection:
-        query = select(table).order_by(*table.primary_key).execution_options(yield_per=_EXPORT_ROWS[entity])
-        for rows in connection.execute(query).partitions():
-            yield typed(pl.DataFrame(list(map(tuple, rows)), stored, orient="row"))
+        query = select(table.c[tuple(columns)]).order_by(*table.c[tuple(order)])
+        for rows in connection.execute(query.execution_options(yield_per=_EXPORT_ROWS[entity])).partitions():
+            yield pl.DataFrame(list(map(tuple, rows)), stored, orient="row").with_columns(typed)

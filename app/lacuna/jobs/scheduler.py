@@ -15,7 +15,7 @@ from lacuna import atomic
 from lacuna.background import repeating
 from lacuna.jobs import dispatch
 from lacuna.settings import Settings
-from lacuna.store import blobs, changes, jobs, versions
+from lacuna.store import blobs, changes, imports, jobs, sweeps, versions
 from lacuna.store.database import Database
 from lacuna_client.types.admin import Model
 
@@ -56,6 +56,8 @@ def prune(db: Database) -> None:
         changes.prune(connection)
         jobs.prune(connection)
         blobs.prune(connection)
+        imports.prune(connection)
+    sweeps.expire(db)
 
 
 def sweep(home: Path) -> None:

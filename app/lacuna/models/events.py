@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
+from numba import njit, types
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
@@ -57,7 +57,12 @@ def in_order(
 
 def by_pair(users: Numbers, items: Numbers) -> NDArray[np.intp]:
     """The positions that bring each pair's events together, and keep their order."""
-    return np.argsort(users.astype(np.int64) << 32 | items, kind="stable")
+    return pair_keys(users, items).argsort(kind="stable")
+
+
+def pair_keys(users: Numbers, items: Numbers) -> NDArray[np.int64]:
+    """One number for each pair, which sorts by user and then by item."""
+    return users.astype(np.int64) << 32 | items
 
 
 def pairs_of(log: EventLog) -> Pairs:
@@ -69,7 +74,10 @@ def pairs_of(log: EventLog) -> Pairs:
     return Pairs(*_sum_pairs(by_pair(log.users, log.items), *log[:6]))
 
 
-@njit(cache=True, nogil=True)
+_COLUMNS = (types.intp, types.int32, types.int32, types.uint8, types.float32, types.float32, types.float64)
+
+
+@njit(tuple(types.Array(dtype, 1, "A", readonly=True) for dtype in _COLUMNS), cache=True, nogil=True)
 def _sum_pairs(
     order: NDArray[np.intp],
     users: Numbers,

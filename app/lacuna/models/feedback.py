@@ -1,6 +1,6 @@
-"""From feedback rows to what each user thinks of each item."""
+"""Ratings, their scale, and what each user thinks of each item."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats, Numbers, fingerprints
+from lacuna_client.limits import MAGNITUDE
 
 USUAL_SCALES = [(0, 1), (-1, 1), (1, 5), (0.5, 5), (0, 5), (1, 10), (0, 10), (-10, 10), (0, 20), (0, 100)]
 STRAY_SHARE = 0.001
@@ -20,23 +21,50 @@ class Scale(NamedTuple):
     high: float
 
     @classmethod
-    def holding(cls, ratings: Floats) -> Self:
-        """The smallest usual scale that holds all but stray ratings; failing that, their own range."""
-        if len(ratings) < FEW_RATINGS and ((ratings >= 1) & (ratings <= 5)).all():
-            return cls(1, 5)
-        strays = int(STRAY_SHARE * len(ratings))
-        for low, high in USUAL_SCALES:
-            if np.count_nonzero((ratings < low) | (ratings > high)) <= strays:
-                return cls(low, high)
-        least, most = float(ratings.min()), float(ratings.max())
-        return cls(least, most) if least < most else cls(min(least, 0), max(most, 0))
+    def holding(cls, ratings: Floats) -> "Scale":
+        return RatingTally().plus(ratings).scale
 
 
 STARS = Scale(1, 5)  # until the ratings say otherwise
+_LOWS, _HIGHS = np.array(USUAL_SCALES).T
+
+
+class RatingTally(NamedTuple):
+    """All that the choice of a scale depends on."""
+
+    ratings: int = 0
+    outside: Sequence[int] = (0,) * len(USUAL_SCALES)
+    least: float = MAGNITUDE
+    most: float = -MAGNITUDE
+
+    def plus(self, ratings: Floats, sign: int = 1) -> Self:
+        """NaN is no rating. Taking ratings away, by a sign of -1, does not narrow the range."""
+        values, counts = np.unique(ratings[~np.isnan(ratings)], return_counts=True)
+        if not len(values):
+            return self
+        below = np.concatenate([[0], counts.cumsum()])
+        inside = below[values.searchsorted(_HIGHS, "right")] - below[values.searchsorted(_LOWS)]
+        return type(self)(
+            self.ratings + sign * int(below[-1]),
+            (self.outside + sign * (below[-1] - inside)).tolist(),
+            min(self.least, float(values[0])),
+            max(self.most, float(values[-1])),
+        )
+
+    @property
+    def scale(self) -> Scale:
+        """The smallest usual scale that holds all but stray ratings; failing that, their own range."""
+        if self.ratings < FEW_RATINGS and not self.outside[USUAL_SCALES.index(STARS)]:
+            return STARS
+        for usual, outside in zip(USUAL_SCALES, self.outside, strict=True):
+            if outside <= STRAY_SHARE * self.ratings:
+                return Scale(*usual)
+        least, most = self.least, self.most
+        return Scale(least, most) if least < most else Scale(min(least, 0), max(most, 0))
 
 
 def strengths(kind_weights: Floats, ratings: Floats, weights: Floats, scale: Scale) -> Floats:
-    """How much each row is a like (1 for a plain one) or a dislike. An absent rating or weight is NaN.
+    """How much each event is a like (1 for a plain one) or a dislike. An absent rating or weight is NaN.
 
     A rating runs from -1 at the bottom of the scale, through 0 at its midpoint, to 1 at the top.
     A weight such as a play count enters by its logarithm, so that one obsession does not drown the rest.
@@ -46,45 +74,15 @@ def strengths(kind_weights: Floats, ratings: Floats, weights: Floats, scale: Sca
     return np.where(np.isnan(weights), liking, liking * np.log2(1 + weights)).astype(np.float32)
 
 
-class Rows(NamedTuple):
-    """Feedback rows as columns, with the rows of each pair together. What is absent is NaN."""
-
-    users: Numbers
-    items: Numbers
-    kind_weights: Floats
-    ratings: Floats
-    weights: Floats
-    timestamps: NDArray[np.float64]
-
-    def scale(self) -> Scale | None:
-        given = self.ratings[~np.isnan(self.ratings)]
-        return Scale.holding(given) if len(given) else None
-
-
 @dataclass(frozen=True)
 class Pairs:
     """One entry for each user and item that have met, over all kinds of feedback, in order of user."""
 
     users: Numbers
     items: Numbers
-    strengths: Floats  # the sum over kinds
+    strengths: Floats  # a like above 0, a dislike below
     ratings: Floats  # the latest, or NaN
     timestamps: NDArray[np.float64]  # the latest, or NaN
-
-    @classmethod
-    def of(cls, rows: Rows, scale: Scale | None) -> Self:
-        strength = strengths(rows.kind_weights, rows.ratings, rows.weights, scale or STARS)
-        first = np.ones(len(strength), bool)
-        first[1:] = (rows.users[1:] != rows.users[:-1]) | (rows.items[1:] != rows.items[:-1])
-        if first.all():
-            return cls(rows.users, rows.items, strength, rows.ratings, rows.timestamps)
-        starts, pair = np.flatnonzero(first), np.cumsum(first) - 1
-        rated = np.flatnonzero(~np.isnan(rows.ratings))
-        rated = rated[np.lexsort((rows.ratings[rated], np.nan_to_num(rows.timestamps[rated], nan=-np.inf)))]
-        ratings = np.full(len(starts), np.nan, np.float32)
-        ratings[pair[rated]] = rows.ratings[rated]  # oldest first, so the latest stays
-        total, latest = np.add.reduceat(strength, starts), np.fmax.reduceat(rows.timestamps, starts)
-        return cls(rows.users[starts], rows.items[starts], total, ratings, latest)
 
     def matrix(self, values: NDArray[np.floating], shape: tuple[int, int]) -> csr_array:
         """`values`, one for each pair, as users × items. Zeros stay stored."""

@@ -1,14 +1,14 @@
 """Events as they were sent, and what is left of each once the later ones on its item are heard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from zlib import crc32
 
 import numpy as np
-from numba import njit
+from numba import from_dtype, njit, types
 from numpy.typing import ArrayLike, NDArray
 
-from lacuna.models.arrays import Floats, fingerprints
+from lacuna.models.arrays import Mask, fingerprints
 from lacuna.models.events import NO_ORDER, EventLog, by_pair, in_order
 from lacuna.models.feedback import Scale, strengths
 from lacuna.models.kinds import Kind, kind_of, weight_of
@@ -31,8 +31,9 @@ RECORD = np.dtype(
         ("kind_weights", "f4"),
         ("spellings", "u4"),  # a checksum of the kind as it was spelt
         ("kinds", "u1"),
-    ],
-    align=True,
+        ("taken_back", "u1"),  # by a return, or a removal from the cart
+        ("padding", "u2"),
+    ]
 )
 NO_RECORDS: Records = np.empty(0, RECORD)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -65,6 +66,13 @@ def records_of(
     return records
 
 
+def coded(texts: Iterable[str]) -> tuple[list[str], list[int]]:
+    """The distinct texts, and each one's place among them."""
+    distinct: dict[str, int] = {}
+    places = [distinct.setdefault(text, len(distinct)) for text in texts]
+    return list(distinct), places
+
+
 def _order_codes(records: Records, order_ids: Sequence[str], places: ArrayLike) -> NDArray[np.int64]:
     """Without an order id, a user's purchases of one instant are an order."""
     places, times = np.asarray(places, int), records["timestamps"]
@@ -84,27 +92,35 @@ def settle(records: Records, scale: Scale) -> Records:
     """Fill in the strengths and ratings of sorted records, which must hold each of their pairs whole."""
     given, weights, kind_weights = records["given_ratings"], records["weights"], records["kind_weights"]
     records["strengths"], records["ratings"] = strengths(kind_weights, given, weights, scale), given
-    unrated = kind_weights * np.log2(2 if np.isnan(weights).all() else 1 + np.nan_to_num(weights, nan=1))
-    _cancel(records, by_pair(records["users"], records["items"]), unrated.astype(np.float32))
+    records["taken_back"] = 0
+    _cancel(records, by_pair(records["users"], records["items"]))
     return records
+
+
+def join(parts: Iterable[Records | bytes]) -> Records:
+    """Many times as fast as `np.concatenate`, which copies field by field."""
+    return np.frombuffer(bytearray().join(parts), RECORD)  # type: ignore[arg-type]
+
+
+def of_kinds(records: Records, spellings: Iterable[str]) -> Mask:
+    """Which are of these kinds, under any spelling. A purchase that has been returned is none."""
+    wanted = np.zeros(len(records), bool)
+    for spelling in spellings:
+        kind = kind_of(spelling)
+        wanted |= records["kinds"] == kind if kind else records["spellings"] == crc32(spelling.encode())
+    return wanted & (records["taken_back"] == 0)
+
+
+def view_of(records: Records) -> EventLog:
+    """Its columns share the records' memory, so they are not contiguous."""
+    return EventLog._make([records[name] for name in EventLog._fields])
 
 
 def log_of(records: Records) -> EventLog:
     return EventLog._make([records[name].copy() for name in EventLog._fields])
 
 
-@njit(cache=True, nogil=True)
-def _cancel(records: Any, order: NDArray[np.intp], unrated: Floats) -> None:
-    start = 0
-    for end in range(1, len(order) + 1):
-        first, following = records[order[start]], records[order[min(end, len(order) - 1)]]
-        if end == len(order) or following.users != first.users or following.items != first.items:
-            if end - start > 1:
-                _cancel_in_pair(records, _as_they_happened(records, order[start:end]), unrated)
-            start = end
-
-
-@njit(cache=True, nogil=True)
+@njit
 def _as_they_happened(records: Any, pair: NDArray[np.intp]) -> NDArray[np.intp]:
     """A pair's events, with each undated one after all that had arrived before it."""
     undated = 0
@@ -121,8 +137,8 @@ def _as_they_happened(records: Any, pair: NDArray[np.intp]) -> NDArray[np.intp]:
     return merged
 
 
-@njit(cache=True, nogil=True)
-def _cancel_in_pair(records: Any, pair: NDArray[np.intp], unrated: Floats) -> None:
+@njit
+def _cancel_in_pair(records: Any, pair: NDArray[np.intp]) -> None:
     """Walk from the latest event to the first, with what the later ones have to say of the earlier."""
     has_rating = False
     for at in pair:
@@ -135,7 +151,7 @@ def _cancel_in_pair(records: Any, pair: NDArray[np.intp], unrated: Floats) -> No
         kind, plain = event.kinds, np.isnan(event.ratings)
         if rated and not plain:
             stands = kind == Kind.VIEW or kind == Kind.CART or kind == Kind.PURCHASE
-            event.ratings, event.strengths = np.nan, unrated[at] if stands else 0
+            event.ratings, event.strengths = np.nan, event.kind_weights if stands else 0
         rated |= not plain
         cancelled = (
             disliked or (kind == Kind.DISLIKE and liked) or (kind == Kind.LIKE and plain and has_rating)
@@ -153,12 +169,23 @@ def _cancel_in_pair(records: Any, pair: NDArray[np.intp], unrated: Floats) -> No
         elif kind == Kind.PURCHASE or kind == Kind.CART:
             if units[side]:
                 quantity = 1 if np.isnan(quantity) else quantity
-                cancelled |= units[side] >= quantity
+                event.taken_back = units[side] >= quantity
                 units[side] = max(units[side] - quantity, 0)
             elif lines[side]:
-                cancelled, lines[side] = True, lines[side] - 1
+                event.taken_back, lines[side] = 1, lines[side] - 1
 
-        if cancelled and (disliked or np.isnan(event.ratings)):
+        if (cancelled or event.taken_back) and (disliked or np.isnan(event.ratings)):
             event.strengths = 0
         disliked |= event.strengths < 0 and (kind == Kind.DISLIKE or not np.isnan(event.ratings))
         liked |= event.strengths > 0 and (kind == Kind.LIKE or kind == Kind.PURCHASE)
+
+
+@njit((from_dtype(RECORD)[::1], types.intp[::1]), cache=True, nogil=True)
+def _cancel(records: Any, order: NDArray[np.intp]) -> None:
+    start = 0
+    for end in range(1, len(order) + 1):
+        first, following = records[order[start]], records[order[min(end, len(order) - 1)]]
+        if end == len(order) or following.users != first.users or following.items != first.items:
+            if end - start > 1:
+                _cancel_in_pair(records, _as_they_happened(records, order[start:end]))
+            start = end

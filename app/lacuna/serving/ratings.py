@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import Scale, rating_checksums
-from lacuna.serving.state.current import State
+from lacuna.serving.state.current import State, SuppliedEvent
 from lacuna.serving.state.histories import History
 from lacuna_client.errors import Invalid
 from lacuna_client.types.ratings import GivenRating, ImputeQuery, Source
@@ -120,7 +120,7 @@ def _with_given(state: State, history: History, given: Sequence[GivenRating], sc
             )
     latest = {state.items.ids.number(row.item_id): row.rating for row in given}
     latest.pop(UNKNOWN, None)
-    new = state.fold((item, "like", rating, None, None) for item, rating in latest.items())
+    new = state.fold(state.supplied([SuppliedEvent(item, rating=rating) for item, rating in latest.items()]))
     return history.updated(new.items, new, state.items.ties)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from lacuna.models.arrays import Numbers, unit_rows
 from lacuna.models.titles import Prompt, Shelf
 from lacuna.serving.state.current import State
-from lacuna.store import records
 from lacuna.store.database import Database
 from lacuna.store.datasets import Item
+from lacuna.store.items import get_items
 from lacuna_client import limits
 from lacuna_client.types.titles import Subject
 
@@ -57,7 +57,7 @@ def item_prompt(state: State, number: int, description: str = "") -> Prompt:
 def stored_items(db: Database, item_ids: list[str]) -> list[Item]:
     """Descriptions are not held in memory, since lists never read them."""
     with db.read() as connection:
-        stored = {row.item_id: Item.of(row) for row in records.get_items(connection, item_ids)}
+        stored = {row.item_id: Item.of(row) for row in get_items(connection, item_ids)}
     return [stored.get(item_id) or Item(item_id) for item_id in item_ids]
 
 

@@ -4,30 +4,32 @@ An entry names what changed, and the tables say what it is now:
 
     user_id  item_id
     -        set       an item
-    set      set       a feedback row; the entry also keeps the row as it was, for cursors
+    set      set       the user's events on the item at the entry's timestamp
     set      -         a user, erased
     -        -         too much to list: start again from the tables
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, and_, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, and_, bindparam, delete, func, select, update
 
+from lacuna.store.bulk import Incoming
 from lacuna.store.database import Database
-from lacuna.store.schema import changes, feedback, head, items
+from lacuna.store.schema import UNDATED, changes, deleted_items, events, head, items
 from lacuna_client import limits
 
 KEPT_SECONDS = 3600
 MOST_LISTED = limits.ROWS
 
-Key = tuple[str, str, str]  # user_id, item_id, kind
-PairRow = tuple[
-    str, str, str | None, float | None, float | None, int | None
-]  # kind is None if no row is left
+Slot = tuple[str, str, int]  # user_id, item_id, timestamp
+Entry = tuple[str | None, str | None, int | None]
+_EVERYTHING: Entry = (None, None, None)
 
 
 class Position(NamedTuple):
@@ -42,21 +44,25 @@ class Head(NamedTuple):
     rows_changed: int
     recommender: int | None
     imputer: int | None
+    arrival: int
+    events: int
+    users: int
+    oldest: int
 
 
+_PAIR = itemgetter(0, 1)
 _HEAD = select(head)
-_ADVANCE = update(head).values(rows_changed=head.c.rows_changed + bindparam("rows"))
-_SAME_PAIR = and_(feedback.c.user_id == changes.c.user_id, feedback.c.item_id == changes.c.item_id)
-_KEEP_OLD_ROWS = (
-    update(changes)
-    .where(changes.c.revision == bindparam("new"), _SAME_PAIR, feedback.c.kind == changes.c.kind)
-    .values(existed=True, rating=feedback.c.rating, weight=feedback.c.weight)
-)
+_ADVANCE = update(head)
 _LATER = changes.c.revision > bindparam("since")
 _ANCHOR = select(changes.c.at).where(changes.c.revision == bindparam("since")).limit(1)
-_ENTRIES = select(changes.c.user_id, changes.c.item_id, *list(feedback.c)[2:])
-_ENTRIES = _ENTRIES.outerjoin(feedback, _SAME_PAIR).where(_LATER).distinct()
-_ITEMS = select(items).where(items.c.item_id.in_(select(changes.c.item_id).where(_LATER)))
+_ENTRIES = select(changes.c["user_id", "item_id", "timestamp"]).where(_LATER).distinct().subquery()
+_HELD = events.c["kind", "order_id", "rating", "weight", "quantity", "arrival"]
+_SLOTS = select(_ENTRIES, _HELD).outerjoin(events, and_(*(c == events.c[c.name] for c in _ENTRIES.c)))
+_TOUCHED = select(changes.c.item_id).where(_LATER)
+_ITEMS = select(items).where(items.c.item_id.in_(_TOUCHED))
+_DELETED = select(deleted_items.c.item_id).where(
+    deleted_items.c.item_id.in_(_TOUCHED), deleted_items.c.revision > bindparam("since")
+)
 
 
 def read_head(connection: Connection) -> Head:
@@ -64,47 +70,77 @@ def read_head(connection: Connection) -> Head:
     return Head(Position(revision, at), *rest)
 
 
+def counts(connection: Connection) -> dict[str, int]:
+    now, item_count = read_head(connection), connection.execute(select(func.count()).select_from(items))
+    return {"items": item_count.scalar_one(), "users": now.users, "feedback": now.events}
+
+
 @dataclass
 class Revision:
-    """One write to items or feedback. Name what you will touch, touch it, then add to `rows_changed`."""
+    """One write to items or events. Name what you touch, and keep the counts, which become the head's."""
 
     connection: Connection
     position: Position
-    rows_changed: int = 0
+    before: Head
+    arrival: int
+    events: int
+    users: int
+    oldest: int
+    rows_changed: int = 0  # by this write
+    entries: set[Entry] = field(default_factory=set)
 
-    def touch_items(self, item_ids: Sequence[str]) -> None:
-        self._log([{"item_id": item_id} for item_id in item_ids])
+    def arrivals(self, count: int) -> range:
+        """Numbers for new events."""
+        self.arrival += count
+        return range(self.arrival - count + 1, self.arrival + 1)
 
-    def touch_feedback(self, keys: Sequence[Key]) -> None:
-        self._log([{"user_id": user_id, "item_id": item_id, "kind": kind} for user_id, item_id, kind in keys])
-        self.connection.execute(_KEEP_OLD_ROWS, {"new": self.position.revision})
+    def touch_items(self, item_ids: Iterable[str], count: int = 1) -> None:
+        self._touch(((None, item_id, None) for item_id in item_ids), count)
+
+    def touch_slots(self, slots: Iterable[Slot], count: int) -> None:
+        self._touch(slots, count)
 
     def touch_user(self, user_id: str) -> None:
-        """Note an erasure. The user's entries become those of their items, which they may have brought in."""
-        blank = dict.fromkeys(("user_id", "kind", "existed", "rating", "weight"))
+        """Note that no event is left. Their entries become those of the items that they named."""
         own = and_(changes.c.user_id == user_id, changes.c.item_id.is_not(None))
-        self.connection.execute(update(changes).where(own).values(blank))
-        self._log([{"user_id": user_id}])
+        self.connection.execute(update(changes).where(own).values(user_id=None, timestamp=None))
+        self.entries.add((user_id, None, None))
 
-    def touch_everything(self) -> None:
-        """For more than MOST_LISTED rows, where listing them would cost more than it saves."""
-        self._log([{}])
+    def holds(self, timestamps: Iterable[int]) -> None:
+        self.oldest = min([self.oldest, *(timestamp for timestamp in timestamps if timestamp != UNDATED)])
 
-    def _log(self, entries: list[dict[str, Any]]) -> None:
-        if entries:
-            self.connection.execute(insert(changes), [self.position._asdict() | entry for entry in entries])
+    def _touch(self, entries: Iterable[Entry], count: int) -> None:
+        """Past MOST_LISTED, listing them would cost more than it saves."""
+        self.entries.update(entries if count <= MOST_LISTED else [_EVERYTHING])
 
 
 @contextmanager
 def revise(db: Database) -> Iterator[Revision]:
-    """A write transaction that enters the log. If it changes no row, it leaves no trace."""
+    """A write transaction that enters the log, unless it changes no row."""
     with db.write() as connection:
-        revision = Revision(connection, Position(read_head(connection).position.revision + 1, time.time()))
-        yield revision
+        before = read_head(connection)
+        position = Position(before.position.revision + 1, time.time())
+        yield (revision := Revision(connection, position, before, *before[-4:]))
         if revision.rows_changed:
-            connection.execute(_ADVANCE, {"rows": revision.rows_changed, **revision.position._asdict()})
-        else:
-            connection.rollback()
+            entries: Collection[Entry] = revision.entries or [_EVERYTHING]
+            Incoming.of(changes, _ENTRIES.c.keys(), entries, **position._asdict()).insert(connection)
+            totals = {name: getattr(revision, name) for name in Head._fields[-4:]}
+            totals["rows_changed"] = before.rows_changed + revision.rows_changed
+            connection.execute(_ADVANCE, position._asdict() | totals)
+
+
+class Held(NamedTuple):
+    """An event in a slot that was touched. With no kind, the slot is empty."""
+
+    user_id: str
+    item_id: str
+    timestamp: int
+    kind: str | None
+    order_id: str
+    rating: float | None
+    weight: float | None
+    quantity: float | None
+    arrival: int
 
 
 @dataclass(frozen=True)
@@ -112,8 +148,9 @@ class Delta:
     """What has become of everything that was touched after some position."""
 
     items: dict[str, Row[Any] | None]  # None if deleted
+    deleted_items: list[str]  # even if they have been posted again
     erased_users: list[str]
-    pairs: list[PairRow]
+    slots: list[Held]
     complete: bool  # or there is more, which only the tables know
 
 
@@ -124,47 +161,48 @@ def reaches(connection: Connection, position: Position) -> bool:
 
 def lists_all(connection: Connection, revision: int, within: int) -> bool:
     """Whether the entries after `revision` name every change, and are no more than `within`."""
-    counts = select(func.count(), func.count(func.coalesce(changes.c.user_id, changes.c.item_id))).where(
+    tally = select(func.count(), func.count(func.coalesce(changes.c.user_id, changes.c.item_id))).where(
         _LATER
     )
-    entries, named = connection.execute(counts, {"since": revision}).one()
+    entries, named = connection.execute(tally, {"since": revision}).one()
     return bool(entries == named <= within)
 
 
 def since(connection: Connection, revision: int) -> Delta:
-    entries = connection.execute(_ENTRIES, {"since": revision}).all()
-    # Feedback that is gone again leaves the item that it named.
-    touched = {item_id for _, item_id, kind, *_ in entries if item_id and not kind}
-    rows = connection.execute(_ITEMS, {"since": revision}) if touched else ()
+    after = {"since": revision}
+    entries = list(map(Held._make, connection.execute(_SLOTS, after).all()))
+    # An event that is gone again leaves the item that it named.
+    touched = {entry.item_id for entry in entries if entry.item_id and not entry.kind}
+    rows = connection.execute(_ITEMS, after) if touched else ()
     return Delta(
         items=dict.fromkeys(touched) | {row.item_id: row for row in rows if row.item_id in touched},
-        erased_users=[user_id for user_id, item_id, *_ in entries if user_id and not item_id],
-        pairs=[entry for entry in entries if entry[0] and entry[1]],
-        complete=all(entry[0] or entry[1] for entry in entries),
+        deleted_items=list(connection.scalars(_DELETED, after)) if touched else [],
+        erased_users=[entry.user_id for entry in entries if entry.user_id and not entry.item_id],
+        slots=[entry for entry in entries if entry.timestamp is not None],
+        complete=all(entry.user_id or entry.item_id for entry in entries),
     )
 
 
-def rewind(connection: Connection, revision: int, user_id: str | None) -> list[PairRow]:
-    """The pairs touched after `revision`, of one user or of all, as they were then."""
-    whose = and_(
-        changes.c.user_id == user_id if user_id else changes.c.user_id.is_not(None),
-        changes.c.item_id.is_not(None),
-    )
-    rows = {
-        tuple(row[:3]): tuple(row) for row in connection.execute(_ENTRIES.where(whose), {"since": revision})
-    }
-    undo = select(changes).where(_LATER, whose).order_by(changes.c.revision.desc())
-    for old in connection.execute(undo, {"since": revision}):
-        kind = old.kind if old.existed else None
-        rows[old.user_id, old.item_id, old.kind] = (
-            old.user_id,
-            old.item_id,
-            kind,
-            old.rating,
-            old.weight,
-            None,
-        )
-    return list(rows.values())
+def in_batches(slots: list[Held], size: int) -> Iterator[list[Held]]:
+    """About so many at a time, with each pair's together."""
+    batch: list[Held] = []
+    for _, of_pair in groupby(sorted(slots, key=_PAIR), _PAIR):
+        batch += of_pair
+        if len(batch) >= size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def users_since(connection: Connection, position: Position, item_id: str) -> set[str] | None:
+    """Whose events on the item have changed after `position`; None if the log cannot say."""
+    users = select(changes.c.user_id, changes.c.item_id).distinct()
+    wanted = (changes.c.item_id == item_id) | func.coalesce(changes.c.user_id, changes.c.item_id).is_(None)
+    found = connection.execute(users.where(_LATER, wanted), {"since": position.revision}).all()
+    if not reaches(connection, position) or not all(entry.item_id for entry in found):
+        return None
+    return {entry.user_id for entry in found if entry.user_id is not None}
 
 
 def prune(connection: Connection) -> None:

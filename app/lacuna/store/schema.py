@@ -10,11 +10,14 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
+    PrimaryKeyConstraint,
     Table,
     Text,
+    text,
 )
 
 SCHEMA = max(
@@ -22,6 +25,8 @@ SCHEMA = max(
     for path in files("lacuna_migrations").joinpath("versions").iterdir()
     if path.name[0].isdigit()
 )
+
+UNDATED = -(2**62)  # before every date
 
 metadata = MetaData()
 Id = Text().with_variant(Text(collation="C"), "postgresql")  # byte order, as in SQLite
@@ -31,7 +36,28 @@ def _required(name: str, type_: Any, **options: Any) -> Column[Any]:
     return Column(name, type_, nullable=False, **options)
 
 
-# In items and feedback, NULL is a value that was never given.
+def _partial_index(table: str, column: str, condition: str, unique: bool = False) -> Index:
+    where = text(f"{column} {condition}")
+    return Index(f"ix_{table}_{column}", column, unique=unique, sqlite_where=where, postgresql_where=where)
+
+
+def _event_columns() -> list[Column[Any]]:
+    """A key cannot be NULL, so a guest's user_id and an absent order_id or event_id are empty."""
+    return [
+        _required("user_id", Id),
+        _required("item_id", Id),
+        _required("timestamp", BigInteger),  # microseconds, UTC, or UNDATED
+        _required("kind", Id),
+        _required("order_id", Id, server_default=""),
+        _required("event_id", Id, server_default=""),
+        *(Column(name, Double) for name in ("rating", "weight", "quantity", "value")),
+        Column("recommendation_id", Id),
+        _required("arrival", BigInteger),  # unique, and rises with the order of commits
+        Column("import_id", Integer),
+    ]
+
+
+# In items and events, NULL is a value that was never given.
 items = Table(
     "items",
     metadata,
@@ -41,19 +67,70 @@ items = Table(
     Column("tags", Text),  # a JSON array
     Column("hidden", Boolean),
     Column("attributes", Text),  # a JSON object
+    Column("first_seen", Double),
 )
 
-# No index by item: only deleting an item would use one, and every import would pay for it.
-feedback = Table(
-    "feedback",
+# Such an id takes no events until `items` has it again, and what models learned of it before is void.
+deleted_items = Table(
+    "deleted_items",
     metadata,
-    Column("user_id", Id, primary_key=True),
     Column("item_id", Id, primary_key=True),
-    Column("kind", Id, primary_key=True),
-    Column("rating", Double),
-    Column("weight", Double),
-    Column("timestamp", BigInteger),  # microseconds, UTC
+    _required("revision", BigInteger),
+    _required("rows_changed", BigInteger),  # the head's, before the deletion
+)
+
+# No index by item, time or import: every write would pay for it, and only rare chores would use it.
+events = Table(
+    "events",
+    metadata,
+    *_event_columns(),
+    PrimaryKeyConstraint("user_id", "item_id", "timestamp", "kind", "order_id", "event_id"),
+    _partial_index("events", "event_id", "<> ''", unique=True),
+    _partial_index("events", "recommendation_id", "IS NOT NULL"),
     sqlite_with_rowid=False,
+)
+
+# What imports have overwritten, for an undo to put back.
+replaced_events = Table(
+    "replaced_events",
+    metadata,
+    *_event_columns(),
+    Column("successor", BigInteger, primary_key=True, autoincrement=False),  # the arrival that took its place
+    Index("ix_replaced_events_user_id", "user_id"),
+)
+
+merged_users = Table(
+    "merged_users",
+    metadata,
+    Column("visitor_id", Id, primary_key=True),
+    _required("user_id", Id, index=True),
+)
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("entity", Text),
+    _required("name", Text),
+    _required("state", Text, index=True),
+    _required("started_at", Double),
+    _required("arrival", BigInteger),  # the head's, when the import was asked for
+    Column("job_id", Integer),
+    Column("fingerprint", Text),  # of the rows, by which the same file is known again
+    _required("rows", BigInteger, default=0),
+    _required("batches", Integer, default=0),  # stored so far
+    _required("changed", BigInteger, default=0),
+    sqlite_autoincrement=True,
+)
+
+# What was erased while an import was under way, which that import must not bring back. NULL is any.
+erasures = Table(
+    "erasures",
+    metadata,
+    _required("import_id", Integer, index=True),
+    Column("user_mark", BigInteger),  # a hash of the id
+    Column("item_id", Id),
+    Column("kind", Id),
 )
 
 # One row, which tells a process at a glance whether anything has happened.
@@ -65,6 +142,12 @@ head = Table(
     _required("rows_changed", BigInteger),
     Column("recommender", Integer),  # the active versions
     Column("imputer", Integer),
+    _required("arrival", BigInteger, server_default="0"),  # the latest event's
+    _required("events", BigInteger, server_default="0"),
+    _required("users", BigInteger, server_default="0"),
+    _required(
+        "oldest", BigInteger, server_default="0"
+    ),  # no dated event is older, but for those now expiring
 )
 
 changes = Table(
@@ -74,10 +157,7 @@ changes = Table(
     _required("at", Double),
     Column("user_id", Id),
     Column("item_id", Id),
-    Column("kind", Id),
-    Column("existed", Boolean),  # from here on, the feedback row as it was before
-    Column("rating", Double),
-    Column("weight", Double),
+    Column("timestamp", BigInteger),
 )
 
 blobs = Table(

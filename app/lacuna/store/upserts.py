@@ -1,16 +1,15 @@
-"""The one upsert of items and of feedback, for HTTP and files alike. A null keeps the stored value."""
+"""Frames of items and of events into the tables. A null keeps the stored value."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import orjson
 import polars as pl
-from sqlalchemy import Connection, Table
 
-from lacuna.store import changes
+from lacuna.store import bulk, changes, erasures, events, items, schema
+from lacuna.store.bulk import Incoming
 from lacuna.store.database import Database
-from lacuna.store.schema import feedback, items
+from lacuna.store.schema import UNDATED
 
 ITEM_SCHEMA = pl.Schema(
     {
@@ -32,129 +31,155 @@ FEEDBACK_SCHEMA = pl.Schema(
         "timestamp": pl.Int64(),
     }
 )
+EVENT_SCHEMA = pl.Schema(
+    FEEDBACK_SCHEMA
+    | {
+        "event_id": pl.String(),
+        "order_id": pl.String(),
+        "quantity": pl.Float64(),
+        "value": pl.Float64(),
+        "recommendation_id": pl.String(),
+    }
+)
+ABSENT = {"user_id": events.GUEST, "timestamp": UNDATED, "order_id": "", "event_id": ""}  # in place of NULL
 
-_STATEMENT_ROWS = 128  # running a statement costs more than the row that it inserts
+_FIELDS = ITEM_SCHEMA.names()[1:]
+_MERGE_ITEMS = "(item_id) DO UPDATE SET {} WHERE {}".format(
+    ", ".join(f"{name} = coalesce(excluded.{name}, items.{name})" for name in _FIELDS),
+    " OR ".join(
+        f"coalesce(excluded.{name} <> items.{name}, excluded.{name} IS NOT NULL)" for name in _FIELDS
+    ),
+)
+_RESTATED = """
+    SELECT events.user_id, events.item_id FROM {{incoming}} CROSS JOIN events
+    WHERE events.user_id = incoming.user_id AND coalesce(events.rating, events.weight) IS NOT NULL
+      AND events.arrival > {arrival} AND coalesce(events.import_id, 0) <> {import_id}
+"""
 
-Write = Callable[[Connection], int]
+
+class Origin(NamedTuple):
+    """The import that a batch belongs to. What was written after it was asked for outranks its rows."""
+
+    import_id: int
+    arrival: int
+    merges_attributes: bool = False
 
 
 def upsert_items(db: Database, frame: pl.DataFrame) -> int:
     """Store rows of ITEM_SCHEMA in one transaction. Returns how many items were added or altered."""
-    frame = one_row_per_key(frame, items)
-    tags = [None if tags is None else orjson.dumps(tags).decode() for tags in frame["tags"].to_list()]
-    write = _prepare(db, items, frame.with_columns(tags=pl.Series(tags, dtype=pl.String)))
+    frame = item_rows(frame)
     with changes.revise(db) as revision:
-        if len(frame) > changes.MOST_LISTED:
-            revision.touch_everything()
-        else:
-            revision.touch_items(frame["item_id"].to_list())
-        revision.rows_changed += write(revision.connection)
+        put_items(revision, frame)
     return revision.rows_changed
 
 
 def upsert_feedback(db: Database, frame: pl.DataFrame) -> int:
-    """Store rows of FEEDBACK_SCHEMA likewise. The later row wins, by timestamp and then by arrival."""
-    frame = one_row_per_key(frame, feedback)
-    named = frame["item_id"].unique().sort().to_frame()
-    name_items = _prepare(db, items, named)  # every named item has a row
-    write = _prepare(db, feedback, frame)
+    """Store rows with any of the columns of EVENT_SCHEMA likewise. Those with no timestamp stay undated."""
+    frame = in_key_order(event_rows(frame))
     with changes.revise(db) as revision:
-        if len(frame) > changes.MOST_LISTED:
-            revision.touch_everything()
-        else:
-            revision.touch_feedback(frame.select(_key(feedback)).rows())
-        name_items(revision.connection)
-        revision.rows_changed += write(revision.connection)
+        put_events(revision, frame)
     return revision.rows_changed
 
 
-def one_row_per_key(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
-    """In key order, each key's rows merged as if stored one after another in an empty table.
+def item_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """As the table holds them, one for each id, in its order."""
+    frame = _merge_repeats(frame, ["item_id"]).sort("item_id")
+    tags = [None if tags is None else orjson.dumps(tags).decode() for tags in frame["tags"].to_list()]
+    return frame.with_columns(tags=pl.Series(tags, dtype=pl.String))
+
+
+def event_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """As the table holds them, one for each identity, in the order given."""
+    omitted = [pl.lit(None, dtype).alias(name) for name, dtype in EVENT_SCHEMA.items() if name not in frame]
+    frame, quantity = frame.with_columns(omitted), pl.col("quantity")
+    default_kind = (
+        pl.when(quantity < 0)
+        .then(pl.lit(events.default_kind(None, -1)))
+        .when(quantity.is_not_null() | pl.col("order_id").is_not_null())
+        .then(pl.lit(events.default_kind(None, 1)))
+        .otherwise(pl.lit(events.default_kind(None, None)))
+    )
+    if frame["event_id"].count():
+        frame = frame.filter(pl.col("event_id").is_null() | pl.col("event_id").is_last_distinct())
+    fills = [pl.col(name).fill_null(fill) for name, fill in (ABSENT | {"kind": default_kind}).items()]
+    return _merge_repeats(frame.with_columns(fills), events.KEY)
+
+
+def in_key_order(rows: pl.DataFrame) -> pl.DataFrame:
+    """Events so that a transaction writes few pages. `arrival` keeps the order that they had."""
+    return rows.with_row_index("arrival").sort(rank(rows["user_id"]), rank(rows["item_id"]), "timestamp")
+
+
+def rank(ids: pl.Series) -> pl.Expr:
+    """Ids repeat, so sorting their ranks takes half the time of sorting their text."""
+    return pl.col(ids.name).cast(pl.Enum(ids.unique().sort())).to_physical()
+
+
+def _merge_repeats(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+    """Each key's rows as if stored one after another, in the place of the last.
 
     The merged row then meets the stored one as a whole, so that storing a frame twice changes nothing.
     """
-    if len(frame) < 2:
+    if len(frame) < 2 or frame.select(key).hash_rows().n_unique() == len(frame):
         return frame
-    key = _key(table)
-    previous = {name: pl.col(name).shift() for name in key}
-    rises = pl.lit(False)
-    for name in reversed(key):
-        rises = (pl.col(name) > previous[name]) | ((pl.col(name) == previous[name]) & rises)
-    if frame.select(rises.all()).item():
-        return frame
-    # Ids repeat, so sorting their ranks takes half the time of sorting their text.
-    ranks = [pl.col(name).cast(pl.Enum(frame[name].unique().sort())).to_physical() for name in key]
-    frame = frame.sort(ranks, maintain_order=True)
-    if frame.select(rises.all()).item():
-        return frame
-    if table is feedback:
-        frame = frame.filter((pl.col("timestamp") == pl.col("timestamp").cum_max().over(key)).fill_null(True))
-    return frame.group_by(key, maintain_order=True).agg(pl.all().drop_nulls().last()).select(frame.columns)
+    merged = frame.with_row_index("place").group_by(key).agg(pl.all().drop_nulls().last())
+    return merged.sort("place").select(frame.columns)
 
 
-def _key(table: Table) -> list[str]:
-    return [column.name for column in table.primary_key]
+def put_items(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | None = None) -> None:
+    """Store what `item_rows` gave."""
+    rows = erasures.without_erased(revision.connection, origin.import_id, rows) if origin else rows
+    if origin and origin.merges_attributes:
+        given = dict(rows.select("item_id", "attributes").drop_nulls().iter_rows())
+        merged = items.with_stored_attributes(revision.connection, given)
+        rows = rows.with_columns(attributes=pl.Series(map(merged.get, rows["item_id"]), dtype=pl.String))
+    if len(rows):
+        incoming = Incoming.of_frame(schema.items, rows, first_seen=revision.position.at)
+        revision.rows_changed += incoming.insert(revision.connection, _MERGE_ITEMS)
+        revision.touch_items(rows["item_id"], len(rows))
 
 
-def _prepare(db: Database, table: Table, frame: pl.DataFrame) -> Write:
-    """Convert the rows before the transaction begins, which leaves other writers a turn between batches."""
-    if frame.is_empty():
-        return lambda connection: 0
-    frame = pl.DataFrame([column for column in frame if column.null_count() < len(frame)])
-    postgresql = db.engine.dialect.name == "postgresql"
-    if postgresql and len(frame) > _STATEMENT_ROWS:
-        return partial(_copy, table, frame, frame.write_csv(include_header=False, quote_style="non_numeric"))
+def put_events(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | None = None) -> None:
+    """Store what `in_key_order` gave."""
+    connection, first = revision.connection, revision.arrivals(len(rows)).start
+    owners = events.owners(connection, rows["user_id"].unique().to_list())
+    if merged := {id_: owner.user_id for id_, owner in owners.items() if owner.user_id != id_}:
+        rows = _merge_repeats(
+            rows.sort("arrival").with_columns(pl.col("user_id").replace(merged)), events.KEY
+        )
+    known = {owner.user_id for owner in owners.values() if owner.known}
+    if origin:
+        rows = erasures.without_erased(connection, origin.import_id, rows)
+        rows = _without_restated(revision, rows, known, origin)
+    if deleted := items.name(revision, rows["item_id"].unique().to_list()):
+        rows = rows.filter(~pl.col("item_id").is_in(deleted))
+    if rows.is_empty():
+        return
 
-    marks = dict.fromkeys(frame.columns, "%s" if postgresql else "?")
-    if len(frame) > _STATEMENT_ROWS and "kind" in frame and (frame["kind"] == "like").all():
-        marks["kind"] = "'like'"  # binding it to every row would take a fifth of the time
-        frame = frame.drop("kind")
-    values: list[Any] = [None] * (frame.width * len(frame))
-    for at, column in enumerate(frame):
-        values[at :: frame.width] = column.to_list()
-    step = frame.width * _STATEMENT_ROWS
-    groups = [tuple(values[at : at + step]) for at in range(0, len(values), step)]
-
-    def insert(connection: Connection, groups: list[tuple[Any, ...]]) -> int:
-        rows = ", ".join([f"({', '.join(marks.values())})"] * (len(groups[0]) // frame.width))
-        return connection.exec_driver_sql(_upsert(table, list(marks), f"VALUES {rows}"), groups).rowcount
-
-    return lambda connection: sum(insert(connection, alike) for alike in (groups[:-1], groups[-1:]) if alike)
-
-
-def _upsert(table: Table, columns: Sequence[str], rows: str) -> str:
-    """SQL that both databases take. It counts, and writes, only the rows that change."""
-    name, key = table.name, _key(table)
-    insert = f"INSERT INTO {name} ({', '.join(columns)}) {rows} ON CONFLICT ({', '.join(key)}) DO"
-    given = [column for column in columns if column not in key]
-    if not given:
-        return f"{insert} NOTHING"
-    merged = ", ".join(f"{c} = coalesce(excluded.{c}, {name}.{c})" for c in given)
-    differs = " OR ".join(f"coalesce(excluded.{c} <> {name}.{c}, excluded.{c} IS NOT NULL)" for c in given)
-    later = f"coalesce(excluded.timestamp >= {name}.timestamp, true)" if "timestamp" in given else "true"
-    return f"{insert} UPDATE SET {merged} WHERE ({differs}) AND {later}"
+    import_id = pl.lit(origin and origin.import_id, pl.Int32)
+    rows = rows.with_columns(pl.col("arrival").cast(pl.Int64) + first, import_id=import_id)
+    strangers = set(rows["user_id"].unique().to_list()) - known
+    revision.touch_slots(rows.select("user_id", "item_id", "timestamp").iter_rows(), len(rows))
+    revision.holds(rows["timestamp"].filter(rows["timestamp"] != UNDATED).bottom_k(1))
+    if bulk.can_copy(connection, rows):
+        free = pl.col("user_id").is_in(strangers) & (pl.col("event_id") == "")
+        if len(copied := rows.filter(free)):
+            bulk.copy(connection, schema.events, copied)
+            events.count_in(revision, len(copied), arrived := set(copied["user_id"].unique().to_list()))
+            rows, strangers = rows.filter(~free), strangers - arrived
+    if len(rows):
+        incoming = Incoming.of_frame(schema.events, rows)
+        events.put_incoming(revision, incoming, len(rows), strangers, origin.arrival if origin else None)
 
 
-def _copy(table: Table, frame: pl.DataFrame, csv: str, connection: Connection) -> int:
-    """PostgreSQL's bulk path, for rows in key order."""
-    key, columns = _key(table), ", ".join(frame.columns)
-
-    def copy_into(name: str) -> None:
-        cursor = connection.connection.cursor()
-        with cursor.copy(f"COPY {name} ({columns}) FROM STDIN (FORMAT csv)") as copy:
-            copy.write(csv)
-
-    # Writers take turns, so if nothing is stored between the first key and the last, nothing can conflict.
-    names, marks = ", ".join(key), ", ".join(["%s"] * len(key))
-    following = (
-        f"SELECT ({names}) <= ({marks}) FROM {table.name} WHERE ({names}) >= ({marks}) ORDER BY {names}"
-    )
-    keys = frame.select(key)
-    if not connection.exec_driver_sql(f"{following} LIMIT 1", keys.row(-1) + keys.row(0)).scalar():
-        copy_into(table.name)
-        return len(frame)
-    incoming = f"incoming_{table.name}"
-    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {incoming} (LIKE {table.name}) ON COMMIT DROP")
-    copy_into(incoming)
-    upsert = _upsert(table, frame.columns, f"SELECT {columns} FROM {incoming}")
-    return connection.exec_driver_sql(upsert).rowcount
+def _without_restated(
+    revision: changes.Revision, rows: pl.DataFrame, known: set[str], origin: Origin
+) -> pl.DataFrame:
+    """An undated rating or total counts as the latest, so it must not follow one that was sent after it."""
+    timeless = (pl.col("timestamp") == UNDATED) & pl.coalesce("rating", "weight").is_not_null()
+    user_ids = list(known.intersection(rows.filter(timeless)["user_id"].unique().to_list())) if known else []
+    users = Incoming(schema.events, ["user_id"], user_ids, {})
+    if not (pairs := users.select(revision.connection, _RESTATED.format(**origin._asdict()))):
+        return rows
+    restated = pl.concat_str("user_id", "item_id", separator="\0").is_in(["\0".join(pair) for pair in pairs])
+    return rows.filter(~(timeless & restated))

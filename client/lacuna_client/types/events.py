@@ -3,10 +3,18 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    WithJsonSchema,
+    model_validator,
+)
 
 from lacuna_client import limits
-from lacuna_client.types.fields import Id, Kind, Rating, Request, Title, Weight
+from lacuna_client.types.fields import Id, Kind, Name, Rating, Request, Title, Weight
 from lacuna_client.types.files import ImportOptions
 from lacuna_client.types.items import Paging
 
@@ -14,7 +22,7 @@ YEARS = (1000, 9998)
 USER_EVENTS = 50_000  # on one page
 
 Entity = Literal["items", "feedback"]
-ImportState = Literal["waiting", "unfinished", "finished", "undoing", "undone"]
+ImportState = Literal["unfinished", "finished", "undoing", "undone"]
 
 
 def _spelt_out(given: Any) -> Any:
@@ -65,6 +73,7 @@ class FeedbackIn(Request):
 
 class FeedbackBatch(Request):
     feedback: list[FeedbackIn] = Field(max_length=limits.ROWS)
+    undated: StrictBool = Field(False, description="Leave rows with no timestamp undated, as a file's are.")
 
 
 class FeedbackOut(BaseModel):
@@ -125,6 +134,7 @@ class Merged(BaseModel):
 
 class ImportQuery(ImportOptions):
     entity: Entity
+    name: Name = Field("upload", description="What to call the file in lists of jobs and imports.")
 
 
 class Import(BaseModel):

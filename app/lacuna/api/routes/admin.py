@@ -1,13 +1,12 @@
 """Jobs, versions and the state of the store."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Query, Response
 
 from lacuna.api.bodies import Router
-from lacuna.api.deps import FILE_BODY, EngineDep, Number, Upload
+from lacuna.api.deps import EngineDep, Number
 from lacuna.engine import admin
-from lacuna.jobs import dispatch
 from lacuna_client.types.admin import (
     Comparison,
     Job,
@@ -20,13 +19,8 @@ from lacuna_client.types.admin import (
     Versions,
     VersionsQuery,
 )
-from lacuna_client.types.files import ImportOptions
 
 router = Router(prefix="/admin", tags=["Admin"])
-
-
-class Import(ImportOptions):
-    entity: Literal["items", "feedback"]
 
 
 def accepted(job: Job, response: Response) -> Job:
@@ -43,15 +37,6 @@ def status(engine: EngineDep) -> Status:
 def retrain(engine: EngineDep, response: Response, body: Retrain = Retrain()) -> Job:  # noqa: B008 (frozen)
     """Queue a training, or join the same one that is already waiting."""
     return accepted(admin.retrain(engine, body), response)
-
-
-@router.post("/import", status_code=202, openapi_extra=FILE_BODY)
-def import_file(
-    engine: EngineDep, query: Annotated[Import, Query()], upload: Upload, response: Response
-) -> Job:
-    """Import a file of items or feedback. The job's result is the account of it."""
-    params = {"entity": query.entity, "options": query.model_dump(exclude={"entity"})}
-    return accepted(dispatch.submit(engine.db, "import", params, upload), response)
 
 
 @router.get("/jobs")

@@ -2,29 +2,32 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice, pairwise
-from operator import itemgetter
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
+from lacuna.models import records
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
-from lacuna.models.feedback import FeedbackWeights, Pairs, Rows, Scale
+from lacuna.models.events import GUEST, NO_EVENTS, EventLog, pairs_of
+from lacuna.models.feedback import FeedbackWeights, RatingTally, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index
 from lacuna.serving.state.catalogue import Items
-from lacuna.serving.state.histories import NO_HISTORY, History, Users, strengths_of
+from lacuna.serving.state.histories import History, Users, strengths_of
+from lacuna.serving.state.logs import Change
 from lacuna.serving.state.overlays import put_rows
 from lacuna.serving.state.vectors import ItemVectors, encode
-from lacuna.store import changes, records
+from lacuna.store import changes
 from lacuna.store.database import Database
-from lacuna.store.datasets import Item
+from lacuna.store.datasets import Item, seconds
+from lacuna.store.items import Holders, get_items
 from lacuna_client.errors import Invalid, NotTrained
 
 if TYPE_CHECKING:
@@ -33,11 +36,19 @@ if TYPE_CHECKING:
 MOST_CHANGES = 50_000
 OLDEST_SECONDS = changes.KEPT_SECONDS * 0.75  # so that a restart finds the snapshot within the log's reach
 ENCODER_BATCH = 64
-USER_BATCH = 32  # about a millisecond's hold of the lock
+USER_BATCH = 256
+SLOT_BATCH = 200  # a few milliseconds' hold of the lock
+_SUPPLIED = 2**62  # the first arrival of a request's own events
 
-FeedbackRow = tuple[
-    int, str, float | None, float | None, int | None
-]  # item number, kind, rating, weight, timestamp
+
+class SuppliedEvent(NamedTuple):
+    """One that comes with a request, and is not stored."""
+
+    item: int
+    kind: str = "like"
+    rating: float | None = None
+    weight: float | None = None
+    timestamp: float | None = None  # epoch seconds
 
 
 class Models(NamedTuple):
@@ -56,18 +67,20 @@ class State:
 
     def __init__(self, snapshot: Artifact, models: Models) -> None:
         self.snapshot, self.models = snapshot, models
-        self.items, self.users = Items(snapshot.part("items")), Users(snapshot.part("users"))
-        self.vectors = ItemVectors(snapshot.part("vectors"), self.items)
         manifest = snapshot.manifest
+        self.meaning = FeedbackWeights(manifest["kind_weights"], scale := Scale(*manifest["scale"]))
+        self.items, self.users = Items(snapshot.part("items")), Users(snapshot.part("users"), scale)
+        self.vectors = ItemVectors(snapshot.part("vectors"), self.items)
+        self.trends = Trends(snapshot.part("trends"))
         self.position = changes.Position(*manifest["position"])
-        self.meaning = FeedbackWeights(
-            manifest["kind_weights"], manifest["scale"] and Scale(*manifest["scale"])
-        )
+        self.arrival: int = manifest["arrival"]  # of the latest event that has been applied
         self.lock = threading.RLock()
         self.outdated = False  # a new snapshot is due; this one serves meanwhile
-        self._applied = 0
-        self._provisional: set[int] = set()  # users whose taste waits for an item's text to be encoded
-        self._plain_like = self.fold([(0, "like", None, None, None)])
+        self._scale, self._applied = scale, 0
+        self._arrived = bytearray()  # the records of the events that came after the snapshot
+        self._unsolved: dict[int, object] = {}  # users whose taste is out of date, each with a token of why
+        # Until a setting or a recommender fixes the scale, it follows the ratings.
+        self._tally = manifest["tally"] and RatingTally(*manifest["tally"])
 
     @property
     def recommender(self) -> Recommender:
@@ -103,7 +116,7 @@ class State:
             if not changes.reaches(connection, self.position):
                 self.outdated = True
                 return
-            self._apply(changes.since(connection, self.position.revision), head.position)
+            self._apply(changes.since(connection, self.position.revision), head)
         aged = self._applied and time.time() - manifest["made_at"] > OLDEST_SECONDS
         if [head.recommender, head.imputer] != manifest["active"] or aged or self._applied > MOST_CHANGES:
             self.outdated = True
@@ -117,7 +130,7 @@ class State:
         if not ids or not self.models.recommender:
             return False
         with db.read() as connection:
-            found = [Item.of(row) for row in records.get_items(connection, ids)]
+            found = [Item.of(row) for row in get_items(connection, ids)]
         if not found:
             return False
         encoded = encode(found, self.recommender)
@@ -125,58 +138,108 @@ class State:
             waiting = len(self.vectors.unplaced)
             self.vectors.place(found, encoded)
             placed = len(self.vectors.unplaced) < waiting  # else they were edited again; the log will say so
-            provisional, self._provisional = self._provisional, set()
-        self._solve_tastes(provisional)
+            moved = self.vectors.moved.intersection(self.items.ids.numbers(ids).tolist())
+            self._unsolved |= dict.fromkeys(self.users.logs.holders(moved), object())
         return placed
 
-    def fold(self, rows: Iterable[FeedbackRow]) -> History:
-        """The history of one user who has said this."""
-        pairs = self._pairs((0, *row) for row in rows)
-        return History(pairs.items, pairs.strengths, pairs.ratings)
-
-    def _pairs(self, rows: Iterable[tuple[int, *FeedbackRow]]) -> Pairs:
-        weigh = self.meaning.kind_weights.get
-        table = np.array([(user, item, weigh(kind, 1), *rest) for user, item, kind, *rest in rows], float)
-        table = table.reshape(-1, 6)
-        table = table[np.lexsort((table[:, 1], table[:, 0]))].T
-        numbers, values = table[:2].astype(np.int32, order="C"), table[2:5].astype(np.float32, order="C")
-        columns = Rows._make([*numbers, *values, table[5]])
-        return Pairs.of(columns, self.meaning.scale or columns.scale())
-
-    def liking(self, numbers: Numbers) -> History:
-        """What `fold` makes of a plain like of each item, in a tenth of the time."""
-        return History(numbers, *(column.repeat(len(numbers)) for column in self._plain_like[1:]))
-
-    def revised(self, rows: Iterable[changes.PairRow]) -> Iterator[tuple[str, History]]:
-        """Each named user's history, with these rows in place of all that it held about their items."""
-        touched: dict[str, list[int]] = defaultdict(list)
-        said: list[tuple[int, *FeedbackRow]] = []
-        for user_id, item_id, kind, rating, weight, timestamp in sorted(rows, key=itemgetter(0)):
-            if (item := self.items.ids.number(item_id)) >= 0:
-                touched[user_id].append(item)
-                if kind:
-                    said.append((len(touched) - 1, item, kind, rating, weight, timestamp))
-        pairs = self._pairs(said)
-        bounds = pairwise(pairs.users.searchsorted(range(len(touched) + 1)).tolist())
-        for (user_id, items), (start, end) in zip(touched.items(), bounds, strict=True):
-            new = History(pairs.items[start:end], pairs.strengths[start:end], pairs.ratings[start:end])
+    def solve_tastes(self) -> None:
+        """Bring the index of users up to date. No write waits for this, so readers of `by_taste` call it."""
+        with self.lock:
+            waiting = iter(list(self._unsolved) if self.models.recommender else ())
+        while batch := list(islice(waiting, USER_BATCH)):
             with self.lock:
-                history = self.history(user_id).updated(items, new, self.items.ties)
-            yield user_id, history
+                tokens = {user: self._unsolved[user] for user in batch if user in self._unsolved}
+                histories, factors = list(map(self.users.history, tokens)), self.vectors.by_factors.rows
+            if tokens:
+                tastes = self.recommender.user_vectors(strengths_of(histories, len(factors)), factors)
+                with self.lock:
+                    current = [self._unsolved.get(user) is token for user, token in tokens.items()]
+                    solved = np.array(list(tokens), np.int32)[current]
+                    put_rows(self.users.by_taste, solved, Index.of(tastes[current]))
+                    for user in solved.tolist():
+                        del self._unsolved[user]
 
-    def _apply(self, delta: changes.Delta, position: changes.Position) -> None:
+    def fold(self, events: EventLog) -> History:
+        """The history of one user whose events are these."""
+        pairs = pairs_of(events._replace(users=np.zeros(events.size, np.int32)))
+        order = self.items.ties[pairs.items].argsort()
+        return History(pairs.items[order], pairs.strengths[order], pairs.ratings[order])
+
+    def supplied(
+        self, rows: Sequence[SuppliedEvent], user: int = GUEST, until: int | None = None
+    ) -> EventLog:
+        """A request's events in the order given, after those that `users.events(user, until)` gives."""
+        if not rows:
+            return self.users.events(user, until)
+        items, kinds, ratings, weights, timestamps = zip(*rows, strict=True)
+        given = records.records_of(
+            user,
+            items,
+            records.coded(kinds),
+            ([""], [0] * len(rows)),
+            self.meaning.kind_weights,
+            timestamps=timestamps,
+            arrivals=np.arange(len(rows)) + _SUPPLIED,
+            given_ratings=ratings,
+            weights=weights,
+            quantities=np.nan,
+        )
+        stored = self.users.logs.latest(user, until) if user >= 0 else records.NO_RECORDS
+        return records.log_of(records.settle(records.join([stored, given]), self._scale))
+
+    def liking(self, items: Numbers) -> EventLog:
+        """What `supplied` makes of a plain like of each item, in a tenth of the time."""
+        count = len(items)
+        users, kinds, strengths, ratings, timestamps, orders = [one.repeat(count) for one in self._plain_like]
+        return EventLog(
+            users,
+            items,
+            kinds,
+            strengths,
+            ratings,
+            timestamps,
+            orders,
+            np.arange(_SUPPLIED, _SUPPLIED + count),
+        )
+
+    @cached_property
+    def _plain_like(self) -> list[Any]:
+        like = self.supplied([SuppliedEvent(0)])
+        return [like.users, *like[2:-1]]
+
+    def since(self, arrival: int) -> EventLog:
+        """The events that this process has applied after the snapshot and `arrival`, in order of arrival."""
+        if arrival >= self.arrival:
+            return NO_EVENTS
+        arrived = np.frombuffer(self._arrived, records.RECORD)
+        later = arrived.compress(arrived["arrivals"] > arrival)
+        return records.log_of(later.take(later["arrivals"].argsort()))
+
+    def holders(self, item_id: str) -> Holders:
+        with self.lock:
+            item = self.items.ids.number(item_id)
+            users, position = self.users.logs.holders([item] if item >= 0 else []), self.position
+        return Holders({self.users.ids[user] for user in users}, position)
+
+    def _apply(self, delta: changes.Delta, head: changes.Head) -> None:
+        for item_id in delta.deleted_items:
+            self._put_item(item_id, None)
         for item_id, row in delta.items.items():
             self._put_item(item_id, Item.of(row) if row else None)
-        users = {self._put_user(user_id, NO_HISTORY) for user_id in delta.erased_users}
-        for item_id in {item_id for _, item_id, kind, *_ in delta.pairs if kind}:
+        for user_id in delta.erased_users:
+            with self.lock:
+                self._follow(self.users.erase(user_id))
+        for item_id in {slot.item_id for slot in delta.slots if slot.kind}:
             if (number := self.items.ids.number(item_id)) < 0 or not self.items.present[number]:
-                self._put_item(item_id, Item(item_id))
-        users |= {self._put_user(user_id, history) for user_id, history in self.revised(delta.pairs)}
-        self._solve_tastes(users)
-        self.position = position
-        self._applied += len(delta.items) + len(delta.erased_users) + len(delta.pairs)
-        if not delta.complete or self._outgrows_scale([row[3] for row in delta.pairs if row[3] is not None]):
+                self._put_item(item_id, Item(item_id, first_seen=head.position.at))
+        for slots in changes.in_batches(delta.slots, SLOT_BATCH):
+            with self.lock:
+                self._put_slots(slots)
+        self.position, self.arrival = head.position, head.arrival
+        self._applied += len(delta.items) + len(delta.erased_users) + len(delta.slots)
+        if not delta.complete or self.trends.stale or (self._tally and self._tally.scale != self._scale):
             self.outdated = True
+        self.solve_tastes()
 
     def _put_item(self, item_id: str, item: Item | None) -> None:
         """None removes it. All but its vectors change at once; those wait for the encoder."""
@@ -189,33 +252,36 @@ class State:
                 self.items.remove(number)
                 self.vectors.follow(number, was_visible)
 
-    def _put_user(self, user_id: str, history: History) -> int:
-        with self.lock:
-            if not self.models.recommender:
-                recount(self.vectors.popularity, self.history(user_id).likes(), history.likes())
-            return self.users.put(user_id, history)
+    def _put_slots(self, slots: list[changes.Held]) -> None:
+        user_ids, item_ids, timestamps, kinds, order_ids, *values, arrivals = zip(*slots, strict=True)
+        filled = np.array([kind is not None for kind in kinds])
+        users = [self.users.enter(user_id) if user_id else GUEST for user_id in user_ids]
+        touched = records.records_of(
+            users,
+            self.items.ids.numbers(item_ids),
+            records.coded(kind or "" for kind in kinds),
+            records.coded(order_id or "" for order_id in order_ids),
+            self.meaning.kind_weights,
+            timestamps=seconds(np.array(timestamps)),
+            arrivals=[arrival or 0 for arrival in arrivals],
+            **dict(zip(("given_ratings", "weights", "quantities"), values, strict=True)),
+        )
+        known = touched["items"] >= 0
+        change = self.users.put(touched.compress(known), filled[known], self.items.ties)
+        self._arrived += change.added.compress(change.added["arrivals"] > self.arrival).tobytes()
+        self._follow(change)
 
-    def _solve_tastes(self, users: Iterable[int]) -> None:
-        """Bring the index of users up to date with their histories."""
-        waiting, unplaced = iter(users if self.models.recommender else ()), self.vectors.unplaced.keys()
-        while batch := list(islice(waiting, USER_BATCH)):
-            with self.lock:
-                histories = list(map(self.users.history, batch))
-                strengths = strengths_of(histories, len(self.items.ties))
-                tastes = self.recommender.user_vectors(strengths, self.vectors.by_factors.rows)
-                put_rows(self.users.by_taste, np.array(batch, np.int32), Index.of(tastes))
-                for user, history in zip(batch, histories, strict=True):
-                    if unplaced and not unplaced.isdisjoint(history.items.tolist()):
-                        self._provisional.add(user)
-
-    def _outgrows_scale(self, ratings: list[float]) -> bool:
-        """Until a setting or a recommender fixes the scale, it follows the ratings."""
-        if not ratings or self.snapshot.manifest["scale_is_fixed"]:
-            return False
-        scale = self.meaning.scale
-        return not scale or min(ratings) < scale.low or max(ratings) > scale.high
-
-
-def recount(popularity: Floats, old_likes: Numbers, new_likes: Numbers) -> None:
-    popularity[old_likes] -= 1
-    popularity[new_likes] += 1
+    def _follow(self, change: Change) -> None:
+        """Bring what is derived from events up to date."""
+        self.trends.remove(records.log_of(change.removed))
+        self.trends.add(records.log_of(change.added))
+        if self._tally:
+            self._tally = self._tally.plus(change.added["given_ratings"]).plus(
+                change.removed["given_ratings"], -1
+            )
+        if self.models.recommender:
+            self._unsolved |= dict.fromkeys(set(change.users) - {GUEST}, object())
+        else:
+            for events, sign in ((change.before, -1), (change.after, 1)):
+                pairs = pairs_of(records.log_of(events))
+                np.add.at(self.vectors.popularity, pairs.items[pairs.strengths > 0], sign)

@@ -4,16 +4,24 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats, Numbers, fingerprints
 from lacuna.models.artifact import Artifact
-from lacuna.models.feedback import Pairs
+from lacuna.models.events import GUEST, NO_EVENTS, EventLog, pair_keys, pairs_of
+from lacuna.models.feedback import Pairs, Scale
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.records import Records, log_of, of_kinds, view_of
 from lacuna.models.retrieval.index import Index
 from lacuna.models.vocabulary import Vocabulary
+from lacuna.serving.state.logs import Change, Logs
 from lacuna.serving.state.overlays import Ids, pack_index, unpack_index, with_room
 from lacuna_client.errors import NoSuch
+
+TASTE_ITEMS = 5_000  # of one history, for the index of users. Its order makes these a fair sample.
+TASTE_BATCH = 20_000
 
 
 class History(NamedTuple):
@@ -25,12 +33,9 @@ class History(NamedTuple):
 
     def updated(self, touched: Numbers | list[int], new: "History", ties: NDArray[np.uint64]) -> "History":
         """This history with `new` in place of all that it held about the `touched` items."""
-        untouched = np.ones(len(ties), bool)
-        untouched[touched] = False
-        kept = untouched[self.items]
-        merged = History._make(np.concatenate([mine[kept], its]) for mine, its in zip(self, new, strict=True))
-        order = np.argsort(ties[merged.items])
-        return History._make(column[order] for column in merged)
+        order = ties[new.items].argsort()
+        sorted_new = (column[order] for column in new)
+        return History(*_merge(*self, np.sort(np.asarray(touched, np.int32)), *sorted_new, ties))
 
     def checksum(self, ties: NDArray[np.uint64]) -> int:
         return crc32(self.strengths.data, crc32(ties[self.items].data))
@@ -39,10 +44,6 @@ class History(NamedTuple):
         given = ~np.isnan(self.ratings)
         return History._make(column[given] for column in self)
 
-    def rates_as(self, other: "History") -> bool:
-        mine, its = self.rated(), other.rated()
-        return mine.items.data == its.items.data and mine.ratings.data == its.ratings.data
-
     def likes(self) -> Numbers:
         return self.items[self.strengths > 0]
 
@@ -50,17 +51,77 @@ class History(NamedTuple):
 NO_HISTORY = History(np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32))
 
 
+@njit("(i4[::1], f4[::1], f4[::1], i4[::1], i4[::1], f4[::1], f4[::1], u8[::1])", cache=True, nogil=True)
+def _merge(
+    items: Numbers,
+    strengths: Floats,
+    ratings: Floats,
+    touched: Numbers,
+    new_items: Numbers,
+    new_strengths: Floats,
+    new_ratings: Floats,
+    ties: NDArray[np.uint64],
+) -> tuple[Numbers, Floats, Floats]:
+    """One pass over a history, however long."""
+    room = len(items) + len(new_items)
+    all_items, all_strengths, all_ratings = (
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+        np.empty(room, np.float32),
+    )
+    old = new = count = 0
+    while old + new < room:
+        if old == len(items) or (new < len(new_items) and ties[new_items[new]] < ties[items[old]]):
+            all_items[count], all_strengths[count], all_ratings[count] = (
+                new_items[new],
+                new_strengths[new],
+                new_ratings[new],
+            )
+            new, count = new + 1, count + 1
+        else:
+            all_items[count], all_strengths[count], all_ratings[count] = (
+                items[old],
+                strengths[old],
+                ratings[old],
+            )
+            at = np.searchsorted(touched, items[old])
+            old, count = old + 1, count + (at == len(touched) or touched[at] != items[old])
+    return all_items[:count], all_strengths[:count], all_ratings[:count]
+
+
 def strengths_of(histories: list[History], items: int) -> csr_array:
-    """(histories, items)."""
-    numbers, strengths, _ = map(np.concatenate, zip(*histories, strict=True))
-    starts = np.cumsum([0, *(len(history.items) for history in histories)], dtype=np.int32)
-    return csr_array((strengths, numbers, starts), (len(histories), items))
+    """(histories, items), from which their tastes are solved."""
+    numbers = [history.items[:TASTE_ITEMS] for history in histories]
+    strengths = np.concatenate([history.strengths[:TASTE_ITEMS] for history in histories])
+    starts = np.cumsum([0, *map(len, numbers)], dtype=np.int32)
+    return csr_array((strengths, np.concatenate(numbers), starts), (len(histories), items))
+
+
+def with_tastes(users: Artifact, ids: list[str], model: Recommender | None, factors: Floats) -> Artifact:
+    """Complete what `Users.pack` began."""
+    tastes = np.empty((len(ids), factors.shape[1]), np.float32)
+    for first in range(0, len(ids) if model else 0, TASTE_BATCH):
+        numbers = range(len(ids))[first : first + TASTE_BATCH]
+        histories = [_packed_history(users.arrays, number) for number in numbers]
+        assert model
+        tastes[first : first + TASTE_BATCH] = model.user_vectors(
+            strengths_of(histories, len(factors)), factors
+        )
+    columns = Artifact(arrays={"ties": fingerprints(ids), "rerated": np.zeros(len(ids), bool)})
+    columns.nest("tastes", pack_index(Index.of(tastes)))
+    return users.nest("columns", with_room(columns, len(ids)))
+
+
+def _packed_history(arrays: dict[str, NDArray[np.generic]], number: int) -> History:
+    start, end = arrays["starts"][number : number + 2].tolist()
+    return History(arrays["items"][start:end], arrays["strengths"][start:end], arrays["ratings"][start:end])  # type: ignore[arg-type]
 
 
 class Users:
-    def __init__(self, packed: Artifact) -> None:
+    def __init__(self, packed: Artifact, scale: Scale) -> None:
         self.packed = packed
         self.ids = Ids(Vocabulary(packed.part("ids")))
+        self.logs = Logs(packed.part("logs"), scale)
         self.starts = packed.arrays["starts"]
         self.histories = History(*(packed.arrays[name] for name in History._fields))  # end to end
         self.changed: dict[int, History] = {}
@@ -71,16 +132,15 @@ class Users:
         self.rerated = columns.arrays["rerated"]  # whose ratings are not those that the imputer learned from
         self.by_taste = unpack_index(columns.part("tastes"), columns.arrays["ties"])
 
-    @classmethod
-    def of(cls, ids: list[str], pairs: Pairs, item_ties: NDArray[np.uint64], tastes: Floats) -> "Users":
-        tie_ranks = np.argsort(np.argsort(item_ties))
-        order = np.argsort(pairs.users.astype(np.int64) << 32 | tie_ranks[pairs.items])
+    @staticmethod
+    def pack(ids: list[str], records: Records, pairs: Pairs, item_ties: NDArray[np.uint64]) -> Artifact:
+        tie_ranks = np.argsort(np.argsort(item_ties)).astype(np.int32)
+        order = np.argsort(pair_keys(pairs.users, tie_ranks[pairs.items]))
         packed = Artifact(arrays={name: getattr(pairs, name)[order] for name in History._fields})
         packed.arrays["starts"] = np.searchsorted(pairs.users, np.arange(len(ids) + 1, dtype=np.int32))
-        columns = Artifact(arrays={"ties": fingerprints(ids), "rerated": np.zeros(len(ids), bool)})
-        columns.nest("tastes", pack_index(Index.of(tastes)))
-        packed.nest("ids", Vocabulary.of(ids).artifact).nest("columns", with_room(columns, len(ids)))
-        return cls(packed)
+        return packed.nest("ids", Vocabulary.of(ids).artifact).nest(
+            "logs", Logs.pack(records, len(ids), len(item_ties))
+        )
 
     def find(self, user_id: str) -> int:
         number = self.ids.number(user_id)
@@ -92,18 +152,46 @@ class Users:
         """Empty for -1, and for a user who has been deleted."""
         if number in self.changed or number < 0:
             return self.changed.get(number, NO_HISTORY)
-        start, end = self.starts[number : number + 2].tolist()
-        items, strengths, ratings = self.histories
-        return History(items[start:end], strengths[start:end], ratings[start:end])
+        return _packed_history(self.packed.arrays, number)
 
-    def put(self, user_id: str, history: History) -> int:
-        number = self.ids.number(user_id)
-        old = self.history(number)
-        if number < 0:
+    def events(self, number: int, until: int | None = None) -> EventLog:
+        """Their latest `logs.LATEST` events; with `until`, as these stood at that arrival. Empty for -1."""
+        return log_of(self.logs.latest(number, until)) if number >= 0 else NO_EVENTS
+
+    def seen(self, number: int, kinds: list[str]) -> Numbers:
+        """The items of all their events of these kinds, with repeats."""
+        parts = self.logs.parts(number) if number >= 0 else []
+        return np.concatenate([NO_HISTORY.items, *(part["items"][of_kinds(part, kinds)] for part in parts)])
+
+    def enter(self, user_id: str) -> int:
+        """The user's number, which is a new one if they had none."""
+        if (number := self.ids.number(user_id)) < 0:
             number = self.ids.add(user_id)
             if number == len(self.by_taste.ties):
                 self._bind(with_room(self._columns, 2 * number))
-            self.by_taste.ties[number] = fingerprints([user_id])[0]
-        self.changed[number] = history
-        self.rerated[number] = self.rerated[number] or not old.rates_as(history)
+            self.by_taste.ties[number], self.changed[number] = fingerprints([user_id])[0], NO_HISTORY
         return number
+
+    def erase(self, user_id: str) -> Change:
+        change = self.logs.erase(number := self.enter(user_id))
+        self.changed[number], self.rerated[number] = NO_HISTORY, True
+        return change
+
+    def put(self, slots: Records, filled: NDArray[np.bool_], item_ties: NDArray[np.uint64]) -> Change:
+        """See `Logs.put`."""
+        change = self.logs.put(slots, filled)
+        pairs, users = pairs_of(view_of(change.after)), sorted(set(change.users) - {GUEST})
+        order = np.lexsort((item_ties[pairs.items], pairs.users))
+        items, strengths, ratings = pairs.items[order], pairs.strengths[order], pairs.ratings[order]
+        touched, bounds = change.items, np.array([users, np.add(users, 1)])
+        spans = zip(
+            *pairs.users.searchsorted(bounds).tolist(),
+            *np.searchsorted(change.users, bounds).tolist(),
+            strict=True,
+        )
+        for user, (start, end, first, last) in zip(users, spans, strict=True):
+            new = items[start:end], strengths[start:end], ratings[start:end]
+            self.changed[user] = History(*_merge(*self.history(user), touched[first:last], *new, item_ties))
+        for events in (change.removed, change.added):
+            self.rerated[events["users"][~np.isnan(events["ratings"]) & (events["users"] != GUEST)]] = True
+        return change

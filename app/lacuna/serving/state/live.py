@@ -1,9 +1,11 @@
 """Keeping a process's state current, without ever making a read wait for the database."""
 
+import gc
+import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import structlog
 
@@ -11,9 +13,10 @@ from lacuna.background import repeating
 from lacuna.serving.state import snapshots
 from lacuna.store import changes
 from lacuna.store.database import Database
-from lacuna_client.errors import Unavailable
+from lacuna_client.errors import LacunaError
 
 POLL_SECONDS = 0.1
+RELEASE_SECONDS = 2  # for the requests that hold a replaced state to end
 SMALL_ROWS = 50_000  # a snapshot of so few is made in a moment
 
 log = structlog.get_logger()
@@ -27,6 +30,7 @@ class Live:
         self.state = snapshots.current_state(db)
         self.checked_at = time.time()  # when the state was last known to be current
         self._following, self._rebuilding = threading.Lock(), threading.Lock()
+        self._replaced_at = math.inf
 
     def catch_up(self) -> None:
         with self._following:
@@ -43,20 +47,29 @@ class Live:
                 state = snapshots.current_state(self.db)
                 with self._following, self.db.read() as connection:
                     state.advance(connection)
-                    self.state = state
+                    self.state, self._replaced_at = state, time.monotonic()
                 log.info("snapshot loaded", revision=state.position.revision, versions=state.models.versions)
 
     @contextmanager
     def writing(self) -> Iterator[Database]:
         """Write to the database, and have the state show it before this returns."""
         yield self.db
-        with suppress(Unavailable):  # the write is safe by now
+        try:
             self.catch_up()
             if self.state.outdated:
                 with self.db.read() as connection:
                     small = changes.read_head(connection).rows_changed < SMALL_ROWS
                 if small:
                     self.refresh()
+        except Exception as error:  # the write is safe by now, and the follower goes on trying
+            log.warning(
+                "a write is not served yet", error=str(error), exc_info=not isinstance(error, LacunaError)
+            )
+
+    def settle(self) -> None:
+        """Do now all that the threads of `following` would soon do."""
+        self.refresh()
+        self._derive()
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -64,14 +77,19 @@ class Live:
         with (
             repeating(self.catch_up, POLL_SECONDS),
             repeating(self._rebuild, POLL_SECONDS),
-            repeating(self._encode, POLL_SECONDS),
+            repeating(self._derive, POLL_SECONDS),
         ):
             yield
 
     def _rebuild(self) -> None:
         if self.state.outdated:
             self.refresh()
+        # A replaced state has cycles, and keeps its file, with any erased users, until it is collected.
+        if time.monotonic() > self._replaced_at + RELEASE_SECONDS:
+            self._replaced_at = math.inf
+            gc.collect()
 
-    def _encode(self) -> None:
+    def _derive(self) -> None:
+        self.state.solve_tastes()
         while self.state.place_new_texts(self.db):
-            pass
+            self.state.solve_tastes()

@@ -9,30 +9,39 @@ import sys
 import time
 from importlib.metadata import version as package_version
 from pathlib import Path
+from typing import BinaryIO
+from zlib import crc32
 
 import numpy as np
 import structlog
 from filelock import FileLock
+from safetensors import SafetensorError
 from sqlalchemy import Connection
 
+from lacuna import atomic
+from lacuna.models import records
 from lacuna.models.artifact import Artifact
-from lacuna.models.feedback import FeedbackWeights, Pairs, Scale
+from lacuna.models.events import pairs_of
+from lacuna.models.feedback import FeedbackWeights, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.trends import Trends
 from lacuna.serving import ratings
 from lacuna.serving.pipeline import stored_lists
 from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.current import MOST_CHANGES, Models, State
-from lacuna.serving.state.histories import Users
+from lacuna.serving.state.histories import Users, with_tastes
 from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.settings import Settings
 from lacuna.store import changes, datasets, versions
 from lacuna.store.database import Database
-from lacuna_client.errors import Corrupt, LacunaError, Unavailable
+from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
 
-LAYOUT = 5  # of the file; one of another layout is built again
+LAYOUT = 6  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
+NO_ROOM = 3  # the exit status of a build that could not save its file
+_CHECKSUM_BYTES, _CHUNK_BYTES = 4, 2**20
 
 log = structlog.get_logger()
 
@@ -40,22 +49,26 @@ log = structlog.get_logger()
 def current_state(db: Database) -> State:
     """The state now: from this machine's snapshot if that will do, else from a new one."""
     with FileLock(db.settings.home / "snapshot.lock"):
-        with db.read() as connection:
-            usable = _usable(db.settings, connection)
-            large = changes.read_head(connection).rows_changed > LARGE_ROWS
-        if usable and not (state := _open(db)).outdated:
+        if (state := _open(db)) and not state.outdated:
             return state
-        if not large:
-            build(db)
+        del state
+        with db.read() as connection:
+            large = changes.read_head(connection).rows_changed > LARGE_ROWS
         # A long build in a thread would hold the GIL against requests, and leave its memory behind.
-        elif subprocess.call(
-            [sys.executable, "-P", "-m", __name__], env=os.environ | db.settings.environment()
-        ):
+        command = [sys.executable, "-P", "-m", __name__]
+        if large and subprocess.call(command, env=os.environ | db.settings.environment()) not in (0, NO_ROOM):
             raise Unavailable("The serving snapshot could not be built.")
-        return _open(db)
+        if large and (state := _open(db, just_built=True)):
+            return state
+        state = build(db)
+        if not large and _save(db.settings, state.snapshot) and (shared := _open(db, just_built=True)):
+            return shared
+        with db.read() as connection:  # with no room for the file, this process serves from its own memory
+            state.advance(connection)
+        return state
 
 
-def build(db: Database) -> None:
+def build(db: Database) -> State:
     with db.read() as connection:
         head = changes.read_head(connection)
         recommender, recommender_version = _first_sound(db, versions.active(connection, "recommender"))
@@ -68,33 +81,31 @@ def build(db: Database) -> None:
         unplaced = [item for item in catalogue if items.ids.number(item.item_id) in vectors.unplaced]
         del catalogue
         item_ids = list(items.ids)
-        user_ids, rows = datasets.read_feedback(connection, item_ids, meaning.kind_weights)
-    scale = meaning.scale or rows.scale()
-    pairs = Pairs.of(rows, scale)
-    del rows
-
+        user_ids, stored, tally = datasets.read_records(connection, item_ids, meaning)
+    events = records.view_of(stored)
+    pairs, trends = pairs_of(events), Trends.of(events, len(items.ties))
+    users = Users.pack(user_ids, stored, pairs, items.ties)
     if models.recommender:
         _place(vectors, unplaced, models.recommender)
-        strengths = pairs.matrix(pairs.strengths, (len(user_ids), len(items.ties)))
-        tastes = models.recommender.user_vectors(strengths, vectors.by_factors.rows)
     else:
-        tastes = np.empty((len(user_ids), 0), np.float32)
         vectors.popularity[:] = np.bincount(pairs.items[pairs.strengths > 0], minlength=len(items.ties))
+    del pairs
+
     snapshot = Artifact(
         {
             "made_by": _maker(db.settings),
             "made_at": time.time(),
             "position": head.position,
+            "arrival": head.arrival,
             "active": [head.recommender, head.imputer],
             "served": models.versions,
             "kind_weights": meaning.kind_weights,
-            "scale": scale,
-            "scale_is_fixed": meaning.scale is not None,
+            "scale": meaning.scale or tally.scale,
+            "tally": None if meaning.scale else tally,
         }
     )
-    snapshot.nest("items", items.packed).nest("vectors", vectors.packed)
-    snapshot.nest("users", Users.of(user_ids, pairs, items.ties, tastes).packed)
-    del pairs, tastes
+    snapshot.nest("items", items.packed).nest("vectors", vectors.packed).nest("trends", trends.pack())
+    snapshot.nest("users", with_tastes(users, user_ids, models.recommender, vectors.by_factors.rows))
 
     state = State(snapshot, models)
     snapshot.nest("stored_lists", stored_lists.compute(state))
@@ -102,11 +113,30 @@ def build(db: Database) -> None:
         snapshot.nest(
             "raters", ratings.numbering(state, user_ids, item_ids, imputer.arrays["rating_checksums"])
         )
-    partial = _path(db.settings).with_suffix(".partial")
-    snapshot.save(partial)
-    with partial.open("rb") as file:
-        os.fsync(file.fileno())  # a snapshot has no checksum, so it must be whole before it has its name
-    partial.replace(_path(db.settings))
+    return State(snapshot, models)
+
+
+def _save(settings: Settings, snapshot: Artifact) -> bool:
+    """The file ends with the checksum of all before it. False if it could not be written."""
+    for leftover in [*settings.home.glob(".tmp*"), _path(settings).with_suffix(".partial")]:
+        leftover.unlink(missing_ok=True)  # where release 0.1 was killed as it wrote one
+    try:
+        with atomic.replacing(_path(settings)) as draft:
+            snapshot.save(draft)
+            with draft.open("r+b") as file:
+                file.write(_checksum(file, draft.stat().st_size))
+    except (OSError, SafetensorError) as error:
+        log.warning("snapshot not saved", error=str(error))
+        _path(settings).unlink(missing_ok=True)  # it may hold users who have been erased
+        return False
+    return True
+
+
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    total = 0
+    for start in range(0, size, _CHUNK_BYTES):
+        total = crc32(file.read(min(_CHUNK_BYTES, size - start)), total)
+    return total.to_bytes(_CHECKSUM_BYTES)
 
 
 def _place(vectors: ItemVectors, unplaced: list[datasets.Item], model: Recommender) -> None:
@@ -152,10 +182,30 @@ def _maker(settings: Settings) -> str:
     return f"{package_version('lacuna-recsys')} {LAYOUT} {datasets.configured_weights(settings)}"
 
 
-def _usable(settings: Settings, connection: Connection) -> bool:
-    if not _path(settings).exists():
-        return False
-    manifest, head = Artifact.load(_path(settings)).manifest, changes.read_head(connection)
+def _open(db: Database, just_built: bool = False) -> State | None:
+    """None if the file is absent, damaged or out of date, or a version that it was made for is corrupt."""
+    try:
+        with _path(db.settings).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES
+            if size <= 0 or not (just_built or _checksum(file, size) == file.read()):
+                return None
+        snapshot = Artifact.load(_path(db.settings), writable=True)
+        served = snapshot.manifest["served"]
+        with db.read() as connection:
+            if not (just_built or _usable(snapshot, db.settings, connection)):
+                return None
+            recommender, imputer = [
+                versions.load(db, versions.get(connection, id_)) if id_ else None for id_ in served
+            ]
+            state = State(snapshot, _models(recommender, imputer, *served))
+            state.advance(connection)
+    except (FileNotFoundError, Corrupt, NotFound):
+        return None
+    return state
+
+
+def _usable(snapshot: Artifact, settings: Settings, connection: Connection) -> bool:
+    manifest, head = snapshot.manifest, changes.read_head(connection)
     return (
         manifest["made_by"] == _maker(settings)
         and manifest["active"] == [head.recommender, head.imputer]
@@ -164,20 +214,9 @@ def _usable(settings: Settings, connection: Connection) -> bool:
     )
 
 
-def _open(db: Database) -> State:
-    snapshot = Artifact.load(_path(db.settings), writable=True)
-    served = snapshot.manifest["served"]
-    with db.read() as connection:
-        recommender, imputer = [
-            versions.load(db, versions.get(connection, id_)) if id_ else None for id_ in served
-        ]
-        state = State(snapshot, _models(recommender, imputer, *served))
-        state.advance(connection)
-    return state
-
-
 if __name__ == "__main__":
     from lacuna import logs
 
     logs.configure()
-    build(Database(Settings()))
+    database = Database(Settings())
+    sys.exit(0 if _save(database.settings, build(database).snapshot) else NO_ROOM)

@@ -1,0 +1,42 @@
+"""Importing an upload as a job, listing imports, and taking one back."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Row
+
+from lacuna.engine import Engine
+from lacuna.jobs import dispatch
+from lacuna.store import imports
+from lacuna_client.limits import LIST_LENGTH
+from lacuna_client.types.admin import Job
+from lacuna_client.types.events import Import, ImportQuery, Imports
+
+_NEEDS = {
+    "unfinished": "Unless it is still running, import the same file again to finish it, or undo it.",
+    "undoing": "Unless the undo is still running, undo it again.",
+}
+
+
+def submit_import(engine: Engine, upload: Path, request: ImportQuery) -> Job:
+    params = {
+        "entity": request.entity,
+        "options": request.model_dump(exclude={"entity", "name"}),
+        "name": request.name,
+        "import_id": None if request.dry_run else imports.announce(engine.db, request.entity, request.name),
+    }
+    return dispatch.submit(engine.db, "import", params, upload)
+
+
+def list_imports(engine: Engine) -> Imports:
+    with engine.db.read() as connection:
+        return Imports(imports=list(map(_shown, imports.listed(connection, LIST_LENGTH))))
+
+
+def undo_import(engine: Engine, import_id: int) -> Import:
+    with engine.writing() as db:
+        return _shown(imports.undo(db, import_id))
+
+
+def _shown(record: Row[Any]) -> Import:
+    return Import(**record._mapping, needs=_NEEDS.get(record.state))

@@ -1,0 +1,169 @@
+"""Adding and removing events. Every way in or out of the table ends here, so the head's counts stay true."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, Self
+
+from sqlalchemy import ColumnElement, Connection, delete, select, tuple_
+
+from lacuna.store.bulk import Incoming
+from lacuna.store.changes import Revision
+from lacuna.store.schema import events, replaced_events
+
+GUEST = ""
+KEY = tuple(events.primary_key.columns.keys())
+
+
+class Event(NamedTuple):
+    """A row of the table."""
+
+    user_id: str
+    item_id: str
+    timestamp: int
+    kind: str
+    order_id: str = ""
+    event_id: str = ""
+    rating: float | None = None
+    weight: float | None = None
+    quantity: float | None = None
+    value: float | None = None
+    recommendation_id: str | None = None
+    arrival: int = 0
+    import_id: int | None = None
+
+    @property
+    def identity(self) -> object:
+        return self.event_id or self[: len(KEY)]
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """All that the sender said."""
+        return self[:-2]
+
+    def after(self, earlier: "Event") -> Self:
+        """What two rows of one identity make. Without an event_id, a null keeps the earlier value."""
+        if self.event_id:
+            return self
+        kept = (old if new is None else new for new, old in zip(self.content, earlier.content, strict=True))
+        return self._make((*kept, self.arrival, self.import_id))
+
+
+class Owner(NamedTuple):
+    """Whose events those of some id are."""
+
+    user_id: str  # another id, if this one was merged into it
+    known: bool  # whether they have any
+
+
+def default_kind(order_id: str | None, quantity: float | None) -> str:
+    if quantity is not None and quantity < 0:
+        return "return"
+    return "purchase" if order_id or quantity is not None else "like"
+
+
+_HAS_EVENTS = "(SELECT 1 FROM events WHERE events.user_id = {} LIMIT 1) IS NOT NULL"
+_OWNER = "coalesce((SELECT user_id FROM merged_users WHERE visitor_id = incoming.user_id), incoming.user_id)"
+_OWNERS = f"SELECT incoming.user_id, {_OWNER}, {_HAS_EVENTS.format(_OWNER)} FROM {{incoming}}"
+_KNOWN = f"SELECT incoming.user_id FROM {{incoming}} WHERE {_HAS_EVENTS.format('incoming.user_id')}"
+_SAME_KEY = " AND ".join(f"events.{name} = incoming.{name}" for name in KEY)
+SAME_ID = "events.event_id = incoming.event_id AND events.event_id <> ''"
+_DIFFERS = " OR ".join(
+    f"coalesce(events.{name} <> incoming.{name}, (events.{name} IS NULL) <> (incoming.{name} IS NULL))"
+    for name in Event._fields[:-2]
+)
+_BOTH = ", ".join(f"{table}.{name}" for table in ("incoming", "events") for name in Event._fields)
+# CROSS JOIN makes SQLite look each incoming row up, rather than read the table.
+_RIVALS = [
+    f"SELECT {_BOTH} FROM {{incoming}} CROSS JOIN events WHERE {match} AND ({_DIFFERS})"
+    for match in (f"incoming.event_id = '' AND {_SAME_KEY}", SAME_ID)
+]
+
+
+def _users(user_ids: Iterable[str]) -> Incoming:
+    return Incoming(events, ["user_id"], list(user_ids), {})
+
+
+def owners(connection: Connection, user_ids: Iterable[str]) -> dict[str, Owner]:
+    return {
+        id_: Owner(owner, bool(known)) for id_, owner, known in _users(user_ids).select(connection, _OWNERS)
+    }
+
+
+def known(connection: Connection, user_ids: Iterable[str]) -> set[str]:
+    """Those of these users who have events."""
+    return {user_id for (user_id,) in _users(user_ids).select(connection, _KNOWN)}
+
+
+def put(revision: Revision, rows: Sequence[Event], strangers: set[str]) -> None:
+    """Store numbered events of distinct identities. `strangers` are those of their users who have none."""
+    revision.touch_slots((event[:3] for event in rows), len(rows))
+    revision.holds(event.timestamp for event in rows)
+    put_incoming(revision, Incoming.of(events, Event._fields, rows), len(rows), strangers)
+
+
+def put_incoming(
+    revision: Revision, rows: Incoming, count: int, strangers: set[str], yields_after: int | None = None
+) -> None:
+    """Of two rows with one identity, the later arrival wins, and so does one stored after `yields_after`."""
+    added = rows.insert(revision.connection)
+    count_in(revision, added, strangers if added == count else known(revision.connection, strangers))
+    if added == count:
+        return
+    winners, losers = [], []
+    for row in (row for query in _RIVALS for row in rows.select(revision.connection, query)):
+        new, old = Event._make(row[: len(Event._fields)]), Event._make(row[len(Event._fields) :])
+        newer = old.arrival < new.arrival and (yields_after is None or old.arrival <= yields_after)
+        winner = (
+            new.after(old) if newer else old.after(new)._replace(arrival=new.arrival, import_id=new.import_id)
+        )
+        if winner.content != old.content:
+            winners.append(winner)
+            losers.append(old)
+    if winners:
+        overwritten = [(*old, new.arrival) for new, old in zip(winners, losers, strict=True) if new.import_id]
+        Incoming.of(replaced_events, replaced_events.c.keys(), overwritten).insert(revision.connection)
+        discard(revision, losers)
+        revision.rows_changed -= len(losers)  # a replacement is one change
+        restore(revision, winners)
+
+
+def restore(revision: Revision, rows: Sequence[Event]) -> None:
+    """Store events that already have their arrival."""
+    users = {event.user_id for event in rows}
+    put(revision, rows, users - known(revision.connection, users))
+
+
+def count_in(revision: Revision, added: int, new_users: set[str]) -> None:
+    revision.rows_changed += added
+    revision.events += added
+    revision.users += len(new_users - {GUEST})
+
+
+def discard(revision: Revision, rows: Collection[Event]) -> None:
+    """Remove events that this transaction has read."""
+    key = ", ".join(KEY)
+    keys = Incoming.of(events, KEY, [event[: len(KEY)] for event in rows])
+    keys.execute(revision.connection, f"DELETE FROM events WHERE ({key}) IN (SELECT {key} FROM {{incoming}})")
+    _count_out(revision, [event[:3] for event in rows])
+
+
+def remove(revision: Revision, *conditions: ColumnElement[bool]) -> list[tuple[str, int]]:
+    """Returns the item_id and arrival of each event that met the conditions."""
+    columns = events.c["user_id", "item_id", "timestamp", "arrival"]
+    rows = revision.connection.execute(delete(events).where(*conditions).returning(*columns)).all()
+    _count_out(revision, [row[:3] for row in rows])
+    return [(item_id, arrival) for _, item_id, _, arrival in rows]
+
+
+def _count_out(revision: Revision, slots: list[tuple[str, str, int]]) -> None:
+    users = {user_id for user_id, _, _ in slots} - {GUEST}
+    revision.touch_slots(slots, len(slots))
+    revision.rows_changed += len(slots)
+    revision.events -= len(slots)
+    revision.users -= len(users - known(revision.connection, users))
+
+
+def listed(connection: Connection, after: Sequence[object], limit: int) -> list[Event]:
+    """In order of key."""
+    page = select(events).order_by(*events.primary_key).limit(limit)
+    rows = connection.execute(page.where(tuple_(*events.primary_key) > tuple(after)) if after else page)
+    return list(map(Event._make, rows))
