@@ -29,6 +29,7 @@ _WEIGHTS = {
     Kind.RETURN: 0.0,
     Kind.REMOVE_FROM_CART: 0.0,
 }
+USUAL_WEIGHTS = {kind.name.lower(): weight for kind, weight in _WEIGHTS.items()}
 _SPELLINGS = {
     Kind.VIEW: "view viewed view_item item_view item_viewed view_product viewed_product product_view "
     "product_viewed view_content page_view detail detail_view detail_page_view pv click clicked "

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, func, select
 from lacuna.models import records
 from lacuna.models.events import GUEST, EventLog
 from lacuna.models.feedback import FeedbackWeights, RatingTally, Scale
+from lacuna.models.kinds import USUAL_WEIGHTS
 from lacuna.models.records import RECORD, Records
 from lacuna.settings import Settings
 from lacuna.store.schema import UNDATED, events, items
@@ -47,7 +48,8 @@ class Item:
 
 def configured_weights(settings: Settings) -> FeedbackWeights:
     return FeedbackWeights(
-        settings.kind_weights, Scale(*settings.rating_scale) if settings.rating_scale else None
+        USUAL_WEIGHTS | settings.kind_weights,
+        Scale(*settings.rating_scale) if settings.rating_scale else None,
     )
 
 

@@ -171,6 +171,7 @@ def _meaning(settings: Settings, recommender: Artifact | None) -> FeedbackWeight
     if not recommender:
         return configured
     kind_weights, scale = recommender.manifest["meaning"]
+    kind_weights = {"view": 1, "cart": 1} | kind_weights  # as a version that names neither was trained
     return FeedbackWeights(kind_weights, Scale(*scale) if scale else configured.scale)
 
 
