@@ -4,7 +4,7 @@ No training is involved, so an item trends, and has neighbours, from its first e
 the log through this same class.
 """
 
-from copy import deepcopy
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numba
@@ -149,10 +149,20 @@ class Trends:
             self._scores = scores
         return scores
 
+    def likes(self, items: int) -> Floats:
+        """(items,): the sum of each item's likes, of all time."""
+        likes = np.zeros(items, np.float32)
+        likes[: len(self.counts)] = self.counts[:items, -1]
+        return likes
+
     def without(self, events: EventLog, now: float) -> "Trends":
-        """A copy with its counts as they were at `now`, before `events` were added."""
-        earlier = Trends(deepcopy(self.pack()))
-        earlier.remove(events)
+        """To be read only: the counts as they were at `now`, before `events`. The takers are today's."""
+        earlier, (_, items, times, strengths) = copy(self), _likes(events)
+        earlier.counts, earlier.totals, earlier.leaders = map(
+            np.copy, (self.counts, self.totals, self.leaders)
+        )
+        earlier._tally(items, times, -strengths)
+        _elect(earlier.leaders, earlier.counts)
         earlier.now = max(now, self.now - MOST_HALVINGS * HALF_LIVES[0]) if now else 0.0
         earlier.fading = earlier._fading() if now else np.isinf(HALF_LIVES).astype(np.float64)
         return earlier

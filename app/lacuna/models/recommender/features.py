@@ -1,0 +1,168 @@
+"""The ranker's inputs. A candidate's depend on it, the user and the traffic, never on other candidates."""
+
+import numpy as np
+
+from lacuna.models.arrays import Floats, Numbers
+from lacuna.models.recommender.candidates import PEERS
+from lacuna.models.recommender.kernels import kernel
+from lacuna.models.recommender.trends import DAY, HALF_LIVES, Doubles, Seconds, share
+from lacuna.models.recommender.views import VIEWS, Own, Slots, User, View
+
+TABLES = "follows", "precedes", "together", "similar", "links"
+HABITS = "popularity", "return_rate", "repeat_rate", "interval"
+_TRENDS = *(f"share_{k}" for k in range(len(HALF_LIVES))), "quiet", "slow"
+
+GROUPS: dict[str, tuple[str, ...]] = {
+    **{table: tuple(view.name.lower() for view in View) for table in TABLES},
+    "factors": ("last", "short", "taste"),
+    "text": ("last", "short", "all"),
+    "first_stage": ("bias", "score"),
+    "own": tuple(fact.name.lower() for fact in Own),
+    "habits": HABITS,
+    "peers": PEERS,
+    "trends": _TRENDS,
+}
+NAMES = [f"{group}.{name}" for group, names in GROUPS.items() for name in names]
+COLUMNS = {group: NAMES.index(f"{group}.{names[0]}") for group, names in GROUPS.items()}
+"""Where each group begins."""
+
+CONTEXT = [
+    *(f"user.{fact.name.lower()}" for fact in User),
+    *(f"history.{view}.{name}" for view in ("foremost", "all") for name in (*HABITS, *_TRENDS)),
+]
+"""The names of what all candidates share: the user, and the mean habits and trends of their items."""
+
+_LIVE = "trends.", ".share_", ".quiet", ".slow", "peers.today", "peers.this_month"
+_CLOCKED = "own.since", "own.due", "user.idle", "user.overdue", "user.month_events"
+
+
+def is_timely(name: str) -> bool:
+    """Whether a feature depends on what the time is now."""
+    return name in _CLOCKED or any(part in name for part in _LIVE)
+
+
+@kernel("&f4² int i2 i4 i4 f4 i4 f4² i4")
+def add_neighbours(
+    features: Floats,
+    column: int,
+    slots: Slots,
+    starts: Numbers,
+    targets: Numbers,
+    values: Floats,
+    items: Numbers,
+    views: Floats,
+    rows: Numbers,
+) -> None:
+    """features[:, column:][:VIEWS] += (views[rows]ᵀ table[items[rows]])ᵀ, at the seated candidates."""
+    hits = np.empty(1024, np.uint32)
+    for row in rows:
+        item, weights = items[row], views[row]
+        if item >= len(starts) - 1:
+            continue
+        found, first = np.uint32(0), starts[item]
+        for link in range(np.uint32(first), np.uint32(min(starts[item + 1], first + len(hits)))):
+            hits[found] = link  # no branch, for which links hit cannot be foreseen
+            found += np.uint32(slots[np.uint32(targets[link])] > 0)
+        for hit in range(found):
+            link = hits[hit]
+            at, value = np.uint32(slots[np.uint32(targets[link])] - 1), values[link]
+            for view in range(VIEWS):
+                features[at, np.uint32(column + view)] += value * weights[view]
+
+
+@kernel("&f4² int i2 i4 f4²")
+def add_rows(features: Floats, column: int, slots: Slots, items: Numbers, signals: Floats) -> None:
+    """Add each item's row of signals to its own, if it is seated."""
+    for at, item in enumerate(items):
+        if item < len(slots) and slots[item]:
+            for k in range(signals.shape[1]):
+                features[slots[item] - 1, column + k] += signals[at, k]
+
+
+@kernel("&f4² int i4 f4²")
+def copy_rows(features: Floats, column: int, candidates: Numbers, table: Floats) -> None:
+    """Candidates past the table's end keep their zeros."""
+    for at, item in enumerate(candidates):
+        for k in range(table.shape[1] if item < len(table) else 0):
+            features[at, column + k] = table[item, k]
+
+
+@kernel("f4² i4 f4² i4")
+def view_vectors(vectors: Floats, items: Numbers, views: Floats, rows: Numbers) -> Floats:
+    """(3, K): the history's vectors, summed under the last, the short and the whole view."""
+    sums = np.zeros((3, vectors.shape[1]), np.float32)
+    for row in rows:
+        if items[row] < len(vectors):
+            vector = vectors[items[row]]
+            for place, view in enumerate((View.LAST.value, View.SHORT.value, View.ALL.value)):
+                weight, total = views[row, view], sums[place]
+                if weight:
+                    for k in range(len(vector)):
+                        total[k] += weight * vector[k]
+    return sums
+
+
+@kernel("&f4² int i4 f4² f4²")
+def put_products(
+    features: Floats, column: int, candidates: Numbers, vectors: Floats, queries: Floats
+) -> None:
+    """Each candidate's inner products with three queries, in one pass over its vector."""
+    first, second, third = queries[0], queries[1], queries[2]
+    for at, item in enumerate(candidates):
+        if item < len(vectors):
+            vector = vectors[item]
+            a = b = c = np.float32(0)
+            for k in range(len(vector)):
+                a += vector[k] * first[k]
+                b += vector[k] * second[k]
+                c += vector[k] * third[k]
+            features[at, column], features[at, column + 1], features[at, column + 2] = a, b, c
+
+
+@kernel("&f4² int i4 f8² f8 f8 u4² float")
+def put_trends(
+    features: Floats,
+    column: int,
+    candidates: Numbers,
+    counts: Doubles,
+    totals: Doubles,
+    fading: Doubles,
+    taker_times: Seconds,
+    now: float,
+) -> None:
+    """The share of traffic by each half-life, and the days since the last and the fourth last taker."""
+    ages = column + len(HALF_LIVES)
+    for at, item in enumerate(candidates):
+        part, known = 0.0, item < min(len(counts), len(taker_times))
+        for k in range(len(HALF_LIVES) - 1 if known else -1, -1, -1):
+            features[at, column + k] = part = share(counts[item, k] * fading[k], totals[k] * fading[k], part)
+        for k, place in enumerate((0, 3)):
+            time = taker_times[item, place] if known else 0
+            features[at, ages + k] = min(max(now - time, 0) / DAY, 1000)
+
+
+@kernel("f4 f4² f4")
+def context_of(user: Floats, facts: Floats, weights: Floats) -> Floats:
+    """The user, the facts of their foremost item, and the weighted mean of all their items' facts."""
+    width = facts.shape[1]
+    context = np.zeros(len(user) + 2 * width, np.float32)
+    for k, fact in enumerate(user):
+        context[k] = fact
+    for at, weight in enumerate(weights):
+        for k in range(width):
+            context[len(user) + k] = facts[0, k]
+            context[len(user) + width + k] += weight * weight * facts[at, k]
+    return context
+
+
+@kernel("f4² f4")
+def squash(features: Floats, scales: Floats) -> Floats:
+    """sign(x) log₂(1 + |x| scale), with the logarithm linear between powers of two: a float's own bits."""
+    squashed = np.empty_like(features)
+    for at in range(len(features)):
+        row, out = features[at], squashed[at]
+        for k in range(len(scales)):
+            bits = np.float32(np.float32(1) + abs(row[k]) * scales[k]).view(np.int32)
+            size = np.float32(np.int32(bits - (127 << 23))) * np.float32(2.0**-23)
+            out[k] = size if row[k] >= 0 else -size
+    return squashed

@@ -1,0 +1,123 @@
+"""The second stage: small networks that score candidates from their features. Nothing here needs torch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.artifact import Artifact
+from lacuna.models.recommender.features import CONTEXT, NAMES, squash
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.signals import Live, Profile, Query, Signals, Task
+from lacuna.models.retrieval.index import Ranked
+
+__all__ = ["NO_ITEMS", "Live", "Query", "Ranker"]
+
+MOST_AT_ONCE = 30_000  # candidates, whose rows are counted in 16 bits
+SUSPECTS, LOOKALIKES = 12, 2  # for `drivers`: the history's foremost items, and the closest to each candidate
+
+UNTRAINED: dict[Task, dict[str, float]] = {
+    "basket": {"together.visit": 1, "peers.alongside": 0.01, "links.visit": 0.05, "trends.share_3": 0.01},
+    "again": {"own.late_visits": 0.1, "own.visit_share": 0.5, "own.nearness": 0.01},
+}
+"""Where no network was learned for a task, an item's odds are this sum of its features."""
+UNTRAINED["next"] = UNTRAINED["again"] | {"first_stage.score": 0.1}
+_LEAST_ODDS = np.float32(1e-6)
+_UNTRAINED = {task: np.array([of.get(n, 0) for n in NAMES], np.float32) for task, of in UNTRAINED.items()}
+_IDLE = CONTEXT.index("user.idle")
+
+
+class Network(NamedTuple):
+    """Two hidden layers, and a linear path beside them. The last column of the first layer is that path."""
+
+    first: Floats  # (NAMES, H + 1)
+    context: Floats  # (CONTEXT, H + 1)
+    first_bias: Floats  # (H + 1,)
+    second: Floats  # (H + 1, G), whose last row is zero
+    second_bias: Floats  # (G,)
+    last: Floats  # (G,)
+
+    def __call__(self, features: Floats, context: Floats) -> Floats:
+        """Log-odds (n,), from squashed features (n, NAMES) and context (CONTEXT,)."""
+        hidden = features @ self.first
+        hidden += context @ self.context + self.first_bias
+        inner = np.maximum(hidden, 0) @ self.second
+        inner += self.second_bias
+        scores: Floats = np.maximum(inner, 0, out=inner) @ self.last + hidden[:, -1]
+        return scores
+
+
+class Networks:
+    """A trained ranker's networks, by the kind of holdout that each learned from.
+
+    "present" says what a user takes next, given the time and the traffic. "sequel" says what follows a
+    history whenever it stopped, and joins in as a user's absence grows. "basket" completes a basket.
+    """
+
+    def __init__(self, packed: Artifact) -> None:
+        self.by_name = {name: Network(**packed.part(name).arrays) for name in packed.manifest["networks"]}
+        self.sequel_odds: float = float("sequel" in self.by_name)
+        self.sequel_days: float = 180
+        self._scales, self._context_scales = packed.arrays.get("scales"), packed.arrays.get("context_scales")
+
+    def score(self, name: str, features: Floats, context: Floats) -> Floats:
+        assert self._scales is not None and self._context_scales is not None
+        inputs = squash(features, self._scales), squash(context[None], self._context_scales)[0]
+        scores = self.by_name[name](*inputs)
+        if name == "present" and (odds := self.sequel_share(float(context[_IDLE]))) > 0.01:
+            scores = np.logaddexp(scores, self.by_name["sequel"](*inputs) + np.float32(np.log(odds)))
+        return scores
+
+    def sequel_share(self, idle: float) -> float:
+        return self.sequel_odds * idle**2 / (idle**2 + self.sequel_days**2)
+
+
+class Ranker:
+    """For any recommender, and any number of threads. No score depends on what else is eligible."""
+
+    def __init__(self, model: Recommender) -> None:
+        manifest = model.artifact.manifest.get("ranker", {})
+        # Networks that were trained on other features than today's cannot read them.
+        trained = manifest.get("features") == NAMES + CONTEXT
+        packed = model.artifact.part("ranker") if trained else Artifact({"networks": []})
+        self.ranks_next: bool = packed.manifest.get("ranks_next", False)
+        """Whether validation showed it to beat the first stage at what comes next."""
+        self._signals, self._networks = Signals(model, manifest.get("dated", True)), Networks(packed)
+        self._network_for: dict[Task, str] = packed.manifest.get("tasks", {})
+
+    def rank(self, query: Query, live: Live, allowed: Mask, excluded: Numbers) -> Ranked:
+        """The eligible items that the sources propose, best first, with their log-odds."""
+        profile = self._signals.profile(query, live)
+        numbers = self._signals.candidates(query.task, profile, live, allowed, excluded)
+        scores = self._score(query.task, profile, live, numbers)
+        order = np.lexsort((live.index.ties[numbers], -scores))
+        return Ranked(numbers[order], scores[order])
+
+    def score(self, query: Query, live: Live, numbers: Numbers) -> Floats:
+        """The log-odds of any items."""
+        profile = self._signals.profile(query, live)
+        distinct, places = np.unique(np.asarray(numbers, np.int32), return_inverse=True)
+        parts = np.array_split(distinct, 1 + len(distinct) // MOST_AT_ONCE)
+        return np.concatenate([self._score(query.task, profile, live, part) for part in parts])[places]
+
+    def drivers(self, query: Query, live: Live, numbers: Numbers) -> tuple[Numbers, Floats]:
+        """Items of the history (h,), and how far each of `numbers` falls without each (h, numbers)."""
+        numbers, profile = np.ascontiguousarray(numbers, np.int32), self._signals.profile(query, live)
+        history, factors = profile.summary.items[profile.rows], live.index.rows
+        pulls = profile.taste.weights[:, None] * (factors[history] @ factors[numbers].T)
+        lookalikes = history[np.argsort(-pulls, axis=0)[:LOOKALIKES]].ravel()
+        own = numbers[np.isin(numbers, profile.summary.items)]
+        suspects = np.unique(np.concatenate([history[:SUSPECTS], lookalikes, own]))
+        drops = np.empty((len(suspects), len(numbers)), np.float32)
+        drops[:] = self._score(query.task, profile, live, numbers)
+        for drop, suspect in zip(drops, suspects.tolist(), strict=True):
+            drop -= self._score(query.task, self._signals.profile(query, live, suspect), live, numbers)
+        return suspects, drops
+
+    def _score(self, task: Task, profile: Profile, live: Live, numbers: Numbers) -> Floats:
+        features = self._signals.features(profile, live, numbers)
+        if name := self._network_for.get(task):
+            return self._networks.score(name, features, self._signals.context(profile, live))
+        odds = features @ _UNTRAINED[task]
+        scores: Floats = np.arcsinh(odds / (2 * _LEAST_ODDS)) + np.log(_LEAST_ODDS)  # a logarithm with a sign
+        return scores

@@ -1,0 +1,196 @@
+"""From a query to its candidates and their features, for serving and for training alike."""
+
+import threading
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.artifact import Artifact
+from lacuna.models.events import GUEST, EventLog
+from lacuna.models.recommender import candidates, features, views
+from lacuna.models.recommender.features import COLUMNS, HABITS, NAMES, TABLES
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.trends import Trends
+from lacuna.models.recommender.views import MOST_EVENTS, MOST_IN_BASKET, Summary, View
+from lacuna.models.retrieval.index import Index, UserQuery, taste_offsets
+
+Task = Literal["next", "basket", "again"]
+
+CANDIDATES, MOST_OWN = 160, 255
+BREADTH, UNDATED_BREADTH = 32, 512  # the history's foremost items, whose neighbours are read
+LINKED = 12  # of those, the ones whose long rows of links are read on dated data
+FRESH = 64  # the latest items added since training, of which those that best suit the taste stand
+
+VOTES: dict[Task, dict[str, float]] = {
+    "next": {
+        "follows": 1,
+        "precedes": 0.5,
+        "together": 0.7,
+        "similar": 0.4,
+        "own": 3,
+        "trends": 0.3,
+        "peers": 0.15,
+    },
+    "basket": {
+        "follows": 0.5,
+        "precedes": 0.5,
+        "together": 2,
+        "similar": 0.4,
+        "own": 1,
+        "trends": 0.2,
+        "peers": 0.03,
+    },
+}
+_SCORE, _TASTE, _LINKS = map(NAMES.index, ("first_stage.score", "factors.taste", "links.all"))
+_FACTS = len(HABITS) + len(features.GROUPS["trends"])
+
+
+class Query(NamedTuple):
+    task: Task
+    events: EventLog  # one user's, oldest first
+    basket: Numbers = NO_ITEMS
+
+
+class Live(NamedTuple):
+    """What changes between trainings. The rows may run past the model's items."""
+
+    index: Index  # type: ignore[assignment]  # of the first stage's factors
+    bias: Floats
+    trends: Trends
+
+
+class Table(NamedTuple):
+    """Each item's neighbours, strongest first, as a CSR matrix."""
+
+    starts: Numbers
+    targets: Numbers
+    values: Floats
+
+
+class Profile(NamedTuple):
+    """What is worked out once for a query, whatever its candidates."""
+
+    summary: Summary
+    rows: Numbers  # the summary's foremost
+    weights: Floats  # beside `rows`
+    taste: UserQuery  # of `rows`
+    peers: tuple[Numbers, Floats]
+
+
+class _Scratch(threading.local):
+    """A thread's arrays by item number. Every use leaves them zero, so a list costs no pass over them."""
+
+    def __init__(self) -> None:
+        self.slots, self.votes, self.voted = np.zeros(0, np.int16), np.zeros(0, np.float32), NO_ITEMS
+
+    def fit(self, items: int) -> None:
+        if len(self.slots) != items:
+            self.slots, self.votes = np.zeros(items, np.int16), np.zeros(items, np.float32)
+            self.voted = np.empty(items + 1, np.int32)
+
+
+class Signals:
+    """A model's sources. Any that it lacks say nothing."""
+
+    def __init__(self, model: Recommender, dated: bool) -> None:
+        self._model, self.dated, self._scratch = model, dated, _Scratch()
+        parts = (name for name in model.artifact.manifest if name.startswith("source_"))
+        found = Artifact(arrays={k: a for part in parts for k, a in model.artifact.part(part).arrays.items()})
+        self._tables = {
+            name: Table(*(found.arrays[f"{name}/{field}"] for field in Table._fields))
+            for name in TABLES
+            if f"{name}/starts" in found.arrays
+        }
+        self._links = Table(model.links.indptr, model.links.indices, model.links.data)
+        self._topics: Floats = found.arrays.get("topics", np.zeros((0, 0), np.float32))
+        self._habits: Floats = found.arrays.get("habits", np.zeros((0, len(HABITS)), np.float32))
+
+    def profile(self, query: Query, live: Live, muted: int = -1) -> Profile:
+        """Without what the item `muted` says, if one is given."""
+        events, trends, factors = query.events, live.trends, live.index.rows
+        self._scratch.fit(len(factors))
+        latest = slice(-MOST_EVENTS, None)
+        columns = (
+            events.items[latest],
+            events.kinds[latest],
+            events.strengths[latest],
+            events.timestamps[latest],
+        )
+        basket = query.basket[-MOST_IN_BASKET:]
+        summary = Summary(*views.summarise(*columns, basket, trends.now, muted, self._scratch.slots))
+        rows, weights = views.foremost(summary.views, BREADTH if self.dated else UNDATED_BREADTH)
+        strengths = (summary.views[rows, View.VISIT] > 0) if len(basket) else summary.strengths[rows]
+        taste = self._model.taste(factors.take(summary.items[rows], axis=0), strengths)
+        user = int(events.users[0]) if events.size else GUEST
+        peers = candidates.peer_items(
+            *trends.takers, *trends.taken, user, trends.now, summary.items, summary.views, rows
+        )
+        return Profile(summary, rows, weights, taste, peers)
+
+    def candidates(
+        self, task: Task, profile: Profile, live: Live, allowed: Mask, excluded: Numbers
+    ) -> Numbers:
+        """Eligible items, the most promising first."""
+        summary, rows, weights, taste, peers = profile
+        votes, voted = self._scratch.votes, self._scratch.voted
+        if task == "again":
+            liked = summary.items[summary.strengths > 0]
+            count = candidates.vote_for_lists(votes, voted, 0, liked[None], 1)
+            return candidates.elect(votes, voted[:count], allowed, excluded, MOST_OWN)
+        if task == "next" and not self.dated:
+            offsets = taste_offsets(
+                taste, summary.items[rows], live.bias, self._model.links, allowed, excluded
+            )
+            return live.index.top(taste.vector, offsets, CANDIDATES).numbers
+        worth = VOTES[task]
+        count = candidates.vote_for_lists(votes, voted, 0, live.trends.leaders, worth["trends"])
+        count = candidates.vote_for_peers(votes, voted, count, *peers, worth["peers"])
+        for name, (starts, targets, _) in self._tables.items():
+            count = candidates.vote_for_neighbours(
+                votes, voted, count, starts, targets, summary.items, rows, weights, worth[name]
+            )
+        own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
+        count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
+        if (fresh := len(self._model.items) + allowed[len(self._model.items) :].nonzero()[0][-FRESH:]).size:
+            fresh = fresh[(live.index.rows[fresh] @ -taste.vector).argsort()[: FRESH // 8]].astype(np.int32)
+            count = candidates.vote_for_lists(votes, voted, count, fresh[None], 1)
+        return candidates.elect(votes, voted[:count], allowed, excluded, CANDIDATES)
+
+    def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
+        """(numbers, NAMES), for distinct items."""
+        summary, rows, _, taste, peers = profile
+        history, slots = (summary.items, summary.views, rows), self._scratch.slots
+        out = np.zeros((len(numbers), len(NAMES)), np.float32)
+        candidates.seat(slots, numbers, True)
+        try:
+            for name, table in self._tables.items():
+                features.add_neighbours(out, COLUMNS[name], slots, *table, *history)
+            linked = rows[:LINKED] if self.dated else rows
+            features.add_neighbours(out, COLUMNS["links"], slots, *self._links, *history[:2], linked)
+            features.add_rows(out, COLUMNS["own"], slots, summary.items, summary.own)
+            features.add_rows(out, COLUMNS["peers"], slots, *peers)
+        finally:
+            candidates.seat(slots, numbers, False)
+        queries = features.view_vectors(live.index.rows, *history)
+        queries[-1] = taste.vector
+        features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, queries)
+        queries = features.view_vectors(self._topics, *history)
+        features.put_products(out, COLUMNS["text"], numbers, self._topics, queries)
+        out[:, _SCORE - 1] = bias = live.bias[numbers]
+        out[:, _SCORE] = bias + out[:, _TASTE] + out[:, _LINKS]
+        self._put_facts(out, COLUMNS["habits"], COLUMNS["trends"], numbers, live.trends)
+        return out
+
+    def context(self, profile: Profile, live: Live) -> Floats:
+        """(CONTEXT,)."""
+        summary, rows, weights = profile[:3]
+        facts = np.zeros((len(rows), _FACTS), np.float32)
+        self._put_facts(facts, 0, len(HABITS), summary.items[rows], live.trends)
+        return features.context_of(summary.user, facts, weights)
+
+    def _put_facts(self, out: Floats, habits: int, shares: int, numbers: Numbers, trends: Trends) -> None:
+        features.copy_rows(out, habits, numbers, self._habits)
+        features.put_trends(
+            out, shares, numbers, trends.counts, trends.totals, trends.fading, trends.takers.times, trends.now
+        )

@@ -1,0 +1,119 @@
+"""Fitting one of the ranker's networks to lists of candidates."""
+
+from collections.abc import Sequence
+from math import ceil, cos, pi
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lacuna.models.arrays import Floats, Mask
+from lacuna.models.recommender.ranker import Network
+from lacuna_workers.training.device import pick_device
+from lacuna_workers.training.optimiser import AdamW
+
+HIDDEN, INNER = 47, 16
+BATCH, EPOCHS, LEAST_STEPS = 64, 6, 300
+RATE, DECAY = 0.01, 0.1
+LEVEL = 0.3  # the weight of the loss on a list's total, beside that on its order
+
+
+class Lesson(NamedTuple):
+    """One list's candidates, or a sample of them."""
+
+    features: Floats  # (n, NAMES)
+    context: Floats  # (CONTEXT,)
+    gains: Floats  # (n,)
+    stands_for: Floats  # (n,): how many candidates each row was drawn from
+    weight: float
+
+
+class _Scorer(nn.Module):
+    """`Network`, on standardised inputs."""
+
+    def __init__(self, features: int, context: int, generator: torch.Generator) -> None:
+        super().__init__()
+
+        def drawn(rows: int, columns: int, scale: float) -> nn.Parameter:
+            return nn.Parameter(torch.randn(rows, columns, generator=generator) * scale / rows**0.5)
+
+        self.first, self.context = drawn(features, HIDDEN + 1, 0.5), drawn(context, HIDDEN + 1, 0.2)
+        self.second, self.last = drawn(HIDDEN, INNER, 1), drawn(INNER, 1, 0.3)
+        self.first_bias, self.second_bias = (
+            nn.Parameter(torch.zeros(HIDDEN + 1)),
+            nn.Parameter(torch.zeros(INNER)),
+        )
+
+    def forward(self, features: Tensor, context: Tensor, lists: Tensor) -> Tensor:
+        shared = torch.addmm(self.first_bias, context, self.context).index_select(0, lists)
+        hidden, direct = torch.addmm(shared, features, self.first).split([HIDDEN, 1], dim=1)
+        inner = torch.addmm(self.second_bias, hidden.relu(), self.second).relu()
+        return torch.addmm(direct, inner, self.last)[:, 0]
+
+
+def list_loss(scores: Tensor, gains: Tensor, stands_for: Tensor, lists: Tensor, weights: Tensor) -> Tensor:
+    """A softmax's cross-entropy within each list, and a Poisson loss on its total.
+
+    The second makes exp(score) an item's expected gain, so that different lists and networks compare.
+    """
+
+    def totals(values: Tensor) -> Tensor:
+        return torch.zeros_like(weights).index_add(0, lists, values)
+
+    expected, found = totals(stands_for * scores.clamp(-30, 20).exp()), totals(gains)
+    order = found * expected.log() - totals(gains * scores)
+    return weights @ (order + LEVEL * (expected - found * expected.log())) / weights.sum()
+
+
+def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], seed: int) -> Network:
+    """Features and context are squashed already. `used` marks those of each that the network may read."""
+    device, rng = pick_device(), np.random.default_rng(seed)
+    rows, context, gains, stands_for, weights = zip(*lessons, strict=True)
+    features, feature_means, feature_scales = _standardised(np.concatenate(rows), used[0])
+    shared, context_means, context_scales = _standardised(np.stack(context), used[1])
+    by_row = [
+        torch.from_numpy(a).to(device) for a in (features, np.concatenate(gains), np.concatenate(stands_for))
+    ]
+    by_list = [torch.from_numpy(a).to(device) for a in (shared, np.array(weights, np.float32))]
+    lengths = np.array(list(map(len, gains)))
+    starts = np.cumsum(lengths) - lengths
+    level = float(np.log((by_row[1].sum() / by_row[2].sum()).item() + 1e-9))
+
+    scorer = _Scorer(features.shape[1], shared.shape[1], torch.Generator().manual_seed(seed)).to(device)
+    optimiser = AdamW(scorer.parameters(), DECAY)
+    batches = ceil(len(lessons) / BATCH)
+    epochs = max(EPOCHS, min(4 * EPOCHS, LEAST_STEPS // batches))
+    order = (batch for _ in range(epochs) for batch in np.array_split(rng.permutation(len(lessons)), batches))
+    for step, batch in enumerate(order):
+        sizes = lengths[batch]
+        places = np.arange(sizes.sum()) + np.repeat(starts[batch] - (np.cumsum(sizes) - sizes), sizes)
+        chosen, at, lists = (
+            torch.from_numpy(a).to(device) for a in (batch, places, np.repeat(np.arange(len(batch)), sizes))
+        )
+        x, y, counts = (column.index_select(0, at) for column in by_row)
+        list_loss(
+            scorer(x, by_list[0][chosen], lists) + level, y, counts, lists, by_list[1][chosen]
+        ).backward()
+        progress = step / (epochs * batches)
+        optimiser.step(RATE * min(1, 0.05 + 20 * progress) * (1 + cos(pi * progress)) / 2)
+
+    learned = {name: parameter.detach().cpu().numpy() for name, parameter in scorer.named_parameters()}
+    first, on_context = (
+        learned["first"] * feature_scales[:, None],
+        learned["context"] * context_scales[:, None],
+    )
+    bias = learned["first_bias"] - feature_means @ first - context_means @ on_context
+    bias[-1] += level
+    second = np.pad(learned["second"], [(0, 1), (0, 0)])
+    return Network(first, on_context, bias, second, learned["second_bias"], learned["last"][:, 0].copy())
+
+
+def _standardised(values: Floats, used: Mask) -> tuple[Floats, Floats, Floats]:
+    """In place; and the means and scales. A column that is unused, or never varied, has scale zero."""
+    sample = values[:: 1 + len(values) // 100_000].astype(np.float64)
+    means, deviations = sample.mean(axis=0).astype(np.float32), sample.std(axis=0)
+    scales = (used * (deviations > 1e-4) / np.maximum(deviations, 0.3)).astype(np.float32)
+    values -= means
+    values *= scales
+    return values, means, scales
