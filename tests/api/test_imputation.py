@@ -2,6 +2,7 @@
 
 import pytest
 
+from lacuna.engine import ratings
 from lacuna_client import limits
 from tests import shop
 from tests.shop import like
@@ -27,6 +28,8 @@ def test_each_answer_has_its_source_and_an_interval_within_the_scale(bookshop):
     stored, modelled, *fallbacks = answers = impute(bookshop, *pairs)
     assert [(a["user_id"], a["item_id"]) for a in answers] == pairs
     assert [a["source"] for a in answers] == ["stored", "model", "fallback", "fallback"]
+    assert [a["unknown"] for a in answers] == [None, None, "user", "item"]
+    assert impute(bookshop, ("stranger", "no such book"))[0]["unknown"] == "both"
     assert stored["low"] == stored["rating"] == stored["high"] == rated[known]
     assert all(1 <= a["low"] <= a["rating"] <= a["high"] <= 5 for a in answers)
     assert all(a["high"] - a["low"] > modelled["high"] - modelled["low"] for a in fallbacks)
@@ -57,10 +60,50 @@ def test_a_trained_users_new_ratings_count_before_and_after_a_new_snapshot(train
     assert impute(shop.client_of(trained), *pairs) == after
 
 
+def test_a_stored_rating_is_given_as_it_is_though_it_is_off_the_scale(bookshop):
+    like(bookshop, "reader-1", "book-1", rating=9)
+    (answer,) = impute(bookshop, ("reader-1", "book-1"))
+    assert (answer["rating"], answer["source"]) == (9, "stored")
+
+
+def test_a_new_item_is_estimated_from_its_text_and_again_when_that_is_edited(bookshop):
+    like(bookshop, "fan", *MUSIC, rating=5)
+    like(bookshop, "fan", *SPACE, rating=1)
+    answers = []
+    for shelf in ("music", "space"):
+        item = {"item_id": "new", "description": f"A {shelf} book.", "tags": [shelf]}
+        bookshop.post("/items", json={"items": [item]})
+        answers += impute(bookshop, ("fan", "new"))
+    assert [a["source"] for a in answers] == ["model", "model"]
+    assert answers[0]["rating"] > answers[1]["rating"] + 1
+
+
+def test_a_new_items_ratings_count_before_and_after_a_new_snapshot(trained, bookshop):
+    bookshop.post("/items", json={"items": [{"item_id": "hit"}, {"item_id": "flop"}]})
+    pairs = [("reader-99", "hit"), ("reader-99", "flop")]
+    assert [a["unknown"] for a in impute(bookshop, *pairs)] == ["item", "item"]
+    for reader in range(1, 21):
+        like(bookshop, f"reader-{reader}", "hit", rating=5)
+        like(bookshop, f"reader-{reader}", "flop", rating=1)
+    hit, flop = answers = impute(bookshop, *pairs)
+    assert hit["source"] == "model" and hit["rating"] > flop["rating"] + 1
+    (trained.home / "snapshot.safetensors").unlink()
+    assert impute(shop.client_of(trained), *pairs) == answers
+
+
+def test_a_request_that_needs_too_much_work_is_refused_and_says_what_to_do(bookshop, monkeypatch):
+    like(bookshop, "fan", *MUSIC, rating=5)
+    monkeypatch.setattr(ratings, "REQUEST_SECONDS", -1)
+    assert impute(bookshop, ("reader-2", "book-1"))
+    refusal = bookshop.post("/impute", json={"pairs": [{"user_id": "fan", "item_id": "book-1"}]})
+    assert refusal.status_code == 413 and "Send fewer" in refusal.json()["detail"]
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
         ({"pairs": [{"user_id": "u"}]}, "pairs.0.item_id"),
+        ({"pairs": [{"item_id": "i", "timestamp": "soon"}]}, "pairs.0.timestamp"),
         ({"pairs": [{"item_id": "i"}] * (limits.ROWS + 1)}, "at most 10000"),
         ({"pairs": [{"item_id": "i"}], "ratings": [{"item_id": "book-1", "rating": 9}]}, "outside the scale"),
         (

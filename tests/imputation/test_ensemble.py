@@ -37,6 +37,10 @@ def imputer(artifact):
     return Imputer(artifact)
 
 
+def predict_new(model, rated, ratings, asked):
+    return model.estimates(model.new_user(model.any_user, rated, ratings, model.by_item.take(asked))[1])
+
+
 def test_the_default_comes_close_to_the_noise_and_its_intervals_cover_four_fifths(imputer):
     rating, low, high = imputer.predict(*BLANKS)
     assert rmse(rating, TRAINED[BLANKS]) < 1.25 * tastes.NOISE < 0.7 * BIASES_RMSE
@@ -46,6 +50,19 @@ def test_the_default_comes_close_to_the_noise_and_its_intervals_cover_four_fifth
 def test_ae2i_alone_beats_biases():
     model = Imputer(tastes.trained(DATA, tastes.brief(DATA, "paper", epochs=50, hidden=[64, 16, 64])))
     assert rmse(model.predict(*BLANKS).rating, TRAINED[BLANKS]) < 0.9 * BIASES_RMSE
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_on_few_noisy_ratings_the_default_does_not_lose_to_its_baseline(seed):
+    rng = np.random.default_rng(seed)
+    liking = rng.normal(0, 1, (200, 1)) + rng.normal(0, 0.4, 100) + rng.logistic(0, 0.7, (200, 100))
+    matrix = 1 + np.searchsorted([-3, -2.4, -1.6, -0.7], liking)  # mostly fives
+    known = tastes.sample(matrix, 0.06, seed)
+    data, blanks = tastes.ratings(matrix, known), tuple(np.int32(np.nonzero(~known)))
+    rating = Imputer(tastes.trained(data, plan(data, "default", seed))).predict(*blanks).rating
+    assert rmse(rating, matrix[blanks]) < 1.001 * rmse(
+        bias_baseline(data.values).at(*blanks).clip(1, 5), matrix[blanks]
+    )
 
 
 def test_a_saved_model_gives_the_same_estimates(artifact, imputer, tmp_path):
@@ -59,7 +76,7 @@ def test_a_new_users_estimates_improve_and_narrow_with_each_batch_of_ratings(imp
     items, errors, widths = np.arange(60, dtype=np.int32), [], []
     for given_ratings in (0, 5, 30):
         answers = [
-            imputer.predict_new(items[:given_ratings], row[:given_ratings], items[30:]) for row in NEWCOMERS
+            predict_new(imputer, items[:given_ratings], row[:given_ratings], items[30:]) for row in NEWCOMERS
         ]
         rating, low, high = np.stack(answers, 1)
         errors.append(rmse(rating, NEWCOMERS[:, 30:]))
@@ -124,7 +141,7 @@ def test_any_handful_of_ratings_gives_ordered_estimates_within_the_scale(
     pairs = np.indices((users + 1, items + 1), np.int32).reshape(2, -1) - 1
     for rating, low, high in (
         model.predict(*pairs),
-        model.predict_new(np.int32([0]), np.float32(matrix[0, :1]), pairs[1]),
+        predict_new(model, np.int32([0]), np.float32(matrix[0, :1]), pairs[1]),
     ):
         assert (np.diff([np.ones_like(low), low, rating, high, np.full_like(low, 5)], axis=0) >= 0).all()
         assert distinct > 1 or (rating < 1.5).all()

@@ -82,7 +82,7 @@ class FastPath:
 
     def _impute(self, body: bytes) -> Work | None:
         query = ImputeQuery.model_validate_json(body)
-        return partial(ratings.impute, self._engine, query) if ratings.is_quick(self._engine, query) else None
+        return ratings.quickly(self._engine, query)
 
 
 def _is_quick(query: ListQuery) -> bool:

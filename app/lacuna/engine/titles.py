@@ -8,7 +8,8 @@ import polars as pl
 from lacuna.engine import Engine
 from lacuna.models.titles import Candidate
 from lacuna.serving.state.current import State
-from lacuna.serving.titles import item_prompt, prompt_for, stored_items
+from lacuna.serving.texts import stored_items
+from lacuna.serving.titles import item_prompt, prompt_for
 from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import FillQuery, GenerateQuery, ScoredTitle, Titles

@@ -9,9 +9,8 @@ import numpy as np
 from lacuna.models.arrays import Numbers, unit_rows
 from lacuna.models.titles import Prompt, Shelf
 from lacuna.serving.state.current import State
+from lacuna.serving.texts import stored_items
 from lacuna.store.database import Database
-from lacuna.store.datasets import Item
-from lacuna.store.items import get_items
 from lacuna_client import limits
 from lacuna_client.types.titles import Subject
 
@@ -52,13 +51,6 @@ def item_prompt(state: State, number: int, description: str = "") -> Prompt:
     factor = vectors.by_factors.rows[number].copy() if vectors.popularity[number] else None
     embedding = vectors.by_meaning.rows[number].copy() if vectors.by_meaning.norms[number] else None
     return Prompt(factor, embedding, text=description)
-
-
-def stored_items(db: Database, item_ids: list[str]) -> list[Item]:
-    """Descriptions are not held in memory, since lists never read them."""
-    with db.read() as connection:
-        stored = {row.item_id: Item.of(row) for row in get_items(connection, item_ids)}
-    return [stored.get(item_id) or Item(item_id) for item_id in item_ids]
 
 
 def _numbers(state: State, subject: Subject) -> Numbers:

@@ -6,15 +6,18 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from lacuna_client import limits
+from lacuna_client.types.events import Timestamp
 from lacuna_client.types.fields import Id, Rating, Request
 
 Source = Literal["stored", "model", "fallback"]
+Unknown = Literal["user", "item", "both"]
 
 
 @with_config(ConfigDict(extra="forbid"))
 class Pair(TypedDict):
     user_id: NotRequired[Id]
     item_id: Id
+    timestamp: NotRequired[Timestamp]
 
 
 class GivenRating(Request):
@@ -45,6 +48,7 @@ class ImputedRating(BaseModel):
     low: float
     high: float
     source: Source
+    unknown: Unknown | None = Field(None, description="What a fallback knew nothing of.")
 
 
 class ImputedRatings(BaseModel):

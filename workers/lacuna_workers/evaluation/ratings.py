@@ -1,16 +1,17 @@
 """Scoring the imputer on ratings that it was not trained on."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from lacuna.models.arrays import Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.imputer.data import Ratings
-from lacuna.models.imputer.model import Imputer
-from lacuna.models.vocabulary import Vocabulary
+from lacuna.models.imputer.model import Estimates, Imputer
+from lacuna.models.vocabulary import Strings, Vocabulary
 from lacuna_client.errors import Invalid
 from lacuna_workers.training.imputer import join, plan, train_part
 from lacuna_workers.training.imputer.lowrank import counts
 from lacuna_workers.training.imputer.scores import bias_baseline, coverage, errors
+from lacuna_workers.training.imputer.sessions import timelines_of
 from lacuna_workers.training.imputer.splits import select
 from lacuna_workers.training.monitor import Monitor
 
@@ -36,11 +37,9 @@ def evaluate_imputer(
         )
     held = np.random.default_rng([seed, 1]).permutation(count) < round(test_share * count)
     training, test = select(ratings.values, ~held), select(ratings.values, held).tocoo()
-    imputer = Imputer(train(_rated_only(ratings, training), preset, seed, monitor))
+    imputer = Imputer(train(_rated_only(ratings, ~held), preset, seed, monitor))
     users, items = test.coords
-    estimates = imputer.predict(
-        imputer.users.numbers(ratings.users)[users], imputer.items.numbers(ratings.items)[items]
-    )
+    estimates = _estimates(imputer, ratings, held)
     baseline = np.clip(bias_baseline(training).at(users, items), *ratings.scale)
     return {
         "lacuna": errors(estimates.rating, test.data)
@@ -49,14 +48,41 @@ def evaluate_imputer(
     }
 
 
-def _rated_only(ratings: Ratings, values: csr_array) -> Ratings:
-    """`values` without the users and items that have no rating left."""
+def _estimates(model: Imputer, ratings: Ratings, held: Mask) -> Estimates:
+    """As serving gives them: by text for an item that has no rating left, and at each rating's time."""
+    rows, columns = ratings.values.tocoo().coords
+    user_numbers, item_numbers = model.users.numbers(ratings.users), model.items.numbers(ratings.items)
+    users, items = user_numbers[rows], item_numbers[columns]
+    scores = model.scores(users[held], items[held])
+    if model.text_prior and ratings.terms is not None:
+        new = np.flatnonzero(items[held] < 0)
+        texts = [ratings.terms[column] for column in columns[held][new].tolist()]
+        for at, user, factors in zip(new, users[held][new], model.text_prior.of_texts(texts), strict=True):
+            if factors is not None:
+                scores.standard[at] = model.by_user.factors[user] @ factors
+                scores.spread[at] = model.by_user.spread[user] * model.text_prior.spread
+    if ratings.timestamps is not None:
+        standard = model.standardised(ratings.values.data).astype(np.float32)
+        timelines = timelines_of(rows, items, standard, np.where(held, np.nan, ratings.timestamps))
+        factors = model.by_user.factors[user_numbers]
+        scores = model.in_session(
+            scores, timelines, factors, rows[held].astype(np.int32), ratings.timestamps[held]
+        )
+    return model.estimates(scores)
+
+
+def _rated_only(ratings: Ratings, kept: Mask) -> Ratings:
+    """The `kept` ratings, without the users and items that have none left."""
+    values = select(ratings.values, kept)
     users, items = map(np.flatnonzero, counts(values))
     return Ratings(
         Vocabulary.of(ratings.users[user] for user in users.tolist()),
         Vocabulary.of(ratings.items[item] for item in items.tolist()),
         values[users][:, items],
         ratings.scale,
+        None if ratings.timestamps is None else ratings.timestamps[kept],
+        None if ratings.terms is None else Strings.of(ratings.terms[item] for item in items.tolist()),
+        None if ratings.unrated is None else ratings.unrated[users][:, items],
     )
 
 

@@ -13,13 +13,44 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import Scale
+from lacuna.models.imputer.priors import Prior, TextPrior
+from lacuna.models.imputer.sessions import Timelines, Times, nearby
 from lacuna.models.vocabulary import Vocabulary
+
+Reals = NDArray[np.floating]
+
+HALF_KNOWN = 4  # ratings of a new item, after which its interval has narrowed halfway
 
 
 class Estimates(NamedTuple):
     rating: NDArray[np.float64]
     low: NDArray[np.float64]
     high: NDArray[np.float64]
+
+
+class Scores(NamedTuple):
+    """Estimates before they are put on the scale."""
+
+    standard: Reals
+    spread: Reals  # the typical error, as a multiple of everyone's
+
+
+class Side(NamedTuple):
+    """Users, or items."""
+
+    factors: Floats  # (n, rank)
+    spread: Floats  # (n,)
+
+    def take(self, numbers: NDArray[np.integer]) -> "Side":
+        return Side(self.factors[numbers], self.spread[numbers])
+
+
+class Belief(NamedTuple):
+    """Of one user or item: the factors are mean + R z, with z ~ N(0, I)."""
+
+    mean: Floats
+    root: Floats
+    spread: float
 
 
 @njit(cache=True, fastmath=True, nogil=True)
@@ -36,51 +67,98 @@ def products(left: Floats, right: Floats, rows: Numbers, columns: Numbers) -> Fl
 
 
 class Imputer:
-    """Inside, ratings are in standard deviations from their mean."""
+    """Inside, ratings are in standard deviations from their mean.
+
+    Each of the last four parts is None in a version whose data, or whose release, did not give it.
+    """
 
     def __init__(self, artifact: Artifact) -> None:
+        manifest, arrays = artifact.manifest, artifact.arrays
         self.users = Vocabulary(artifact.part("users"))
         self.items = Vocabulary(artifact.part("items"))
-        self.scale = Scale(*artifact.manifest["scale"])
-        self._mean: float = artifact.manifest["plan"]["mean"]
-        self._deviation: float = artifact.manifest["plan"]["deviation"]
-        self._noise: float = artifact.manifest["noise"]
-        self._user_factors = artifact.arrays["user_factors"]  # (users + 1, rank)
-        self._item_factors = artifact.arrays["item_factors"]  # (items + 1, rank)
-        self._user_root = artifact.arrays["user_root"]  # R Rᵀ is the covariance of user factors
-        self._user_spread = artifact.arrays["user_spread"]  # (users + 1,)
-        self._item_spread = artifact.arrays["item_spread"]  # (items + 1,)
-        self._margins = artifact.arrays["margins"]  # (3, levels): estimate, margin below, margin above
+        self.scale = Scale(*manifest["scale"])
+        self._mean: float = manifest["plan"]["mean"]
+        self._deviation: float = manifest["plan"]["deviation"]
+        self._noise: float = manifest["noise"]
+        self._margins = arrays["margins"]  # (3, levels): estimate, margin below, margin above
+        self.by_user = Side(arrays["user_factors"], arrays["user_spread"])
+        self.by_item = Side(arrays["item_factors"], arrays["item_spread"])
+        self.any_user = Belief(self.by_user.factors[-1], arrays["user_root"], self.by_user.spread[-1])
+
+        root = arrays.get("item_root")
+        self.any_item = (
+            None if root is None else Belief(self.by_item.factors[-1], root, self.by_item.spread[-1])
+        )
+        self.text_prior = TextPrior(artifact.part("texts")) if "texts" in manifest else None
+        self.event_prior = Prior(artifact.part("events")) if "events" in manifest else None
+        self.sessions = artifact.part("sessions") if "sessions" in manifest else None
+
+        # Numba compiles at a first call, which must not be a request's.
+        nobody, never = np.empty(0, np.int32), np.empty(0)
+        empty = Timelines(np.zeros(1, np.int64), never, nobody, np.empty(0, np.float32))
+        self.in_session(self.scores(nobody, nobody), empty, self.by_user.factors[nobody], nobody, never)
 
     def predict(self, users: Numbers, items: Numbers) -> Estimates:
         """Estimates for pairs of numbers. An unknown one, -1, stands for the average user or item."""
-        spread = self._user_spread[users] * self._item_spread[items]  # checks bounds; `products` does not
+        return self.estimates(self.scores(users, items))
+
+    def scores(self, users: Numbers, items: Numbers) -> Scores:
+        spread = self.by_user.spread[users] * self.by_item.spread[items]  # checks bounds; `products` does not
         if len(users) != len(items):
             raise ValueError("There must be as many users as items.")
-        return self._estimates(products(self._user_factors, self._item_factors, users, items), spread)
+        return Scores(products(self.by_user.factors, self.by_item.factors, users, items), spread)
 
-    def predict_new(self, rated_items: Numbers, ratings: Floats, items: Numbers) -> Estimates:
-        """Estimates for a user known only by their ratings. Ratings of unknown items count for little.
-
-        The user's factors are average + R z with z ~ N(0, I), so z given the ratings is Gaussian.
-        """
-        average = self._user_factors[-1]
-        rated, asked = self._item_factors[rated_items], self._item_factors[items]
-        standard = (np.clip(np.asarray(ratings, np.float64), *self.scale) - self._mean) / self._deviation
-        trust = 1 / (self._noise * self._item_spread[rated_items].astype(np.float64))
-        design = rated @ self._user_root * trust[:, None]
-        covariance = np.linalg.inv(design.T @ design + np.eye(len(average)))
-        z = covariance @ (design.T @ ((standard - rated @ average) * trust))
-
+    def new_user(self, belief: Belief, rated: Numbers, ratings: Floats, asked: Side) -> tuple[Floats, Scores]:
+        """The factors of a user known only by their ratings, and their scores for the `asked` items."""
+        loadings = asked.factors @ belief.root
+        z, narrowed = self._posterior(belief, self.by_item.take(rated), ratings, loadings)
         # The interval narrows from an unknown user's to a typical one's as the ratings pin z down.
-        loadings = asked @ self._user_root
-        doubt = (loadings @ covariance * loadings).sum(1) / (np.square(loadings).sum(1) + 1e-12)
-        spread = np.sqrt(1 + (self._user_spread[-1] ** 2 - 1) * doubt**4) * self._item_spread[items]
-        return self._estimates(asked @ average + loadings @ z, spread)
+        doubt = (narrowed * loadings).sum(1) / (np.square(loadings).sum(1) + 1e-12)
+        spread = np.sqrt(1 + (belief.spread**2 - 1) * doubt**4) * asked.spread
+        factors = (belief.mean + belief.root @ z).astype(np.float32)
+        return factors, Scores(asked.factors @ belief.mean + loadings @ z, spread)
 
-    def _estimates(self, standard: NDArray[np.floating], spread: NDArray[np.floating]) -> Estimates:
+    def new_item(self, belief: Belief, raters: Numbers, ratings: Floats) -> tuple[Floats, float]:
+        """The factors and the spread of an item that the training had no rating of."""
+        if not len(raters):
+            return belief.mean, belief.spread
+        z, _ = self._posterior(belief, self.by_user.take(raters), ratings, belief.root[:0])
+        spread = np.sqrt(1 + (belief.spread**2 - 1) * HALF_KNOWN / (HALF_KNOWN + len(raters)))
+        return (belief.mean + belief.root @ z).astype(np.float32), spread
+
+    def in_session(
+        self, scores: Scores, timelines: Timelines, factors: Floats, users: Numbers, times: Times
+    ) -> Scores:
+        """The scores at these times. `users` are rows of `timelines` and of `factors`."""
+        if self.sessions is None:
+            return scores
+        standard = scores.standard.astype(np.float32)
+        features, company = nearby(timelines, factors, self.by_item.factors, users, times, standard)
+        narrowing = np.sqrt(1 - self.sessions.manifest["narrowing"] * company)
+        return Scores(standard + features @ self.sessions.arrays["weights"], scores.spread * narrowing)
+
+    def standardised(self, ratings: Reals) -> NDArray[np.float64]:
+        standard: NDArray[np.float64] = np.clip(np.asarray(ratings, np.float64), *self.scale) - self._mean
+        return standard / self._deviation
+
+    def estimates(self, scores: Scores) -> Estimates:
         levels, below, above = self._margins
-        rating = np.clip(self._mean + self._deviation * standard.astype(np.float64), *self.scale)
-        low = rating - spread * np.interp(rating, levels, below)
-        high = rating + spread * np.interp(rating, levels, above)
+        rating = np.clip(self._mean + self._deviation * scores.standard.astype(np.float64), *self.scale)
+        low = rating - scores.spread * np.interp(rating, levels, below)
+        high = rating + scores.spread * np.interp(rating, levels, above)
         return Estimates(rating, np.maximum(low, self.scale.low), np.minimum(high, self.scale.high))
+
+    def _posterior(
+        self, belief: Belief, others: Side, ratings: Floats, loadings: Floats
+    ) -> tuple[Reals, Reals]:
+        """Given the ratings, z is Gaussian: its mean, and `loadings` times its covariance."""
+        trust = 1 / (self._noise * others.spread.astype(np.float64))
+        design = others.factors @ belief.root * trust[:, None]
+        residuals = (self.standardised(ratings) - others.factors @ belief.mean) * trust
+        sides = np.vstack([residuals @ design, loadings]).T
+        count, rank = design.shape
+        if count < rank:  # Woodbury's identity leaves a smaller system
+            solved = sides - design.T @ np.linalg.solve(design @ design.T + np.eye(count), design @ sides)
+        else:
+            solved = np.linalg.solve(design.T @ design + np.eye(rank), sides)
+        return solved[:, 0], solved[:, 1:].T

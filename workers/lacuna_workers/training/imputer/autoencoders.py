@@ -7,7 +7,7 @@ from copy import deepcopy
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 from torch.nn.functional import embedding_bag
 
 from lacuna.models.arrays import Floats
@@ -19,21 +19,36 @@ from lacuna_workers.training.imputer.gaussian import fold_in
 from lacuna_workers.training.imputer.lowrank import BLOCK, LowRank, counts, truncated_sum
 from lacuna_workers.training.imputer.presets import NetworkConfig
 from lacuna_workers.training.imputer.scores import blend_weights, rmse
+from lacuna_workers.training.imputer.side import NO_EVIDENCE, Evidence, events_of, places
 from lacuna_workers.training.imputer.steps import Batch, DenseStep
 
 UNMASKED_WEIGHT = 0.1  # in the loss, of a rating that the network could simply copy
 PROGRESS = 5e-4  # a smaller relative fall in the validation error does not put off an early stop
+EXTRA_CELLS, EXTRA_GAIN = 16, 2
 DENSE_CELLS = 2**26  # the most in a batch on CUDA: 256 MB for each of its arrays
 
 
 class DoubleAutoencoder:
-    """Side 0 is the row branch, fed users' vectors; side 1 is the column branch, fed items'."""
+    """Side 0 is the row branch, fed users' vectors; side 1 is the column branch, fed items'.
 
-    def __init__(self, training: csr_array, held: csr_array, config: NetworkConfig, seed: list[int]) -> None:
+    A vector may end in some cells that are no ratings: a user's unrated events, or an item's text. They are
+    read, and their reconstruction has no weight.
+    """
+
+    def __init__(
+        self,
+        training: csr_array,
+        held: csr_array,
+        config: NetworkConfig,
+        seed: list[int],
+        evidence: Evidence = NO_EVIDENCE,
+    ) -> None:
         self.config, self.seed = config, seed
         self.device = pick_device()
         # The users, then the items, that have a cell in the other side's vectors.
         self.cores = [np.sort(np.argsort(-n, kind="stable")[: config.width]) for n in counts(training)]
+        unrated = None if evidence.unrated is None else places(events_of(evidence.unrated).rows, EXTRA_CELLS)
+        self.extras = [None if x is None else x[:, :EXTRA_CELLS] for x in (unrated, evidence.texts)]
         self.vectors = [self._vectors(side, training) for side in (0, 1)]
         self.validation = held[self.cores[0]][:, self.cores[1]].tocoo()
         generator = torch.Generator().manual_seed(int(np.random.default_rng(seed).integers(2**63)))
@@ -87,8 +102,8 @@ class DoubleAutoencoder:
     def fill(self, side: int, values: csr_array, rank: int) -> LowRank:
         """One branch's output, users × items, when it is fed `values`."""
         vectors = self._vectors(side, values)
-        filled = truncated_sum([self._output(side, vectors)], rank, vectors)
-        core = self.cores[1 - side]
+        core, (states, weights) = self.cores[1 - side], self._output(side, vectors)
+        filled = truncated_sum([LowRank(states, weights[: len(core)])], rank, vectors[:, : len(core)])
         if len(core) < values.shape[1 - side]:
             right = fold_in(values if side else values.T.tocsr(), filled.left, filled.right)
             right[core] = filled.right
@@ -96,7 +111,11 @@ class DoubleAutoencoder:
         return filled.transposed() if side else filled
 
     def _vectors(self, side: int, values: csr_array) -> csr_array:
-        return (values.T.tocsr() if side else values)[:, self.cores[1 - side]]
+        vectors, extra = (values.T.tocsr() if side else values)[:, self.cores[1 - side]], self.extras[side]
+        if extra is None:
+            return vectors
+        # Less the shift, which a cell that is never missing does not need.
+        return hstack([vectors, csr_array(EXTRA_GAIN * extra - self.config.shift)], format="csr")
 
     def _batch(self, side: int, chosen: NDArray[np.int64], rng: np.random.Generator) -> Batch:
         core, masking = self.cores[side], self.config.masking
@@ -108,8 +127,14 @@ class DoubleAutoencoder:
             self._inputs(targets.data, np.diff(vectors.indptr)[targets.indices]) * ~masked / (1 - masking)
         )
         # Dividing by a batch's expected total, not its own, gives every rating the same weight.
-        total = max(self.vectors[side].nnz, 1) / self.steps * (masking + UNMASKED_WEIGHT * (1 - masking))
+        extra = self.extras[side]
+        total = (
+            max(self.vectors[side].nnz - (0 if extra is None else extra.size), 1)
+            / self.steps
+            * (masking + UNMASKED_WEIGHT * (1 - masking))
+        )
         weights = np.where(masked, np.float32(1 / total), np.float32(UNMASKED_WEIGHT / total))
+        weights[targets.indptr[len(self.cores[1 - side])] :] = 0
         return Batch(targets, inputs, weights, np.searchsorted(core, chosen[crosses]))
 
     def _inputs(self, ratings: Floats, sizes: NDArray[np.integer]) -> Floats:

@@ -11,6 +11,7 @@ from lacuna_workers.training.imputer.gibbs import Chain
 from lacuna_workers.training.imputer.lowrank import LowRank, truncated_sum
 from lacuna_workers.training.imputer.presets import FactorConfig, Plan
 from lacuna_workers.training.imputer.scores import bias_baseline
+from lacuna_workers.training.imputer.side import NO_EVIDENCE, Evidence
 from lacuna_workers.training.imputer.splits import fold_numbers, select
 from lacuna_workers.training.monitor import Monitor
 
@@ -21,15 +22,15 @@ def train_part(ratings: Ratings, plan: Plan, index: int, monitor: Monitor) -> Ar
     part = fold.resumable("ae2i", fold.autoencoders)
     if plan.factors:
         part.nest("factors", fold.factors(plan.factors))
-    part.arrays["baseline"] = bias_baseline(fold.training).at(*fold.cells)
-    return part
+    return part.nest("baseline", fold.member(bias_baseline(fold.training), bias_baseline(fold.whole)))
 
 
 class _Fold:
     def __init__(self, ratings: Ratings, plan: Plan, index: int, monitor: Monitor) -> None:
         self.plan, self.index, self.monitor = plan, index, monitor
-        self.whole = select(ratings.values, np.ones(ratings.values.nnz, bool))
-        self.whole.data[:] = (np.clip(self.whole.data, *ratings.scale) - plan.mean) / plan.deviation
+        self.whole = plan.standardised(ratings)
+        self.evidence = Evidence.of(ratings) if plan.evidence else NO_EVIDENCE
+        self.dated = plan.evidence and ratings.timestamps is not None
         held = fold_numbers(self.whole.nnz, plan.folds, plan.seed) == index
         self.training, self.held = select(self.whole, ~held), select(self.whole, held)
         self.cells = self.held.tocoo().coords
@@ -50,7 +51,9 @@ class _Fold:
         from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
 
         config = self.plan.network
-        model = DoubleAutoencoder(self.training, self.held, config, [self.plan.seed, self.index])
+        model = DoubleAutoencoder(
+            self.training, self.held, config, [self.plan.seed, self.index], self.evidence
+        )
         best = None
         for number in range(len(config.stages)):
 
@@ -64,12 +67,14 @@ class _Fold:
         part = Artifact()
         for side, name in enumerate(("row", "column")):
             blind, informed = (model.fill(side, x, self.plan.rank) for x in (self.training, self.whole))
-            part.nest(name, self._member(blind, informed))
+            part.nest(name, self.member(blind, informed))
         return part
 
     def factors(self, config: FactorConfig) -> Artifact:
         """One chain, which goes on with all the ratings once it has predicted the fold."""
-        chain = Chain(self.training, config.rank, np.random.default_rng([self.plan.seed, self.index]))
+        chain = Chain(
+            self.training, config.rank, np.random.default_rng([self.plan.seed, self.index]), self.evidence
+        )
         settling = config.burn_in // 3
         total = config.burn_in + config.validation_sweeps + settling + config.sweeps
 
@@ -85,9 +90,9 @@ class _Fold:
 
         blind = average(config.burn_in, config.validation_sweeps)
         chain.observe(self.whole)
-        return self._member(blind, average(settling, config.sweeps))
+        return self.member(blind, average(settling, config.sweeps))
 
-    def _member(self, blind: LowRank, informed: LowRank) -> Artifact:
+    def member(self, blind: LowRank, informed: LowRank) -> Artifact:
         member = informed.artifact()
         member.arrays["held_out"] = blind.at(*self.cells)
-        return member
+        return member.nest("blind", blind.artifact()) if self.dated else member  # sessions are fitted on it

@@ -1,10 +1,11 @@
 """A Bayesian factor model, by blocked Gibbs sampling. The default preset blends it with Ae²I.
 
     rating(u, i) ~ N(θu[0] + θi[0] + θu[1:]·θi[1:],  1 / (α τu τi))
-    θu ~ N(Bᵀ fu + Σ Yi over the items that u rated / √(nu + 1),  Λ⁻¹),  and the same for items
+    θu ~ N(Bᵀ fu + Σ Yi over the items that u has met / √(nu + 1),  Λ⁻¹),  and the same for items
 
-So who rated what, apart from the ratings, shapes the prior: through a vector Yi per item, and
-through features fu, which are the user's activity and place in the pattern's leading subspace.
+So who rated, viewed or bought what shapes the prior: through a vector Yi per item, and through
+features fu, which are the user's activity and place in the pattern's leading subspace. An item's
+features include its text.
 τu and τi let some users and items be noisier than others.
 """
 
@@ -18,6 +19,7 @@ from scipy.stats import wishart
 from lacuna.models.arrays import Floats, Numbers
 from lacuna_workers.training.imputer.gaussian import regress
 from lacuna_workers.training.imputer.lowrank import LowRank, counts
+from lacuna_workers.training.imputer.side import Evidence, met, places
 
 PATTERN_RANK = 32
 WISHART_SCALE = 2.0
@@ -27,8 +29,8 @@ RELAXATION = -0.7  # Adler's over-relaxation: each draw leans to the far side of
 
 
 class Chain:
-    def __init__(self, values: csr_array, rank: int, rng: np.random.Generator) -> None:
-        self.rng = rng
+    def __init__(self, values: csr_array, rank: int, rng: np.random.Generator, evidence: Evidence) -> None:
+        self.rng, self.evidence = rng, evidence
         users, items = values.shape
         self.users = _Side(users, items, rank, STEADINESS[0], rng)
         self.items = _Side(items, users, rank, STEADINESS[1], rng)
@@ -39,9 +41,10 @@ class Chain:
     def observe(self, values: csr_array) -> None:
         """Go on from the present state, with these ratings."""
         self.cells = values.tocoo().coords
-        by_item = values.T.tocsr()
-        self.users.observe(values, by_item)
-        self.items.observe(by_item, values)
+        by_user = met(values, self.evidence.unrated)
+        by_item = by_user.T.tocsr()
+        self.users.observe(values, by_user, by_item, None)
+        self.items.observe(values.T.tocsr(), by_item, by_user, self.evidence.texts)
 
     def sweep(self) -> LowRank:
         """Draw every variable once. The result has the users' conditional means, which vary less."""
@@ -80,15 +83,15 @@ class _Side:
         self.implicit_ridge = 3.0
         self.implicit_sums = np.zeros_like(self.factors)
 
-    def observe(self, values: csr_array, transposed: csr_array) -> None:
+    def observe(self, values: csr_array, met: csr_array, transposed: csr_array, texts: Floats | None) -> None:
         self.values, self.transposed = values, transposed
         self.counts = np.diff(values.indptr)
-        self.scales = 1 / np.sqrt(self.counts + 1, dtype=np.float32)
-        pattern = csr_array(
-            (np.repeat(self.scales, self.counts), values.indices, values.indptr), values.shape
-        )
+        self.scales = 1 / np.sqrt(np.diff(met.indptr) + 1, dtype=np.float32)
+        pattern = diags_array(self.scales) @ met
         self.implicit_sums = pattern @ self.implicit
-        self.features = _features(pattern, self.rng)
+        self.features = _features(pattern, self.counts)
+        if texts is not None:
+            self.features = np.hstack([self.features, texts])
         self.gram = self.features.T.astype(np.float64) @ self.features
         self.ridges = np.ones(len(self.gram))  # each row of B has precision ridge × Λ
         explained = self.features.T @ (self.factors - self.implicit_sums)
@@ -157,20 +160,14 @@ def _draw_precision(
     return np.asarray(rng.gamma(prior + count / 2, 1 / (prior + squares / 2)))
 
 
-def _features(pattern: csr_array, rng: np.random.Generator) -> Floats:
-    """A constant, log activity and its square, and the pattern's leading left singular vectors."""
-    own, others = counts(pattern)
-    activity = np.log1p(own)
+def _features(pattern: csr_array, ratings: NDArray[np.integer]) -> Floats:
+    """A constant, log activity and its square, and the place in the pattern's leading subspace."""
+    activity = np.log1p(ratings)
     activity = (activity - activity.mean()) / (activity.std() + 1e-6)
-    damped = pattern @ diags_array((others + 1).astype(np.float32) ** -0.25)
-    basis = rng.standard_normal((pattern.shape[1], PATTERN_RANK + 16), np.float32)
-    for _ in range(5):  # subspace iteration
-        basis, _ = np.linalg.qr(damped.T @ (damped @ basis))
-    places = damped @ basis
-    places = places @ np.linalg.eigh(places.T @ places).eigenvectors[:, -PATTERN_RANK:]
-    places -= places.mean(0)
-    places *= 2 / np.sqrt(np.square(places).sum(1).mean() + 1e-6)
-    return np.column_stack([np.full(len(own), 10), activity, activity**2 / 2, places]).astype(np.float32)
+    located = places(
+        pattern @ diags_array((counts(pattern)[1] + 1).astype(np.float32) ** -0.25), PATTERN_RANK
+    )
+    return np.column_stack([np.full(len(ratings), 10), activity, activity**2 / 2, located]).astype(np.float32)
 
 
 @njit(cache=True, fastmath=True, nogil=True, error_model="numpy")

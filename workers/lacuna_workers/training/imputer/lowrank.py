@@ -13,6 +13,8 @@ from lacuna.models.imputer.model import products
 
 BLOCK = 16_384
 
+Counts = tuple[NDArray[np.int64], NDArray[np.int64]]
+
 
 class LowRank(NamedTuple):
     """left @ right.T"""
@@ -37,7 +39,7 @@ class LowRank(NamedTuple):
         return LowRank(self.right, self.left)
 
 
-def counts(values: csr_array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def counts(values: csr_array) -> Counts:
     """The ratings in each row, and in each column."""
     return np.diff(values.indptr), np.bincount(values.indices, minlength=values.shape[1])
 

@@ -4,9 +4,11 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
+from scipy.sparse import csr_array
 
 from lacuna.models.imputer.data import Ratings
 from lacuna_client.errors import Invalid
+from lacuna_workers.training.imputer.splits import select
 
 SMALL = 100_000  # ratings: the paper's ML-100K settings up to here, its ML-1M settings above
 
@@ -62,9 +64,15 @@ class Plan(Config):
     parts: int = Field(description="The first so many folds are each held out by one part")
     rank: int = Field(128, description="Factors kept of each member, and of their blend")
     checkpoints: bool = Field(description="Whether a part is long enough to be worth resuming")
-    members: list[Literal["row", "column", "factors"]] = Field(description="What is blended")
+    members: list[Literal["row", "column", "factors", "baseline"]] = Field(description="What is blended")
     network: NetworkConfig
     factors: FactorConfig | None = None
+    evidence: bool = Field(False, description="Whether to learn from times, texts and unrated events too")
+
+    def standardised(self, ratings: Ratings) -> csr_array:
+        values = select(ratings.values, np.ones(ratings.values.nnz, bool))
+        values.data[:] = (np.clip(values.data, *ratings.scale) - self.mean) / self.deviation
+        return values
 
 
 def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
@@ -91,9 +99,10 @@ def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
         folds=folds if count >= 10_000 else 5,
         parts=parts,
         checkpoints=count > 500_000,
-        members=["row", "column", "factors"] if factors else ["row", "column"],
+        members=["row", "column", "factors", "baseline"] if factors else ["row", "column"],
         network=network.model_copy(update={"batches": batches}),
         factors=factors,
+        evidence=preset == "default",
     )
 
 

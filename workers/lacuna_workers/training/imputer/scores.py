@@ -18,6 +18,24 @@ def blend_weights(predictions: Floats, truth: Floats) -> NDArray[np.float64]:
     return np.asarray(weights)
 
 
+def shrunk_weights(predictions: Floats, truth: Floats) -> NDArray[np.float64]:
+    """The same, where the last member is a baseline. The others move it only as far as the data justify."""
+    baseline = predictions[-1]
+    steps = predictions[:-1] - baseline
+    weights = blend_weights(steps, truth - baseline)
+    weights *= sureness(np.square(truth - baseline) - np.square(truth - baseline - weights @ steps))
+    return np.append(weights, 1 - weights.sum())
+
+
+def sureness(gains: Reals) -> float:
+    """The share of a fitted correction to keep, from its gain at each rating, as James and Stein shrink.
+
+    It is 0 until the mean gain is a standard error above nothing.
+    """
+    standard_errors = gains.sum() / (np.linalg.norm(gains - gains.mean()) + np.abs(gains).max() + 1e-12)
+    return float(1 - 1 / max(standard_errors, 1) ** 2)
+
+
 def rmse(predicted: Reals, truth: Reals) -> float:
     return float(np.sqrt(np.square(predicted - truth).mean(dtype=np.float64)))
 
