@@ -146,6 +146,15 @@ def nginx(folder, directives):
         yield f"http://127.0.0.1:{port}"
 
 
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    path = program("chromium")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path) as browser:
+        yield browser
+
+
 class Redis:
     """It saves nothing, so a restart is also a wipe."""
 

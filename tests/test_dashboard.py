@@ -4,13 +4,15 @@ import re
 from contextlib import closing, contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from sqlalchemy import select
 
 from lacuna.settings import Settings
+from lacuna.store import schema, versions
 from lacuna.store.database import Database
 from lacuna_workers.local import drain
 from tests import shop
-from tests.servers import Redis, program
+from tests.servers import Redis, chromium, eventually
 
 MARKUP = '<img src=x onerror="alert(1)"><b>Bold</b> & co'
 PATIENCE = 60_000  # milliseconds
@@ -21,8 +23,7 @@ expect.set_options(timeout=PATIENCE)
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with chromium() as browser:
         yield browser
 
 
@@ -94,8 +95,8 @@ def outcome(job):
     return job.inner_text().replace("\N{NO-BREAK SPACE}", " ")
 
 
-def choose_file(page, rows):
-    file = {"name": "export.csv", "mimeType": "text/csv", "buffer": "\n".join(rows).encode()}
+def choose_file(page, rows, name="export.csv"):
+    file = {"name": name, "mimeType": "text/csv", "buffer": "\n".join(rows).encode()}
     page.get_by_label("File", exact=True).set_input_files(file)
 
 
@@ -108,6 +109,14 @@ def downloaded(page, button):
 def listed(scope):
     """The titles in a ranked list, without those that explain them."""
     return scope.locator("ol > li > div > a")
+
+
+def publish_copy(db):
+    """One more version, like the last."""
+    with db.write() as connection:
+        *_, row = connection.execute(select(schema.versions).order_by("id")).mappings()
+        columns = {name: row[name] for name in ("preset", "size", "rows_changed", "summary", "blob")}
+        versions.publish(connection, "recommender", held_back=None, keep=5, **columns)
 
 
 def test_an_operator_goes_from_files_to_recommendations_and_rolls_back(browser, tmp_path):
@@ -152,6 +161,17 @@ def test_an_operator_goes_from_files_to_recommendations_and_rolls_back(browser, 
         press(page.get_by_role("dialog"), "Roll back to version 1")
         expect(page.get_by_role("listitem").filter(has_text="Active")).to_contain_text("Version 1")
         assert client.get("/users/tea%2F0/recommendations").json()["model_version"] == 1
+
+        # The page is left open, and offers version 1 while a rollback would reach version 2.
+        client.post("/admin/models/2/activate").raise_for_status()
+        page.reload()
+        press(page, "Roll back")
+        with closing(Database(settings)) as db:
+            publish_copy(db)
+        page.expected.append("409")
+        press(page.get_by_role("dialog"), "Roll back to version 1")
+        expect(page.get_by_role("alert")).to_contain_text("would activate version 2, not 1")
+        expect(page.get_by_role("listitem").filter(has_text="Active")).to_contain_text("Version 3")
 
 
 def test_markup_in_the_data_shows_as_text(page, served):
@@ -227,6 +247,32 @@ def test_a_failed_import_names_the_line_and_offers_a_way_out(page, served):
     served.work()
     assert "Rejected 1 row" in outcome(job)
     assert "superb" in downloaded(page, "Download the rejected rows")
+
+
+def test_one_files_options_are_not_applied_to_the_next(page, served):
+    go(page, "Import")
+    choose_file(page, ["user_id,item_id,timestamp", "ann,book-1,01/02/03"])
+    page.get_by_text("Reading options").click()
+    page.get_by_label("Dates").select_option("Year first")
+    page.get_by_label("Only check the file").check()
+    job = start(page, "Import")
+    served.work()
+    assert re.search(r"(?s)from export\.csv.*2001-02-03", outcome(job))
+    choose_file(page, ["user_id,item_id"], name="other.csv")
+    expect(page.get_by_label("Dates")).to_have_value("")
+
+
+def test_a_look_up_during_a_slow_one_is_the_one_that_shows(page, served):
+    shop.like(served, "slow", "book-1")
+    shop.like(served, "quick", "book-2")
+    held = []
+    page.route("**/users/slow", lambda route: held.append(route))
+    go(page, "Users")
+    for user in ("slow", "quick"):
+        page.get_by_label("User id").fill(user)
+        page.keyboard.press("Enter")
+    eventually(lambda: page.wait_for_timeout(10) or held)[0].continue_()
+    expect(card(page, "History")).to_contain_text("book-2")
 
 
 def test_a_training_is_cancelled_by_keyboard(page, served):

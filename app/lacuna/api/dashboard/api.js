@@ -1,7 +1,8 @@
 // The public API. Addresses are relative, so the dashboard also works behind a proxy's path prefix.
 
 const KEY = "lacuna-admin-key";
-const UPLOAD_FAILED = "The upload broke off. If the file has changed since you chose it, choose it again.";
+const PATIENCE = 15_000; // milliseconds, for a read
+const UPLOAD_FAILED = "The upload broke off: the server cannot be reached, or the file changed after you chose it.";
 
 class Problem extends Error {
   /** A status of 0 means that no answer came. */
@@ -36,14 +37,16 @@ export function path(strings, ...ids) {
   return String.raw(strings, ...ids.map(encodeURIComponent));
 }
 
-/** The address with those of the parameters that have a value. */
+/** The address with those of the parameters that have a value. An array repeats its name. */
 export function withQuery(address, parameters = {}) {
-  const given = Object.entries(parameters).filter(([, value]) => (value ?? "") !== "");
+  const given = Object.entries(parameters)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => (value ?? "") !== "");
   return given.length ? `${address}?${new URLSearchParams(given)}` : address;
 }
 
 export async function get(address, parameters) {
-  return (await send(withQuery(address, parameters))).json();
+  return (await send(withQuery(address, parameters), { signal: AbortSignal.timeout(PATIENCE) })).json();
 }
 
 /** As `get`, but null if there is no such thing. */
@@ -72,9 +75,11 @@ export function upload(address, parameters, file, onProgress) {
   });
 }
 
-/** A plain link could not carry the key. */
+/** A plain link could not carry the key. The server's name for the file, if it gives one, has its format. */
 export async function download(address, name) {
-  const href = URL.createObjectURL(await (await send(address)).blob());
+  const response = await send(address);
+  name = response.headers.get("Content-Disposition")?.match(/filename="(.+)"/)?.[1] ?? name;
+  const href = URL.createObjectURL(await response.blob());
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -10,7 +10,12 @@ export const change = formatter({ style: "percent", signDisplay: "exceptZero" })
 export const megabytes = (bytes) => `${precise(bytes / 1e6)}\u00a0MB`;
 export const count = (n, noun) => `${number(n)}\u00a0${noun}${n === 1 ? "" : "s"}`;
 
-export const day = (moment) => new Date(moment).toLocaleDateString(undefined, { dateStyle: "medium" });
+/** A date that came with no time is stored as midnight in UTC, and is the same day everywhere. */
+export function day(moment) {
+  const timeZone = new Date(moment) % 86_400_000 ? undefined : "UTC";
+  return new Date(moment).toLocaleDateString(undefined, { dateStyle: "medium", timeZone });
+}
+
 export const time = (moment) =>
   new Date(moment).toLocaleString(undefined, {
     month: "short",

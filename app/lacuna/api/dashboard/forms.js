@@ -62,10 +62,15 @@ export function form(fields, answer) {
  * `initial` is a promise of what it shows until it is submitted.
  */
 export async function lookup(view, fields, answer, initial) {
-  const element = form(h("div.row", fields), (values) => {
+  const element = form(h("div.row", fields), async function latest(values) {
     if (location.hash !== address(view, values)) history.pushState(null, "", address(view, values));
-    return answer(values);
+    asked = values;
+    const content = await answer(values).catch((error) => failure(error.message));
+    return asked === values ? content : latest(asked);
   });
+  // A busy form ignores input. This one remembers it, so that an answer never shows under another question.
+  let asked;
+  element.addEventListener("submit", () => (asked = Object.fromEntries(new FormData(element))), true);
   fill(element.lastChild, await initial.catch((error) => failure(error.message)));
   return element;
 }

@@ -13,7 +13,8 @@ const ENDED_SHOWN = 10;
 export const stateBadge = (job) => badge(label(job.state), TONES[job.state]);
 
 export function jobName({ kind, params }) {
-  if (kind === "import") return `${params.options.dry_run ? "Check" : "Import"} ${params.entity}`;
+  const from = params.name ? ` from ${params.name}` : "";
+  if (kind === "import") return `${params.options.dry_run ? "Check" : "Import"} ${params.entity}${from}`;
   if (kind === "table") return "Fill a table";
   return `Train the ${kind}${params.preset === "paper" ? " (paper)" : ""}`;
 }
@@ -35,7 +36,7 @@ export async function jobList(title, kinds, { result, error = failure }) {
   }
 
   async function look() {
-    const jobs = (await get("admin/jobs", { limit: 100 })).jobs.filter((job) => kinds.includes(job.kind));
+    const { jobs } = await get("admin/jobs", { limit: 100, kind: kinds });
     const shown = jobs.filter((job, at) => at < ENDED_SHOWN || !job.finished_at);
     for (const job of shown.reverse()) add(job, job === jobs[0] || !job.finished_at);
   }

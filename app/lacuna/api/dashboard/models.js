@@ -4,7 +4,7 @@ import { badge, empty, h } from "./dom.js";
 import { change, label, precise } from "./format.js";
 
 export const MODELS = {
-  recommender: { purpose: "Recommendations, search and titles", baseline: "Popularity" },
+  recommender: { purpose: "Recommendations and titles", baseline: "Popularity" },
   imputer: { purpose: "Ratings that users have not given", baseline: "Biases" },
 };
 

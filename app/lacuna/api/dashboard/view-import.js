@@ -7,7 +7,7 @@ import { notes, refused, uploadForm } from "./uploads.js";
 
 const ENTITIES = {
   feedback: ["Feedback", "A user and an item on each row; optionally a rating, kind, weight and time."],
-  items: ["Items", "An id on each row; optionally a title, description and tags."],
+  items: ["Items", "An id on each row; optionally a title, description, tags and attributes."],
 };
 
 export default async function ({ entity }) {
@@ -16,6 +16,8 @@ export default async function ({ entity }) {
     address: "admin/import",
     before: choice("The file holds", "entity", ENTITIES, entity),
     after: [checkbox("skip_bad", "Skip bad rows"), checkbox("dry_run", "Only check the file")],
+    without: ["blanks"],
+    named: true,
     button: "Import",
     started: jobs.add,
   });
@@ -40,8 +42,16 @@ function account({ id, result: report }) {
     ),
     h("ul.chips", { "aria-label": "Columns" }, columns),
     notes(report.notes),
+    report.sample?.length > 0 && sample(report.sample),
     report.rejected > 0 && rejections(id, report),
   ];
+}
+
+/** The first rows of a file that was only checked, as they would be stored. */
+function sample(rows) {
+  const cell = (value) => h("bdi", typeof value === "string" ? value : JSON.stringify(value));
+  const names = [...new Set(rows.flatMap(Object.keys))];
+  return table(Object.fromEntries(names.map((name) => [name, (row) => cell(row[name] ?? "")])), rows);
 }
 
 function rejections(id, { rejected, problems, unit, rejects_file }) {

@@ -17,7 +17,7 @@ export default async function () {
   ]);
   const upload = uploadForm({
     address: "impute/table",
-    without: ["columns", "dates"],
+    without: ["columns", "kind", "attributes"],
     button: "Fill",
     started: jobs.add,
   });
@@ -26,7 +26,7 @@ export default async function () {
     card("Ratings", ready.imputer ? await pairsForm(ready.imputer) : untrained("imputer")),
     card(
       "A table with blanks",
-      h("p.muted", "Empty cells, ? and NA are blanks. This needs no training."),
+      h("p.muted", "It comes back in its own format. This needs no training."),
       upload,
     ),
     jobs,
@@ -100,8 +100,9 @@ function filled({ id, result: report }) {
     "Read as": (column) => LEFT_BLANK[column.kind] ?? label(column.kind),
     "Blanks#": (column) => number(column.blanks),
     "Filled#": (column) => number(column.filled),
+    "Left blank since": (column) => column.left,
   };
-  const save = () => download(`impute/table/${id}`, `filled-${id}.csv`);
+  const save = () => download(`impute/table/${id}`, `filled-${id}`);
   return [
     h("p", `Filled ${number(report.filled)} of ${count(blanks, "blank")}.`),
     notes(report.notes),

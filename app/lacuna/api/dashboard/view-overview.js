@@ -22,7 +22,9 @@ export default async function () {
     const states = jobs.map((job) => job.id + job.state).join();
     if (states !== counted) status = await get("admin/status"); // it counts every row, so not every time
     counted = states;
-    if (!page.contains(document.activeElement)) fill(page, content(ready, status, versions, jobs));
+    const focused = [...page.querySelectorAll("a")].indexOf(document.activeElement);
+    fill(page, content(ready, status, versions, jobs));
+    page.querySelectorAll("a")[focused]?.focus({ preventScroll: true });
   }
 
   await refresh();

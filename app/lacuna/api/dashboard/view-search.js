@@ -1,13 +1,9 @@
-import { get } from "./api.js";
 import { card, empty, heading } from "./dom.js";
 import { field, input, lookup, submit } from "./forms.js";
 import { ranking } from "./items.js";
-import { untrained } from "./models.js";
 
 export default async function ({ q, user_id }) {
-  const title = heading("Search", "Find items by what their text means.");
-  if (!(await get("readyz")).recommender) return [title, untrained("recommender")];
-
+  const title = heading("Search", "Find items by id, by words, or by what their text means.");
   const fields = [
     field("Words", input("q", q, { type: "search", required: true })),
     field("For user", input("user_id", user_id, { placeholder: "Anyone" })),

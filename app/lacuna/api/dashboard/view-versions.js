@@ -1,5 +1,5 @@
 import { get, post } from "./api.js";
-import { address, badge, card, fill, h, heading } from "./dom.js";
+import { address, badge, card, failure, fill, h, heading } from "./dom.js";
 import { count, label, megabytes, time } from "./format.js";
 import { action, confirmed, field, select } from "./forms.js";
 import { headline, lift, metricBars, MODELS, unmeasured, untrained } from "./models.js";
@@ -19,11 +19,12 @@ export default async function ({ model, version }) {
   async function change(route, to, verb) {
     const consequence = `Every server will answer from version ${to.id}. You can switch back at any time.`;
     if (!(await confirmed(`${verb} version ${to.id}?`, consequence, `${verb} version ${to.id}`))) return;
-    try {
-      await post(route, { model, to: to.id });
-    } finally {
-      await load(); // a refusal means that this page was out of date
-    }
+    const refusal = await post(route, { model, to: to.id }).then(
+      () => null,
+      (error) => failure(error.message),
+    );
+    await load(); // also after a refusal, which may mean that this page was out of date
+    if (refusal) content.prepend(refusal);
     content.focus({ preventScroll: true });
   }
 
@@ -61,6 +62,7 @@ function entry(version, change) {
   const { id, preset, summary, held_back } = version;
   const metric = headline(version);
   const sizes = [count(summary.rows, "row"), count(summary.users, "user"), count(summary.items, "item")];
+  if (summary.dislikes) sizes.push(count(summary.likes, "like"), count(summary.dislikes, "dislike"));
   const baseline = MODELS[version.model].baseline.toLowerCase();
   const activate = () => change(`admin/models/${id}/activate`, version, "Activate");
   return h(
@@ -70,6 +72,7 @@ function entry(version, change) {
       h("p", h("strong", `Version ${id}`), h("span.muted", ` · ${time(version.created_at)}`)),
       h("small", [`${label(preset)} preset`, ...sizes, megabytes(version.size)].join(" · ")),
       held_back && !version.active && h("small.warning", `Held back. ${held_back}`),
+      summary.warning && summary.warning !== held_back && h("small.warning", summary.warning),
     ),
     metric && lift(version, metric, ` ${label(metric)} vs ${baseline}`),
     h(
