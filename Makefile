@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test lint lock
+.PHONY: install run test lint lock lowest
 
 install: .venv/installed
 
@@ -21,6 +21,13 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Run the tests with every dependency at the lowest version that pyproject.toml allows.
+lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	sed -nE 's/^    "([a-z-]+)(\[[a-z]+\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > .venv-lowest/bounds.txt
+	.venv-lowest/bin/pip install --constraint .venv-lowest/bounds.txt --editable '.[dev]'
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/pytest --numprocesses=2 --dist=loadfile
 
 # Pin what is installed in .venv. torch's pin leaves out its build, so that each platform takes its own.
 lock:

@@ -1,0 +1,188 @@
+"""The dearest legal and illegal requests of each route, on one API process (Linux only).
+
+    python -m benchmarks.limits [--home TRAINED] [--only WORD]
+
+It prints the server's CPU time, its peak memory, and the longest that /healthz waited meanwhile. The store is
+the demo's bookshop, with 1,000 more items of the largest size and one user of 100,000 events.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import httpx
+import orjson
+
+from benchmarks.load import HEADERS, Call, lacuna, serving_lacuna
+from lacuna.cli.demo import bookshop
+from lacuna.files.writing import write
+from lacuna_client import limits
+
+CPU_SECONDS, MEGABYTES = 2, 2_000
+ROWS, VALUES = limits.ROWS, limits.BODY_VALUES - 100
+WORDS = "bread comets garden history jazz kitchen ocean robots sourdough winter "
+
+Case = tuple[str, Call]
+
+
+def items(prefix: str, count: int, **fields: Any) -> Call:
+    return Call("POST", "/items", {"items": [{"item_id": f"{prefix}-{n}", **fields} for n in range(count)]})
+
+
+def events(rows: Iterator[dict[str, Any]]) -> Call:
+    return Call("POST", "/feedback", {"feedback": list(rows)})
+
+
+def large_store() -> Iterator[Call]:
+    yield items("large", 1_000, title=WORDS * 28, attributes={"text": "x" * 16_000, "price": 1, "brand": "a"})
+    for start in range(0, 100_000, ROWS):
+        numbers = range(start, start + ROWS)
+        yield events(
+            {"user_id": "heavy", "item_id": f"large-{n % 500}", "timestamp": 1.6e9 + n} for n in numbers
+        )
+
+
+def reads() -> Iterator[Case]:
+    rules = {
+        "m": 1_000,
+        "explain": True,
+        "attributes": True,
+        "keep_seen": True,
+        "diversity": 0.5,
+        "explore": 0.5,
+        "filter": " OR ".join(["title LIKE '%e%e%e%z'"] * 20 + ["price > 0"]),
+        "boost": " + ".join(["price"] * 40),
+    }
+    query = httpx.QueryParams(rules)
+    for path in ("users/heavy/recommendations", "users/heavy/again", "items/large-1/similar", "trending"):
+        yield "every option", Call("GET", f"/{path}?{query}")
+    yield "every option", Call("GET", f"/items/large-1/together?{query}&user_id=heavy")
+    yield "every option", Call("GET", f"/search?{query}&user_id=heavy&q={WORDS * 28}")
+    for path in ("users/heavy/similar", "items/large-1/audience"):
+        yield "m=1000", Call("GET", f"/{path}?m=1000")
+    ids = [f"large-{n % 1_000}" for n in range(ROWS)]
+    yield "long history", Call("POST", "/recommendations", {"history": ids, "candidates": ids, **rules})
+    yield (
+        "large basket",
+        Call("POST", "/recommendations", {"basket": ids[:1_000], "user_id": "heavy", **rules}),
+    )
+    for users, m in ((100, 1_000), (1_000, 100), (1_000, 1)):
+        many = {"user_ids": ["heavy"] * users, "m": m}
+        yield f"{users} users", Call("POST", "/recommendations", many)
+        yield f"{users} users, every option", Call("POST", "/recommendations", rules | many)
+        yield f"{users} users, long history", Call("POST", "/recommendations", many | {"history": ids})
+    pairs = [{"user_id": f"reader-{n % 500}", "item_id": f"book-{n % 300}"} for n in range(ROWS)]
+    given = [{"item_id": f"book-{n % 300}", "rating": 4} for n in range(ROWS)]
+    yield "most pairs", Call("POST", "/impute", {"pairs": pairs})
+    yield "most pairs and ratings", Call("POST", "/impute", {"pairs": pairs, "ratings": given})
+    for subject in ({"description": WORDS * 1_400}, {"item_ids": ids[:1_000]}, {"user_id": "heavy"}):
+        yield next(iter(subject)), Call("POST", "/titles/generate", {**subject, "n": 20})
+        yield (
+            next(iter(subject)),
+            Call("POST", "/titles/fill", {**subject, "n": 20, "title": "_ a _ b _ c _"}),
+        )
+    for path in ("/items?limit=1000", "/users?limit=1000", "/feedback?limit=1000", "/users/heavy"):
+        yield "largest page", Call("GET", path)
+
+
+def writes() -> Iterator[Case]:
+    share = VALUES // ROWS - 5
+    kinds = ({"user_id": "odd", "item_id": "book-1", "kind": f"kind-{n}"} for n in range(ROWS))
+    yield "most kinds", events(kinds)
+    yield (
+        "most users",
+        events({"user_id": f"new-{n}", "item_id": f"new-{n}", "rating": 4} for n in range(ROWS)),
+    )
+    yield "one more", events(iter([{"user_id": "heavy", "item_id": "book-1"}]))
+    yield "most events", Call("POST", "/users/signed-in/merge", {"from": "heavy"})
+    yield "most events", Call("DELETE", "/items/large-1")
+    yield "most events", Call("DELETE", "/users/signed-in")
+    yield "most tags", items("tagged", ROWS, tags=[f"t{n}" for n in range(share)])
+    yield "most attributes", items("typed", ROWS, attributes={f"a{n}": n for n in range(share)})
+    yield "most nesting", items("nested", ROWS, attributes={"a": [{}] * (share // 2)})
+    yield "most text", items("wordy", ROWS, description=WORDS * 45)
+
+
+def refusals(schema: dict[str, Any]) -> Iterator[Case]:
+    """For each route that takes JSON, in the first of its fields that is a list, if it has one."""
+    junk = {
+        "32 MiB of objects": [{}] * (limits.BODY_BYTES // 3 - 100),
+        "most objects": [[{}] * (VALUES // ROWS // 2 - 1)] * ROWS,
+        "most unknown fields": [dict.fromkeys(map(str, range(ROWS)), 0)] * (VALUES // ROWS - 1),
+        "one huge object": dict.fromkeys(map(str, range(VALUES)), 0),
+    }
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
+                fields = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]][
+                    "properties"
+                ]
+                field = max(fields, key=lambda name: fields[name].get("maxItems", 0))
+                for label, value in junk.items():
+                    yield label, Call(method.upper(), re.sub(r"{\w+}", "1", path), {field: value})
+
+
+def send(client: httpx.Client, call: Call) -> httpx.Response:
+    return client.request(call.method, call.path, content=call.body and orjson.dumps(call.body))
+
+
+def measure(client: httpx.Client, pid: int, label: str, call: Call) -> bool:
+    """Whether the request kept within the bounds. Chores that it sets off count until it is answered."""
+
+    def cpu_seconds() -> float:
+        user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # forget the peak so far
+    before, waited = cpu_seconds(), 0.0
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(send, client, call)
+        while not answer.done():
+            waited = max(waited, client.get("/healthz").raise_for_status().elapsed.total_seconds())
+            time.sleep(0.05)
+    seconds, status = cpu_seconds() - before, answer.result().status_code
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1_000
+    within = seconds <= CPU_SECONDS and peak <= MEGABYTES and status < 500
+    route = f"{call.method} {call.path.partition('?')[0]}"
+    figures = f"{status}{seconds:7.2f} CPU-s{peak:7,.0f} MB   /healthz {waited:5.2f} s"
+    print(f"{route:36}{label:28}{figures}{'' if within else '   OVER'}", flush=True)
+    return within
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--home", type=Path, help="A trained bookshop to copy, which saves training one.")
+    parser.add_argument("--only", default="", help="A pattern of the paths to try.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name, "home")
+        if options.home:
+            shutil.copytree(options.home, home)
+        else:
+            for entity, frame in zip(("items", "feedback"), bookshop(), strict=True):
+                write(path := Path(name, "rows.parquet"), [frame])
+                lacuna(home, "import", entity, path)
+            lacuna(home, "train", "recommender", "imputer", LACUNA_ENCODER="none")
+        with (
+            serving_lacuna(home, LACUNA_ENCODER="none") as (url, server),
+            httpx.Client(base_url=url, headers=HEADERS, timeout=300, trust_env=False) as client,
+        ):
+            for call in large_store():
+                send(client, call).raise_for_status()
+            time.sleep(3)  # for the new items to be placed
+            cases = [*refusals(client.get("/openapi.json").json()), *reads(), *writes()]
+            results = [
+                measure(client, server.pid, *case) for case in cases if re.search(options.only, case[1].path)
+            ]
+    print(f"{sum(results)} of {len(results)} requests kept within {CPU_SECONDS} CPU-s and {MEGABYTES:,} MB.")
+
+
+if __name__ == "__main__":
+    main()
