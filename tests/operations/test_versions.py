@@ -10,9 +10,10 @@ from lacuna.store import blobs, jobs, schema, versions
 from lacuna.store.database import Database
 from lacuna_client.errors import Conflict, Corrupt
 from lacuna_client.types.admin import Summary
+from lacuna_workers.runner import run_job
 from lacuna_workers.tasks.publishing import publish
 from tests import shop
-from tests.operations.rows import count, stored
+from tests.operations.rows import count, lapse, reread, stored, submit
 
 ABOUT = Summary(users=1, items=1, rows=1)
 
@@ -126,6 +127,30 @@ def test_an_older_run_never_replaces_a_newer_version(db, release):
     release(rows_changed=20)
     assert release(rows_changed=10).result["held_back"] == "Version 1 learned from newer data."
     assert states(db) == [(2, False), (1, True)]
+
+
+def test_a_rollback_to_a_named_version_reaches_it_or_is_refused(db, release):
+    for _ in range(3):
+        release()
+    with pytest.raises(Conflict, match="would activate version 2, not 1"):
+        versions.roll_back(db, "recommender", to=1)
+    assert versions.roll_back(db, "recommender", to=2).active
+
+
+def test_a_retried_training_does_not_undo_a_rollback(db, release, monkeypatch):
+    release(), release()
+    lapse(db, job := jobs.claim(db, submit(db, "recommender", preset="default").id))
+    versions.roll_back(db, "recommender")
+
+    def train(attempt):
+        artifact = Artifact(arrays={"x": np.ones(1)})
+        publish(attempt, "recommender", artifact, ABOUT, rows_changed=0, probe=lambda it: it.arrays["x"])
+
+    monkeypatch.setattr("lacuna_workers.tasks.recommender.train", train)
+    run_job(db, job.id)
+    assert reread(db, job).result["held_back"] == "Version 1 was chosen while this one was training."
+    assert states(db) == [(3, False), (2, False), (1, True)]
+    assert release().result["active"]
 
 
 def test_a_cancelled_job_publishes_nothing(db, release):

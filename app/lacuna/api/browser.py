@@ -42,7 +42,7 @@ class Browsers:
     async def __call__(self, claims: Claims, scope: Scope, receive: Receive, send: Send) -> None:
         if not is_for_tokens(scope["method"], scope["path"]):
             raise Forbidden("A token only reads its user's lists and posts its user's events.")
-        self._limit.spend(claims.sub, 1)
+        self._limit.admit(claims.sub)
         if scope["method"] == "POST":
             await self._post_events(claims, scope, receive, send)
         else:
@@ -56,7 +56,7 @@ class Browsers:
         state, now = self._engine.live.state, datetime.now(UTC)
         for event in events:
             _check_event(claims, event, state.meaning.scale or (1, 5))
-        self._limit.spend(claims.sub, max(len(events) - 1, 0))
+        self._limit.charge(claims.sub, max(len(events) - 1, 0))
         # An unknown id would become an item, in everyone's lists. A hidden one would show its neighbours.
         kept = [
             event.model_copy(update={"timestamp": None})
@@ -113,12 +113,16 @@ class _RateLimit:
     def __init__(self) -> None:
         self._empty_at: OrderedDict[str, float] = OrderedDict()
 
-    def spend(self, user_id: str, amount: int) -> None:
+    def admit(self, user_id: str) -> None:
         now = time.monotonic()
-        empty_at = max(self._empty_at.get(user_id, now), now) + amount / PER_SECOND
-        if (wait := empty_at - now - BURST / PER_SECOND) > 0:
+        if (wait := self._empty_at.get(user_id, now) - now - (BURST - 1) / PER_SECOND) > 0:
             raise HTTPException(429, "This user is sending too much.", {"Retry-After": str(math.ceil(wait))})
-        self._empty_at[user_id] = empty_at
+        self.charge(user_id, 1)
+
+    def charge(self, user_id: str, amount: int) -> None:
+        """A batch may overfill the bucket, and the next request then waits longer."""
+        now = time.monotonic()
+        self._empty_at[user_id] = max(self._empty_at.get(user_id, now), now) + amount / PER_SECOND
         self._empty_at.move_to_end(user_id)
         if len(self._empty_at) > REMEMBERED_USERS:
             self._empty_at.popitem(last=False)

@@ -11,8 +11,6 @@ from fastapi import Depends, Request
 from lacuna import atomic
 from lacuna.api.group_commit import Writer
 from lacuna.engine import Engine
-from lacuna.serving.state.live import Live
-from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
 from lacuna_client.types import fields
 from lacuna_client.types.events import FeedbackBatch
@@ -44,13 +42,10 @@ async def _upload(request: Request) -> AsyncIterator[Path]:
 
 
 EngineDep = Annotated[Engine, shared("engine")]
-LiveDep = Annotated[Live, shared("live")]
-Db = Annotated[Database, shared("db")]
 ItemWriter = Annotated[Writer[ItemsIn], shared("item_writer")]
 FeedbackWriter = Annotated[Writer[FeedbackBatch], shared("feedback_writer")]
-NoOptions = Annotated[
-    fields.Request, fastapi.Query()
-]  # refuses an option that was meant to narrow a deletion
+# It refuses an option that was meant to narrow a deletion.
+NoOptions = Annotated[fields.Request, fastapi.Query()]
 Upload = Annotated[Path, Depends(_upload)]
 PathId = Annotated[Name, fastapi.Path(description="Percent-encoded, a slash as %2F.")]
 Number = Annotated[int, fastapi.Path(ge=1, lt=2**31)]

@@ -34,6 +34,7 @@ from lacuna_client.errors import LacunaError
 def create_app(settings: Settings) -> ASGIApp:
     db = Database(settings)
     engine, keyring = Engine(db), Keyring(settings)
+    root = (settings.root_path or "").rstrip("/")
     live, areas = engine.live, _areas()
 
     @asynccontextmanager
@@ -54,6 +55,7 @@ def create_app(settings: Settings) -> ASGIApp:
         title="Lacuna",
         summary="Recommendations, rating imputation and title generation.",
         version=version("lacuna-recsys"),
+        servers=[{"url": root}] if root else None,
         lifespan=lifespan,
         static_url="/docs/static",
         redoc_url=None,
@@ -63,14 +65,12 @@ def create_app(settings: Settings) -> ASGIApp:
             (LacunaError, HTTPException, RequestValidationError, Exception), problems.handle
         ),
     )
-    api.state.engine = engine
-    api.state.db, api.state.live, api.state.decoding = db, live, titles.Decoding()
+    api.state.engine, api.state.decoding = engine, titles.Decoding()
     api.state.item_writer = Writer(partial(items.put_all, engine))
     api.state.feedback_writer = Writer(partial(events.add_all, engine))
     for area in areas:
         api.include_router(area.router)
     openapi.complete(api.openapi())
-    root = (settings.root_path or "").rstrip("/")
     app: ASGIApp = Middleware(FastPath(_under(root, api), engine), engine, keyring, root)
     if settings.cors_origins:
         app = CORSMiddleware(

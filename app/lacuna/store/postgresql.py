@@ -88,7 +88,11 @@ class _Server:
     def connect(self) -> _Connection:
         if self._frozen and self._is_frozen():
             raise _Silent(_NO_ANSWER)
-        return self._connect(give_up=self._is_frozen)
+        try:
+            return self._connect(give_up=self._is_frozen)
+        except psycopg.errors.ConnectionTimeout:
+            self._frozen, self._probed_at = True, time.monotonic()
+            raise
 
     def _connect(self, give_up: Callable[[], bool]) -> _Connection:
         # Nothing is prepared: behind PgBouncer, each transaction may meet another server process.

@@ -20,7 +20,8 @@ def place(page: Page) -> None:
         for at in _diverse(page, ranked, diversity) if diversity else range(len(numbers)):
             if not page.free:
                 break
-            page.offer(page.free[0], numbers[at], scores[at])
+            if page.fits(numbers[at]):
+                page.put(page.free[0], numbers[at], scores[at])
         page.more |= len(numbers) > free - len(page.free)
         if not page.free or len(numbers) < wanted:
             return

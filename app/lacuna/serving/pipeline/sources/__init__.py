@@ -4,18 +4,15 @@ from collections.abc import Callable
 
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
-from lacuna.serving.pipeline.sources import again, personal, popular, search, similar, together
+from lacuna.serving.pipeline.sources import personal, popular, search, similar
 
 SOURCES: dict[str, Callable[[Query], Ranking | None]] = {
     "personal": personal.rank,
-    "together": together.rank,
-    "again": again.rank,
-    "trending": popular.trending,
-    "popular": popular.ever,
+    "popular": popular.rank,
     "similar": similar.rank,
     "search": search.rank,
 }
 
 
 def rank(query: Query) -> Ranking:
-    return SOURCES[query.source](query) or popular.fallback(query)
+    return SOURCES[query.source](query) or popular.rank(query)
