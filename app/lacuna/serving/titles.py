@@ -41,7 +41,7 @@ def prompt_for(db: Database, state: State, subject: Subject) -> Prompt:
         return replace(prompt, text=items[0].description)
     counts = Counter(tag for item in items for tag in item.tags).most_common(SHELF_TAGS)
     with state.lock:
-        size = max(np.count_nonzero(state.items.visible), 1)
+        size = int(np.count_nonzero(state.items.visible)) or 1
         tags = {tag: (n, np.count_nonzero(state.items.matching((tag,), (), ())) / size) for tag, n in counts}
     return replace(prompt, shelf=Shelf([item.title for item in items], tags))
 
@@ -57,7 +57,7 @@ def _numbers(state: State, subject: Subject) -> Numbers:
     """The items that a subject stands for."""
     if subject.user_id:
         likes = state.users.history(state.users.find(subject.user_id)).likes()
-        return likes[state.items.present[likes]][: limits.LIST_LENGTH]
+        return likes.compress(state.items.present[likes])[: limits.LIST_LENGTH]
     ids = dict.fromkeys([subject.item_id] if subject.item_id else subject.item_ids or ())
     return np.array(list(map(state.items.find, ids)), np.int32)
 

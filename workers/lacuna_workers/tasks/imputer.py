@@ -13,6 +13,7 @@ from lacuna.models.imputer.model import Imputer
 from lacuna.store import datasets, jobs, versions
 from lacuna.store.ratings import read_ratings
 from lacuna_client.errors import Corrupt
+from lacuna_client.types.admin import Summary, Version
 from lacuna_workers.attempt import Attempt
 from lacuna_workers.tasks.publishing import DATA, publish, summary, training_data
 from lacuna_workers.training.imputer import Plan, join, plan, train_part
@@ -57,7 +58,7 @@ def train_fold(attempt: Attempt) -> None:
     attempt.succeed()
 
 
-def clearly_worse(about: versions.Summary, active: versions.Version) -> str | None:
+def clearly_worse(about: Summary, active: Version) -> str | None:
     """Errors on different data do not compare, so each is taken as a share of its own bias baseline's.
 
     That share drifts with the data too, so a candidate may lose up to half of the active version's lead.

@@ -134,7 +134,7 @@ class Imputer:
             return scores
         standard = scores.standard.astype(np.float32)
         features, company = nearby(timelines, factors, self.by_item.factors, users, times, standard)
-        narrowing = np.sqrt(1 - self.sessions.manifest["narrowing"] * company)
+        narrowing = np.sqrt(np.maximum(1 - company @ self.sessions.arrays["narrowing"], 0.1))
         return Scores(standard + features @ self.sessions.arrays["weights"], scores.spread * narrowing)
 
     def standardised(self, ratings: Reals) -> NDArray[np.float64]:

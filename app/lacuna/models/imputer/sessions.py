@@ -16,7 +16,6 @@ SCALES = 0.5, 15.0, 90.0, 900.0, 3e4, 2e6  # seconds: from one page to a month's
 NEAREST = 64  # ratings
 PER_SCALE = 5
 FEATURES = PER_SCALE * len(SCALES)
-COMPANY = 2  # the scale at which nearby ratings narrow an interval
 
 Times = NDArray[np.float64]
 
@@ -34,14 +33,17 @@ class Timelines(NamedTuple):
 def nearby(
     timelines: Timelines, left: Floats, right: Floats, users: Numbers, times: Times, estimates: Floats
 ) -> tuple[Floats, Floats]:
-    """(pairs, FEATURES), and each pair's company from 0 to 1. Both are 0 for user -1 and for a NaN time.
+    """(pairs, FEATURES), and (pairs, scales) of company from 0 to 1. Both are 0 for a NaN time.
 
     `users` are rows of both `timelines` and `left`, and left @ right.T estimates the ratings.
     """
-    features, company = np.zeros((len(users), FEATURES), np.float32), np.zeros(len(users), np.float32)
+    features, company = (
+        np.zeros((len(users), FEATURES), np.float32),
+        np.zeros((len(users), len(SCALES)), np.float32),
+    )
     sums = np.empty((len(SCALES), 4))  # weighted: 1, the residual, the rating and its square
     for pair, user in enumerate(users):
-        if user < 0 or np.isnan(times[pair]):
+        if np.isnan(times[pair]):
             continue
         start, end, factors = timelines.starts[user], timelines.starts[user + 1], left[user]
         after = start + np.searchsorted(timelines.times[start:end], times[pair])
@@ -71,5 +73,5 @@ def nearby(
             row[0], row[1] = residual / (count + 1), (above - residual) / (count + 1)
             row[2], row[3] = residual / (count + 6), (above - residual) / (count + 6)
             row[4] = above / (count + 1) / (variance + 0.3)  # a run of equal ratings tends to go on
-        company[pair] = sums[COMPANY, 0] / (sums[COMPANY, 0] + 2)
+            company[pair, scale] = count / (count + 2)
     return features, company

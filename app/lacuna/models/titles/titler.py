@@ -135,7 +135,7 @@ class Titler:
         if not self.library.descriptive:
             return answers
         rest = np.flatnonzero([not answer for answer in answers])
-        known, factors, neighbours = self.subjects.locate([prompts[row] for row in rest])
+        known, factors, neighbours = self.subjects.locate([prompts[row] for row in rest.tolist()])
         known = rest[known]
         usual = self.library.general_lengths[neighbours] @ rank_weights(neighbours.shape[1])
         lengths = np.maximum(

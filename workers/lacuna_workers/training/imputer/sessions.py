@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.sparse import csr_array
 from sklearn.linear_model import RidgeCV
 
@@ -26,12 +27,12 @@ def timelines_of(users: Numbers, items: Numbers, ratings: Floats, timestamps: Ti
 
 def fit(values: csr_array, timestamps: Times, folds: Iterable[tuple[Mask, LowRank]]) -> Artifact | None:
     """Each fold comes with the blend that has not seen it. None if time does not clearly help."""
-    coordinates, columns = [numbers.astype(np.int32) for numbers in values.tocoo().coords], []
+    (rows, cells), columns = (numbers.astype(np.int32) for numbers in values.tocoo().coords), []
     for held, blend in folds:
         chosen = np.flatnonzero(held & ~np.isnan(timestamps))
         chosen = chosen[:: 1 + len(chosen) // MOST_RATINGS]
-        users, items = coordinates[0][chosen], coordinates[1][chosen]
-        timelines = timelines_of(*coordinates, values.data, np.where(held, np.nan, timestamps))
+        users, items = rows[chosen], cells[chosen]
+        timelines = timelines_of(rows, cells, values.data, np.where(held, np.nan, timestamps))
         estimates = blend.at(users, items)
         features, company = nearby(timelines, *blend, users, timestamps[chosen], estimates)
         columns.append((features, company, values.data[chosen] - estimates))
@@ -44,6 +45,5 @@ def fit(values: csr_array, timestamps: Times, folds: Iterable[tuple[Mask, LowRan
     if not (share := sureness(gains)):
         return None
     # The share of the squared error that goes, by least squares on the pair's company.
-    narrowing = share * company @ gains / (company @ company + 1) / np.square(errors).mean()
-    manifest = {"narrowing": float(np.clip(narrowing, 0, 0.9)), "gain": float(gains.mean())}
-    return Artifact(manifest, {"weights": (share * ridge.coef_).astype(np.float32)})
+    narrowing, _ = nnls(company, share * gains / np.square(errors).mean())
+    return Artifact(arrays={"weights": (share * ridge.coef_).astype(np.float32), "narrowing": narrowing})

@@ -82,7 +82,7 @@ def _tags(passage: Passage, title: list[str], shared: Mask) -> tuple[Floats, Flo
     tags, weights = np.zeros((2, len(passage), TAGS), np.float32)
     tags[:, :LONGEST], weights[:, :LONGEST] = shared.T, np.arange(1, LONGEST + 1)
     function_words = passage.grammar.words
-    for at in np.flatnonzero(shared[0] & passage.is_word):
+    for at in np.flatnonzero(shared[0] & passage.is_word).tolist():
         place = title.index(passage.lower[at])
         for columns, step in ((BEFORE, -1), (AFTER, 1)):
             weights[at, columns] = 1

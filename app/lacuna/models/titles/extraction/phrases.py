@@ -39,7 +39,8 @@ def title_phrases(keys: Keys) -> Keys:
     for _ in range(LONGEST - 1):
         inside.append(inside[0] & following(inside[-1]))
     outermost = inside[0] & ~preceding(inside[0]), inside[0] & ~following(inside[0])
-    return phrases_at(keys)[np.stack([*inside, *outermost])]
+    phrases: Keys = phrases_at(keys)[np.stack([*inside, *outermost])]
+    return phrases
 
 
 class Counts(NamedTuple):
@@ -91,7 +92,7 @@ def _joints(titles: Sequence[Sequence[str]]) -> tuple[list[tuple[str, ...]], Flo
     """The commonest runs of links, articles and spaced punctuation inside a title, such as "of the"."""
     grammar = grammar_of(chain.from_iterable(titles))
     joining = grammar.articles | grammar.links | {", ", ": ", " - ", " – ", " | "}
-    counts = Counter({(", ",): 1})
+    counts = Counter[tuple[str, ...]]({(", ",): 1})
     for title in titles[:: 1 + len(titles) // 5_000]:
         runs = [(joins, tuple(run)) for joins, run in groupby(title, joining.__contains__)]
         counts.update(

@@ -50,7 +50,8 @@ class Tagger:
             padded = np.pad(state, ((step, step), (0, 0)))
             window = np.hstack([padded[: -2 * step], state, padded[2 * step :]])
             state = state + np.maximum(self._linear(f"layers.{layer}", window), 0)
-        return given.prior * self.weights["trust"] + self._linear("output", state)
+        trusted: Floats = given.prior * self.weights["trust"]
+        return trusted + self._linear("output", state)
 
     def _linear(self, name: str, rows: Floats) -> Floats:
         result: Floats = rows @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
