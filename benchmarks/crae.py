@@ -21,27 +21,15 @@ from lacuna.models.titles.decoder import decoder_starts
 from lacuna_workers.training.crae.autoencoder import LearningConfig, Targets, Trainer
 from lacuna_workers.training.crae.corpus import Corpus
 from lacuna_workers.training.crae.losses import word_loss
-from lacuna_workers.training.optimiser import BETAS, AdamW
+from lacuna_workers.training.optimiser import AdamW
 from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
-
-
-class PlainAdamW:
-    def __init__(self, like: AdamW) -> None:
-        groups = [{"params": parameters, "weight_decay": decay} for parameters, decay in like.groups]
-        self.optimiser = torch.optim.AdamW(groups, betas=BETAS)
-
-    def step(self, rate: float) -> None:
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate
-        self.optimiser.step()
-        self.optimiser.zero_grad()
 
 
 class PlainTrainer(Trainer):
     def __init__(self, corpus: Corpus, network: NetworkConfig, config: LearningConfig, seed: int) -> None:
         super().__init__(corpus, network, config, seed)
         self.bf16 = False
-        self.optimiser = PlainAdamW(self.optimiser)
+        self.optimiser = AdamW(self.network.parameters(), config.weight_decay, fused=False)
 
     def word_loss(self, outputs: Tensor, words: Tensor, generator: torch.Generator) -> Tensor:
         return word_loss(outputs, words, self.network.embedding.weight, self.network.word_bias)

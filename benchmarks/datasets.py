@@ -1,4 +1,4 @@
-"""The public data sets, read from a folder that holds citeulike-a/ and ml-1m/."""
+"""The public data sets, read from a folder that holds citeulike-a/, ml-1m/ and amazon-beauty/."""
 
 import argparse
 import gzip
@@ -37,6 +37,27 @@ def movielens_likes(folder: Path) -> Interactions:
     return _likes(list(map(str, user_ids)), item_ids, catalogue, users, items)
 
 
+def beauty(folder: Path) -> Interactions:
+    """Amazon Beauty's 5-core reviews (McAuley et al., 2015) with their times, and the products' texts."""
+    products, reviews = (
+        pl.read_csv(folder / f"amazon-beauty/{name}.csv.gz", infer_schema=False).fill_null("")
+        for name in ("items", "feedback")
+    )
+    users, items = (
+        Vocabulary.of(reviews["user_id"].unique(maintain_order=True)),
+        Vocabulary.of(products["item_id"]),
+    )
+    titles, descriptions, tags = (
+        products.get_column(n, default=pl.Series([""] * len(items))).to_list()
+        for n in ("title", "description", "tags")
+    )
+    catalogue = Catalogue(titles, descriptions, [tuple(filter(None, own.split("|"))) for own in tags])
+    numbers = users.numbers(reviews["user_id"]), items.numbers(reviews["item_id"])
+    return Interactions(
+        users, items, catalogue, EventLog.of(*numbers, timestamps=reviews["timestamp"].cast(float))
+    )
+
+
 def _likes(
     user_ids: list[str], item_ids: list[str], catalogue: Catalogue, users: ArrayLike, items: ArrayLike
 ) -> Interactions:
@@ -48,13 +69,15 @@ def _likes(
 def write(data: Interactions, folder: Path) -> tuple[Path, Path]:
     """The items and the likes, as files for `lacuna import`."""
     item_ids, user_ids = pl.Series(list(data.items)), pl.Series(list(data.users))
-    catalogue, (users, items) = data.catalogue, data.strengths.nonzero()
+    catalogue, log = data.catalogue, data.log
     texts = {"title": catalogue.titles, "description": catalogue.descriptions}
     tags = ["|".join(own) for own in catalogue.tags]
     folder.mkdir(parents=True, exist_ok=True)
     paths = folder / "items.csv", folder / "feedback.csv"
     pl.DataFrame({"item_id": item_ids, **texts, "tags": tags}).write_csv(paths[0])
-    pl.DataFrame({"user_id": user_ids[users], "item_id": item_ids[items]}).write_csv(paths[1])
+    events = pl.DataFrame({"user_id": user_ids[log.users], "item_id": item_ids[log.items]})
+    times = pl.Series("timestamp", log.timestamps, nan_to_null=True).cast(pl.Int64)
+    (events if times.is_null().all() else events.with_columns(times)).write_csv(paths[1])
     return paths
 
 
@@ -64,7 +87,7 @@ def store(data: Interactions, home: Path) -> None:
         lacuna(home, "import", entity, path)
 
 
-SETS = {"citeulike": citeulike, "ml-1m": movielens_likes}
+SETS = {"citeulike": citeulike, "ml-1m": movielens_likes, "beauty": beauty}
 
 
 def main() -> None:

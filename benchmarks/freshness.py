@@ -48,7 +48,10 @@ def only_items(data: Interactions, kept: Mask) -> Interactions:
         *([part[n] for n in numbers] for part in (whole.titles, whole.descriptions, whole.tags))
     )
     items = Vocabulary.of(data.items[n] for n in numbers)
-    return Interactions(data.users, items, catalogue, data.strengths[:, numbers])
+    log = data.log.take(kept[data.log.items])
+    return Interactions(
+        data.users, items, catalogue, log._replace(items=np.int32(np.cumsum(kept) - 1)[log.items])
+    )
 
 
 def show(name: str, at_once: float, retrained: float) -> None:
@@ -64,7 +67,7 @@ def main() -> None:
 
     split = splits.per_user(data, 5, rng)
     late = rng.random(len(data.users)) < LATE_USERS
-    early = Split.hiding(split.train, late[split.train.strengths.tocoo().row]).train
+    early = Split.hiding(split.train, late[split.train.log.users]).train
     show("new users, nDCG@10", *(lists.ndcg(10)[late[split.users]].mean() for lists in arrive(early, split)))
 
     split = splits.cold_items(data, 0.8, rng)

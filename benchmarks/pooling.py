@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS)
     args = parser.parse_args()
     everything, kept = citeulike(args.data), citeulike(args.data, "cf-train-1-users.dat")
-    split = Split.hiding(everything, kept.strengths[everything.strengths.nonzero()] == 0)
+    split = Split.hiding(everything, kept.strengths[everything.log.users, everything.log.items] == 0)
     for name in args.rows or ROWS:
         paper = PaperConfig.model_validate({"epochs": args.epochs} | ROWS[name])
         model = train(split.train, RecommenderConfig(preset="paper", paper=paper), seed=args.seed)

@@ -1,4 +1,7 @@
-"""The default training and a retrain, as whole commands, against LightFM's fit alone."""
+"""The default training and a retrain after 1% new events, as whole commands.
+
+On CiteULike they stand beside LightFM's fit alone. On Beauty the new events are the latest.
+"""
 
 import argparse
 import tempfile
@@ -6,7 +9,6 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from lightfm import LightFM
 from scipy.sparse import coo_matrix, csr_matrix, eye, hstack
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -21,6 +23,8 @@ NEW_SHARE = 0.01
 
 def lightfm_seconds(data: Interactions) -> float:
     """WARP, 128 factors and 30 epochs on every core. An item's features are its id and its title's words."""
+    from lightfm import LightFM
+
     words = TfidfVectorizer(stop_words="english", min_df=2).fit_transform(data.catalogue.titles)
     features = csr_matrix(hstack([eye(len(data.items)), words]), dtype=np.float32)
     model, began = LightFM(128, loss="warp", random_state=0), perf_counter()
@@ -31,17 +35,22 @@ def lightfm_seconds(data: Interactions) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    rng = np.random.default_rng(0)
-    later = splits.per_user(datasets.citeulike(parser.parse_args().data), 0.8, rng).train
-    first = splits.Split.hiding(later, rng.random(later.strengths.nnz) < NEW_SHARE).train
-
-    peer = lightfm_seconds(later)
-    print(f"LightFM   {peer:6.1f} s", flush=True)
+    parser.add_argument("name", nargs="?", choices=["citeulike", "beauty"], default="citeulike")
+    options, rng, seconds = parser.parse_args(), np.random.default_rng(0), {}
+    later = datasets.SETS[options.name](options.data)
+    if options.name == "citeulike":
+        later = splits.per_user(later, 0.8, rng).train
+        first = later.only(rng.random(later.log.size) >= NEW_SHARE)
+        seconds["LightFM"] = lightfm_seconds(later)
+    else:
+        first = splits.by_time(later, splits.moment_after(later, 1 - NEW_SHARE)).train
     with tempfile.TemporaryDirectory() as folder:
         for name, data in {"training": first, "retrain": later}.items():
             datasets.store(data, Path(folder))
-            seconds = lacuna(Path(folder), "train", "recommender")
-            print(f"{name:9} {seconds:6.1f} s   {seconds / peer:.2f}× LightFM's time", flush=True)
+            seconds[name] = lacuna(Path(folder), "train", "recommender")
+    base = next(iter(seconds))
+    for name, taken in seconds.items():
+        print(f"{name:9} {taken:6.1f} s   {taken / seconds[base]:.2f} of {base}'s time")
 
 
 if __name__ == "__main__":

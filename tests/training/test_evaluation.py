@@ -7,17 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
-from typer.testing import CliRunner
 
-from lacuna.cli.main import cli
 from lacuna.settings import Settings
 from lacuna.store import versions
 from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
 from lacuna_workers.evaluation import splits
-from lacuna_workers.evaluation.metrics import Lists
+from lacuna_workers.evaluation.metrics import Lists, chance
 from tests import shop
-from tests.training.synthetic import interactions, topical
+from tests.training.synthetic import command, interactions, shopping, store, topical
 
 
 @st.composite
@@ -35,6 +33,10 @@ def cells(matrix):
     return set(zip(*matrix.tocoo().coords, strict=True))
 
 
+def early(data):
+    return splits.by_time(data, splits.moment_after(data, 0.7))
+
+
 def likes(matrix):
     return (matrix > 0).sum(axis=1)
 
@@ -42,8 +44,8 @@ def likes(matrix):
 @given(feedback())
 def test_no_split_trains_on_what_it_tests(case):
     data, rng = case
-    made = [splits.per_user(data, 2, rng), splits.by_time(data, 0.7), splits.cold_items(data, 0.7, rng)]
-    for split in [*made, splits.validation(data)[0]]:
+    made = [splits.per_user(data, 2, rng), early(data), splits.cold_items(data, 0.7, rng)]
+    for split in [*made, splits.validation(data)]:
         train, test = cells(split.train.strengths), cells(split.test)
         assert not train & test and train | test <= cells(data.strengths)
         assert (split.test.data > 0).all() and likes(split.train.strengths)[split.users].all()
@@ -56,17 +58,24 @@ def test_each_split_keeps_what_it_says(case):
     had = likes(data.strengths)
     assert np.array_equal(likes(splits.per_user(data, 2, rng).train.strengths), np.minimum(had, 2))
     assert np.array_equal(likes(splits.per_user(data, 0.8, rng).train.strengths), np.round(0.8 * had))
-    early = splits.by_time(data, 0.7).train.log.timestamps
-    assert np.array_equal(np.sort(early), np.sort(data.log.timestamps)[: len(early)])
-    assert abs(len(early) - 0.7 * data.strengths.nnz) <= 1
+    times = early(data).train.log.timestamps
+    assert np.array_equal(np.sort(times), np.sort(data.log.timestamps)[: len(times)])
+    assert abs(len(times) - 0.7 * data.strengths.nnz) <= 1
     cold = splits.cold_items(data, 0.7, rng)
     assert not cold.candidates[cold.train.strengths.indices].any()
 
 
 def test_validation_hides_the_same_likes_when_users_are_added():
-    (few, few_keys), (many, many_keys) = (splits.validation(topical(users)) for users in (100, 150))
+    few, many = (splits.validation(topical(users)) for users in (100, 150))
     assert cells(few.test) < cells(many.test)
-    assert len(few_keys) == 100 and np.array_equal(few_keys, many_keys[:100])
+
+
+def test_validation_follows_time_and_parts_new_items_from_repeats():
+    data = shopping(users=50)
+    split = splits.validation(data)
+    assert split.train.log.timestamps.max() < data.log.timestamps[split.hidden].min()
+    assert cells(split.repeats) <= cells(split.train.strengths) and split.repeats.nnz
+    assert not cells(split.test) & cells(split.train.strengths) and split.test.nnz
 
 
 def test_metrics_on_a_worked_example():
@@ -77,6 +86,14 @@ def test_metrics_on_a_worked_example():
     assert lists.ndcg(3) == pytest.approx([(1 + 1 / 2) / (1 + 1 / np.log2(3)), 0])
     assert lists.average_precision(3) == pytest.approx([(1 + 2 / 3) / 2, 0])
     assert [lists.coverage(m) for m in (1, 3)] == [2 / 6, 3 / 6]
+
+
+def test_chance_is_the_mean_of_lists_in_random_order():
+    rng = np.random.default_rng(0)
+    split = splits.per_user(topical(users=2000), 5, rng)
+    unseen = (np.setdiff1d(np.arange(120), split.train.history(user)[0]) for user in split.users)
+    shuffled = Lists.of((rng.permutation(items)[:100] for items in unseen), split, 100)
+    assert shuffled.ndcg(100).mean() == pytest.approx(chance(split, 100).mean(), abs=0.005)
 
 
 @pytest.fixture
@@ -93,10 +110,7 @@ def evaluate(db, tmp_path):
 
     def run(*words):
         path = tmp_path / "figures.json"
-        words = ["evaluate", *map(str, words), "--json", str(path)]
-        result = CliRunner().invoke(cli, words, env=db.settings.environment(), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout, json.loads(path.read_text())
+        return command(db, "evaluate", *words, "--json", path), json.loads(path.read_text())
 
     return run
 
@@ -111,6 +125,19 @@ def test_repeats_give_a_table_json_and_a_plot_and_store_nothing(db, evaluate, tm
     assert "recall@M" in (tmp_path / "recall.svg").read_text()
     with db.read() as connection:
         assert not versions.listed(connection)
+
+
+def test_dated_events_are_cut_in_time_with_repeats_apart_and_intervals(tmp_path):
+    db = Database(Settings(home=tmp_path / "dated", encoder="none"))
+    store(db, shopping())
+    table = command(db, "evaluate", "recommender", "--cut", "2024-02-05", "-m", 10, "--json", tmp_path / "f")
+    figures = json.loads((tmp_path / "f").read_text())
+    assert "the events from 2024-02-05 00:00 UTC on" in table
+    assert set(figures) == {"model", "popular", "recently popular", "own purchases", "EASE"}
+    ours, ease, recent = (figures[method]["ndcg@10"] for method in ("model", "EASE", "recently popular"))
+    assert ours["high"] > ours["mean"] > ours["low"] > ease["high"] > ease["low"] > recent["high"]
+    assert figures["own purchases"].keys() == {"repeat ndcg@10", "repeat recall@10"}
+    assert all(figures[method]["repeat ndcg@10"]["mean"] > 0.9 for method in ("model", "own purchases"))
 
 
 def test_the_cold_split_also_ranks_new_items_among_all(evaluate):
@@ -132,6 +159,8 @@ def test_the_imputer_and_titles_stand_beside_their_baselines(evaluate):
     ("options", "message"),
     [
         (["--split", "per-user", "-p", 1000], "hides no like"),
+        (["--cut", "1990-01-01"], "hides no like|timestamps"),
+        (["--cut", "2024-01-01", "--split", "cold"], "split by time"),
         (["--plot", "recall.bmp"], "ends in .png"),
         (["--plot", "nowhere/recall.png"], "no folder nowhere"),
     ],

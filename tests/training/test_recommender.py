@@ -8,8 +8,8 @@ import pytest
 from lacuna.models.recommender.model import Recommender
 from lacuna_client.errors import Invalid
 from lacuna_workers.evaluation import splits
-from lacuna_workers.evaluation.metrics import model_lists, popular_lists
-from lacuna_workers.evaluation.promotion import compare
+from lacuna_workers.evaluation.baselines import popular_lists
+from lacuna_workers.evaluation.metrics import model_lists
 from lacuna_workers.training.recommender import tuning
 from lacuna_workers.training.recommender.blend import Blend
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
@@ -28,8 +28,8 @@ def artifact():
 def scores(model, strengths):
     """The personal terms, for a history given as {item: strength}."""
     history = np.array(list(strengths))
-    taste = model.taste(model.factors[history], np.float32(list(strengths.values())))
-    return model.factors @ taste.vector + taste.link_weights @ model.links[history]
+    query = model.user_query(model.factors[history], np.float32(list(strengths.values())))
+    return model.factors @ query.vector + query.link_weights @ model.links[history]
 
 
 @pytest.mark.parametrize(("text", "keep"), [(True, 1), (True, 5), (False, 5)])
@@ -101,18 +101,6 @@ def test_only_no_data_at_all_fails():
         train(interactions(np.zeros((0, 0))), CONFIG)
 
 
-def test_a_retrain_starts_warm_until_the_data_has_drifted(artifact):
-    monitor = Remembering()
-    warm = train(topical(users=250), CONFIG, monitor=monitor, previous=artifact)
-    assert warm.manifest["warm"] and warm.manifest["settings"] == artifact.manifest["settings"]
-    assert "tuning" not in monitor.stages
-    assert warm.manifest["network"]["epochs"] < artifact.manifest["network"]["epochs"]
-    assert compare(warm, artifact) is None
-
-    assert not train(topical(users=310), CONFIG, monitor=monitor, previous=warm).manifest["warm"]
-    assert "tuning" in monitor.stages
-
-
 def test_a_second_attempt_resumes_and_ends_with_the_same_model(artifact):
     monitor = Remembering()
     train(DATA, CONFIG, monitor=monitor)
@@ -120,39 +108,6 @@ def test_a_second_attempt_resumes_and_ends_with_the_same_model(artifact):
     resumed = train(DATA, CONFIG, monitor=monitor)
     assert not {"tuning", "text network"} & monitor.stages
     np.testing.assert_allclose(resumed.arrays["factors"], artifact.arrays["factors"], atol=1e-4)
-
-
-def test_versions_are_compared_on_likes_that_both_hid(artifact):
-    # The same users with the same likes, drowned out by many more who like at random.
-    noise = np.random.default_rng(0).random((5000, len(DATA.items))) < 0.1
-    spammed = interactions(np.vstack([DATA.strengths.toarray(), noise]))
-    worse = train(spammed, CONFIG.model_copy(update={"tuning_seconds": 0}))
-    assert "on likes of 240 users that both held out" in compare(worse, artifact)
-    assert compare(artifact, worse) is None
-    assert compare(train(topical(users=240, seed=1, text=False), CONFIG), artifact) is None
-
-
-def test_more_items_to_choose_from_do_not_count_against_a_version(artifact):
-    # Newcomers like the old items and twice as many new ones alike, so new ones are in every list.
-    newcomers = topical(users=900, items=360, likes=30, seed=2)
-    strengths = np.vstack(
-        [np.pad(DATA.strengths.toarray(), [(0, 0), (0, 240)]), newcomers.strengths.toarray()]
-    )
-    titles = DATA.catalogue.titles + newcomers.catalogue.titles[120:]
-    grown = train(interactions(strengths, titles), CONFIG, previous=artifact)
-    ours, theirs = (version.part("validation").arrays for version in (grown, artifact))
-    shared = np.isin(ours["keys"], theirs["keys"])
-    crowding = (ours["fair_gains"] - ours["gains"])[shared]
-    assert crowding.min() >= 0 and crowding.max() > 0
-    ours["gains"][:] = 0  # however far the new items push the hidden likes down
-    assert compare(grown, artifact) is None
-
-
-@pytest.mark.parametrize(("count", "words"), [(2, "unheard words"), (60, "akk all bmm")])
-def test_new_words_or_many_rewritten_texts_end_a_warm_start(artifact, count, words):
-    titles = [words] * count + DATA.catalogue.titles[count:]
-    retrained = train(interactions(DATA.strengths, titles), CONFIG, previous=artifact)
-    assert not retrained.manifest["warm"] and retrained.arrays["embeddings"].any(axis=1).all()
 
 
 def test_a_user_who_likes_everything_does_not_shorten_the_shortlists_of_tuning(monkeypatch):

@@ -4,7 +4,7 @@ import json
 import mmap
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 
 from lacuna_client.errors import Corrupt
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array  # slow to import, and the store does not need it
+
+FORMAT = 2
 _NUMPY_KINDS = {"F": "f", "I": "i", "U": "u"}
+_MATRIX = {"indptr": np.int32, "indices": np.int32, "data": np.float32}
 
 
 @dataclass
@@ -31,6 +35,27 @@ class Artifact:
         folder = f"{prefix}/"
         arrays = {name.removeprefix(folder): a for name, a in self.arrays.items() if name.startswith(folder)}
         return Artifact(self.manifest[prefix], arrays)
+
+    def pop(self, prefix: str) -> "Artifact":
+        """Take a part out."""
+        part = self.part(prefix)
+        del self.manifest[prefix]
+        for name in part.arrays:
+            del self.arrays[f"{prefix}/{name}"]
+        return part
+
+    def with_matrix(self, name: str, matrix: "csr_array") -> Self:
+        for part, dtype in _MATRIX.items():
+            self.arrays[f"{name}/{part}"] = getattr(matrix, part).astype(dtype, copy=False)
+        return self
+
+    def matrix(self, name: str, shape: tuple[int, ...]) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(shape, dtype=np.float32)
+        for part in _MATRIX:  # assigned, because the constructor copies views of a larger buffer
+            setattr(matrix, part, self.arrays[f"{name}/{part}"])
+        return matrix
 
     def save(self, path: Path) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}

@@ -1,20 +1,21 @@
 """How well a model ranks a split's hidden likes. The lists come from the ranking that serves requests."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, Mask, Numbers, fingerprints
+from lacuna.models.arrays import Mask, Numbers, fingerprints
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.ranker import NO_ITEMS, Live, Query, Ranker
+from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index, taste_offsets
+from lacuna_client.types.evaluation import Figure
 from lacuna_workers.evaluation.splits import Split
 
-Figures = NDArray[np.float64]  # one per user
+PerUser = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -39,58 +40,67 @@ class Lists:
             best_ranks[items] = np.minimum(best_ranks[items], np.arange(len(items)))
         return cls(hits, np.diff(test.indptr)[users], best_ranks[split.candidates])
 
-    def recall(self, m: int) -> Figures:
-        found: Figures = self.hits[:, :m].sum(axis=1) / self.likes
+    def recall(self, m: int) -> PerUser:
+        found: PerUser = self.hits[:, :m].sum(axis=1) / self.likes
         return found
 
-    def ndcg(self, m: int) -> Figures:
+    def ndcg(self, m: int) -> PerUser:
         discounts = 1 / np.log2(np.arange(m) + 2)
-        gain: Figures = self.hits[:, :m] @ discounts / np.cumsum(discounts)[np.minimum(self.likes, m) - 1]
+        gain: PerUser = self.hits[:, :m] @ discounts / np.cumsum(discounts)[np.minimum(self.likes, m) - 1]
         return gain
 
-    def average_precision(self, m: int) -> Figures:
+    def average_precision(self, m: int) -> PerUser:
         hits = self.hits[:, :m]
-        precision: Figures = (hits.cumsum(axis=1) * hits) @ (1 / np.arange(1, m + 1)) / self.likes
+        precision: PerUser = (hits.cumsum(axis=1) * hits) @ (1 / np.arange(1, m + 1)) / self.likes
         return precision
 
     def coverage(self, m: int) -> float:
         """The share of the candidates that are in someone's first m."""
         return float(np.mean(self.best_ranks < m))
 
-    def summary(self, cutoffs: Sequence[int]) -> dict[str, float]:
+    def figures(self, cutoffs: Sequence[int]) -> dict[str, Figure]:
         depth = self.hits.shape[1]
         return {
-            "ndcg@10": float(self.ndcg(10).mean()),
-            **{f"recall@{m}": float(self.recall(m).mean()) for m in cutoffs},
-            f"map@{depth}": float(self.average_precision(depth).mean()),
-            "coverage@10": self.coverage(10),
+            "ndcg@10": mean_of(self.ndcg(10)),
+            **{f"recall@{m}": mean_of(self.recall(m)) for m in cutoffs},
+            f"map@{depth}": mean_of(self.average_precision(depth)),
+            "coverage@10": Figure(mean=self.coverage(10)),
         }
 
 
-def model_lists(model: Recommender, split: Split, depth: int) -> Lists:
+def mean_of(values: PerUser) -> Figure:
+    """With its 95% interval, by the normal approximation."""
+    mean, error = values.mean(), 1.96 * values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else 1
+    return Figure(mean=mean, low=max(mean - error, 0), high=min(mean + error, 1))
+
+
+def chance(split: Split, m: int) -> PerUser:
+    """The nDCG@m that a list in random order is expected to have."""
+    likes = np.diff(split.test.indptr)[split.users]
+    eligible = np.maximum(split.candidates.sum() - np.diff(split.train.strengths.indptr)[split.users], likes)
+    ideal = np.cumsum(1 / np.log2(np.arange(m) + 2))
+    expected: PerUser = (
+        likes / eligible * ideal[np.minimum(eligible, m) - 1] / ideal[np.minimum(likes, m) - 1]
+    )
+    return expected
+
+
+def model_lists(model: Recommender, split: Split, depth: int, trends: Trends | None = None) -> Lists:
+    """The ranker's order where it has earned its place, and then the first stage's."""
+    train, allowed, ranker = split.train, split.candidates, Ranker(model)
     index = Index.of(model.factors, fingerprints(model.items))
+    live = Live(index, model.bias, trends or Trends.of(train.log, len(train.items)))
 
-    def best(history: Numbers, strengths: Floats) -> Numbers:
-        taste = model.taste(model.factors[history], strengths)
-        offsets = taste_offsets(taste, history, model.bias, model.links, split.candidates, history)
-        return index.top(taste.vector, offsets, depth).numbers
+    def best(user: int) -> Numbers:
+        if split.again:
+            return ranker.rank(Query("again", train.events(user)), live, allowed, NO_ITEMS).numbers[:depth]
+        (history, strengths), head = train.history(user), NO_ITEMS
+        if ranker.ranks_next:
+            head = ranker.rank(Query("next", train.events(user)), live, allowed, history).numbers[:depth]
+        if len(head) == depth:
+            return head
+        query, shown = model.user_query(model.factors[history], strengths), np.concatenate([history, head])
+        offsets = taste_offsets(query, history, model.bias, model.links, allowed, shown)
+        return np.concatenate([head, index.top(query.vector, offsets, depth - len(head)).numbers])
 
-    return Lists.of(starmap(best, _histories(split)), split, depth)
-
-
-def popular_lists(split: Split, depth: int) -> Lists:
-    order = np.lexsort((fingerprints(split.train.items), -count_likes(split.train.strengths)))
-    popular = order[split.candidates[order]].astype(np.int32)
-    heads = ((popular[: depth + len(history)], history) for history, _ in _histories(split))
-    return Lists.of((head[~np.isin(head, history)][:depth] for head, history in heads), split, depth)
-
-
-def count_likes(strengths: csr_array) -> Floats:
-    return np.bincount(strengths.indices[strengths.data > 0], minlength=strengths.shape[1]).astype(np.float32)
-
-
-def _histories(split: Split) -> Iterator[tuple[Numbers, Floats]]:
-    train = split.train.strengths
-    for user in split.users:
-        seen = slice(*train.indptr[user : user + 2])
-        yield train.indices[seen].astype(np.int32), train.data[seen]
+    return Lists.of(map(best, split.users), split, depth)

@@ -1,9 +1,8 @@
-"""Train on part of the data and score on the rest, as often as asked."""
+"""Train a recommender on part of the data, and score it on the rest."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NamedTuple
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -11,20 +10,18 @@ from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import Recommender
 from lacuna_client.errors import Invalid
-from lacuna_workers.evaluation.metrics import model_lists, popular_lists
+from lacuna_client.types.evaluation import Figures, RecommenderTrial
+from lacuna_workers.evaluation import splits
+from lacuna_workers.evaluation.baselines import beside_baselines
+from lacuna_workers.evaluation.metrics import model_lists
 from lacuna_workers.evaluation.splits import Split
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.embeddings import cache_of
+from lacuna_workers.training.recommender.holdout import is_dated
+from lacuna_workers.training.recommender.links import fit_links
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
 
-CUTOFFS = (10, 50, 100, 300, 500)
-
-Figures = Mapping[str, Mapping[str, float]]  # by method, then by metric
-
-
-class Spread(NamedTuple):
-    mean: float
-    deviation: float | None  # the sample standard deviation over repeats; None for one run
+MOST_USERS = 20_000  # are scored; more would hardly narrow the intervals
 
 
 @dataclass
@@ -41,45 +38,33 @@ class Trainer:
         return artifact
 
 
+def split_for(data: Interactions, trial: RecommenderTrial, seed: int) -> tuple[Split, str]:
+    """The split that a trial asks for, and what it holds out in words."""
+    rng = np.random.default_rng(seed)
+    name = trial.split or ("time" if trial.cut or is_dated(data.log) else "ratio")
+    if name == "time":
+        moment = trial.cut.replace(tzinfo=trial.cut.tzinfo or UTC).timestamp() if trial.cut else None
+        moment = splits.moment_after(data, trial.share) if moment is None else moment
+        when = datetime.fromtimestamp(moment, UTC)
+        return splits.by_time(data, moment), f"the events from {when:%Y-%m-%d %H:%M} UTC on"
+    if trial.cut:
+        raise Invalid(f"A cut is for the split by time, not for the {name} split.")
+    if name == "cold":
+        return splits.cold_items(data, trial.share, rng), f"the events of {1 - trial.share:.0%} of the items"
+    if name == "per-user":
+        return splits.per_user(data, trial.p, rng), f"all but {trial.p} of each user's likes"
+    return splits.per_user(data, trial.share, rng), f"{1 - trial.share:.0%} of each user's likes"
+
+
 def evaluate_ranking(
-    split: Split, trainer: Callable[[Interactions], Artifact], cutoffs: Sequence[int] = CUTOFFS
+    split: Split, trainer: Callable[[Interactions], Artifact], cutoffs: Sequence[int]
 ) -> Figures:
-    """The model beside popularity. Where only new items are ranked, also how they fare among all items."""
-    if not split.test.nnz:
+    """The model beside the baselines. Where only new items are ranked, also how they fare among all items."""
+    if not split.test.nnz + split.repeats.nnz:
         raise Invalid("This split hides no like of a user who keeps one. Choose another, or add feedback.")
-    model, depth = Recommender(trainer(split.train)), max(10, *cutoffs)
-    lists = {"model": model_lists(model, split, depth), "popular": popular_lists(split, depth)}
+    model, split = Recommender(trainer(split.train)), split.at_most(MOST_USERS)
+    figures = beside_baselines(model, split, cutoffs, fit_links(split.train.strengths))
     if not split.candidates.all():
         unfiltered = replace(split, candidates=np.ones_like(split.candidates))
-        lists["model, among all items"] = model_lists(model, unfiltered, depth)
-    return {method: found.summary(cutoffs) for method, found in lists.items()}
-
-
-def spreads(runs: Iterable[Figures]) -> dict[str, dict[str, Spread]]:
-    values: dict[str, dict[str, list[float]]] = {}
-    for run in runs:
-        for method, metrics in run.items():
-            for metric, value in metrics.items():
-                values.setdefault(method, {}).setdefault(metric, []).append(value)
-    return {
-        method: {
-            metric: Spread(float(np.mean(found)), float(np.std(found, ddof=1)) if found[1:] else None)
-            for metric, found in metrics.items()
-        }
-        for method, metrics in values.items()
-    }
-
-
-def plot_recall(figures: Mapping[str, Mapping[str, Spread]], cutoffs: Sequence[int], path: Path) -> None:
-    from matplotlib.figure import Figure  # slow to import
-
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    axes = figure.subplots()
-    for method, metrics in figures.items():
-        points = [metrics[f"recall@{m}"] for m in cutoffs]
-        means, deviations = [p.mean for p in points], [p.deviation or 0 for p in points]
-        axes.errorbar(cutoffs, means, deviations, marker="o", capsize=3, label=method)
-    axes.set(xlabel="M", ylabel="recall@M", xlim=(0, None), ylim=(0, None))
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path, dpi=150)
+        figures["model, among all items"] = model_lists(model, unfiltered, max(10, *cutoffs)).figures(cutoffs)
+    return figures

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, diags_array
 from lacuna.models.arrays import Mask, fingerprints
 from lacuna.models.recommender.data import Interactions
 from lacuna_client.errors import Invalid
+from lacuna_workers.training.recommender.holdout import is_dated, log_end
 
 VALIDATION_SHARE = 0.2
 VALIDATION_USERS, VALIDATION_LIKES, VALIDATION_LIKES_EACH = 6_000, 25_000, 10
@@ -22,6 +23,7 @@ class Split:
     test: csr_array  # users × items: the hidden likes of items new to users who have a like in `train`
     repeats: csr_array  # likewise, of items that they had met already
     candidates: Mask  # (items,): what may be recommended
+    again: bool = False  # whether `test` holds repeats, which are sought among a user's own items
 
     @classmethod
     def hiding(cls, data: Interactions, hidden: Mask, candidates: Mask | None = None) -> Self:
@@ -36,6 +38,16 @@ class Split:
         """The same training data, with only these users to be scored."""
         return replace(self, test=_of_users(self.test, users), repeats=_of_users(self.repeats, users))
 
+    def at_most(self, count: int) -> Self:
+        """With so many users to be scored, chosen by their ids."""
+        scored = np.flatnonzero(np.diff(self.test.indptr) + np.diff(self.repeats.indptr))
+        chosen = np.zeros(self.test.shape[0], bool)
+        chosen[scored[np.argsort(fingerprints(self.train.users)[scored])[:count]]] = True
+        return self.among(chosen)
+
+    def of_repeats(self) -> Self:
+        return replace(self, test=self.repeats, again=True)
+
     @property
     def users(self) -> NDArray[np.intp]:
         """Those who have something to find."""
@@ -49,11 +61,14 @@ def per_user(data: Interactions, keep: float, rng: np.random.Generator) -> Split
     return Split.hiding(data, _events_of(data, (data.strengths.data > 0) & (place >= kept)))
 
 
-def by_time(data: Interactions, share: float) -> Split:
-    """Train on the earliest `share` of the feedback, and on any that has no time."""
-    if np.isnan(data.log.timestamps).all():
-        raise Invalid("A split by time needs feedback with timestamps, and none has any.")
-    return Split.hiding(data, data.log.timestamps > np.nanquantile(data.log.timestamps, share))
+def by_time(data: Interactions, moment: float) -> Split:
+    """Train on the events before a moment, and on any that has no time."""
+    return Split.hiding(data, _times(data) >= moment)
+
+
+def moment_after(data: Interactions, share: float) -> float:
+    """The moment that the earliest `share` of the dated events precede."""
+    return float(np.nextafter(np.nanquantile(_times(data), share), np.inf))
 
 
 def cold_items(data: Interactions, share: float, rng: np.random.Generator) -> Split:
@@ -62,24 +77,34 @@ def cold_items(data: Interactions, share: float, rng: np.random.Generator) -> Sp
     return Split.hiding(data, cold[data.log.items], cold)
 
 
-def validation(data: Interactions) -> tuple[Split, NDArray[np.uint64]]:
-    """A few likes of some users, and for each of `split.users` a key to those likes.
+def validation(data: Interactions) -> Split:
+    """The end of the log where it is dated, and otherwise a few likes of some users.
 
-    The choice goes by hashes of the ids, so that two trainings on much the same data hide much the
-    same likes, and can be compared on the users whose keys agree.
+    Those are chosen by hashes of the ids, so that two trainings on much the same data hide much the same
+    likes, and can be compared on them.
     """
-    matrix, rows = data.strengths, _rows(data.strengths)
-    users = fingerprints(data.users)
-    cells = (users[rows] ^ (fingerprints(data.items) >> 1)[matrix.indices]) * np.uint64(0x9E3779B97F4A7C15)
-    place, likes = _places(matrix, cells / 2.0**64)
+    if is_dated(data.log):
+        return Split.hiding(data, log_end(data.log)).at_most(VALIDATION_USERS)
+    matrix = data.strengths
+    place, likes = _places(matrix, cell_hashes(data, matrix) / 2.0**64)
     quota = np.clip(np.round(VALIDATION_SHARE * likes), 1, VALIDATION_LIKES_EACH) * (likes > 1)
-    order = np.argsort(users)
+    order = np.argsort(fingerprints(data.users))
     full = (np.cumsum(quota[order]) > VALIDATION_LIKES) | (np.cumsum(quota[order] > 0) > VALIDATION_USERS)
     quota[order[full]] = 0
-    hidden = (matrix.data > 0) & (place < quota[rows])
-    keys = np.zeros(len(users), np.uint64)
-    np.add.at(keys, rows[hidden], cells[hidden])
-    return Split.hiding(data, _events_of(data, hidden)), keys[quota > 0]
+    return Split.hiding(data, _events_of(data, (matrix.data > 0) & (place < quota[_rows(matrix)])))
+
+
+def cell_hashes(data: Interactions, matrix: csr_array) -> NDArray[np.uint64]:
+    """For each entry of a users × items matrix, a hash of its two ids."""
+    users, items = fingerprints(data.users)[_rows(matrix)], (fingerprints(data.items) >> 1)[matrix.indices]
+    hashes: NDArray[np.uint64] = (users ^ items) * np.uint64(0x9E3779B97F4A7C15)
+    return hashes
+
+
+def _times(data: Interactions) -> NDArray[np.float64]:
+    if np.isnan(data.log.timestamps).all():
+        raise Invalid("A split by time needs feedback with timestamps, and none has any.")
+    return data.log.timestamps
 
 
 def _rows(matrix: csr_array) -> NDArray[np.int32]:

@@ -12,6 +12,7 @@ from lacuna.models.imputer.data import Ratings
 from lacuna.models.recommender.data import Interactions
 from lacuna.store import changes, jobs, versions
 from lacuna_client.errors import Corrupt
+from lacuna_client.types.admin import Model, Summary
 from lacuna_workers.attempt import Attempt
 
 DATA = "data"
@@ -29,19 +30,17 @@ def training_data(attempt: Attempt, read: Callable[[Connection], Artifact]) -> A
     return data
 
 
-def summary(
-    data: Interactions | Ratings, matrix: csr_array, artifact: Artifact, **more: object
-) -> versions.Summary:
+def summary(data: Interactions | Ratings, matrix: csr_array, artifact: Artifact, **more: object) -> Summary:
     found = {name: artifact.manifest.get(name, {}) for name in ("metrics", "baseline")}
     sizes = {"users": len(data.users), "items": len(data.items), "rows": matrix.nnz}
-    return versions.Summary.model_validate(sizes | found | more)
+    return Summary.model_validate(sizes | found | more)
 
 
 def publish(
     attempt: Attempt,
-    model: versions.Model,
+    model: Model,
     artifact: Artifact,
-    about: versions.Summary,
+    about: Summary,
     *,
     rows_changed: int,
     probe: Callable[[Artifact], NDArray[np.floating]],

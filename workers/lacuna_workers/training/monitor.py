@@ -1,8 +1,15 @@
 """How training talks to whoever runs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
 
 from lacuna.models.artifact import Artifact
+
+Span = tuple[float, float]  # a stretch of progress, within 0 to 1
+Step = Callable[["Monitor"], Artifact]
 
 
 class Monitor:
@@ -18,6 +25,11 @@ class Monitor:
         """The checkpoint that an earlier attempt saved under this name, if any."""
         return None
 
+    def run(self, steps: Mapping[str, Step], span: Span) -> dict[str, Artifact]:
+        """The results of steps that do not depend on one another. A job may share them among workers."""
+        spans = pairwise(np.linspace(*span, len(steps) + 1).tolist())
+        return {name: steps[name](Part(self, name, own)) for name, own in zip(steps, spans, strict=True)}
+
 
 class Watched(Monitor):
     """Passes the stage and fraction on, to a progress bar say."""
@@ -27,3 +39,29 @@ class Watched(Monitor):
 
     def report(self, stage: str, fraction: float, **losses: float) -> None:
         self._progress(stage, fraction)
+
+
+@dataclass
+class Part(Monitor):
+    """A piece of the work, with its own checkpoints and its own stretch of the progress."""
+
+    whole: Monitor
+    name: str
+    span: Span = (0, 1)
+
+    def report(self, stage: str, fraction: float, **losses: float) -> None:
+        self.whole.report(stage, self._of_whole(fraction), **losses)
+
+    def save(self, name: str, checkpoint: Artifact) -> None:
+        self.whole.save(f"{self.name}/{name}", checkpoint)
+
+    def load(self, name: str) -> Artifact | None:
+        return self.whole.load(f"{self.name}/{name}")
+
+    def run(self, steps: Mapping[str, Step], span: Span) -> dict[str, Artifact]:
+        named = {f"{self.name}/{name}": step for name, step in steps.items()}
+        results = self.whole.run(named, (self._of_whole(span[0]), self._of_whole(span[1])))
+        return dict(zip(steps, results.values(), strict=True))
+
+    def _of_whole(self, fraction: float) -> float:
+        return float(np.interp(fraction, (0, 1), self.span))

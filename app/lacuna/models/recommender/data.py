@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, Mask
+from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog, pairs_of
 from lacuna.models.vocabulary import Strings, Vocabulary
@@ -60,6 +60,11 @@ class Interactions:
 
     def events(self, user: int) -> EventLog:
         return self.log.take(slice(*self.log.users.searchsorted(np.array([user, user + 1], np.int32))))
+
+    def history(self, user: int) -> tuple[Numbers, Floats]:
+        """The items that a user has met, and their strengths."""
+        own = slice(*self.strengths.indptr[user : user + 2])
+        return self.strengths.indices[own].astype(np.int32), self.strengths.data[own]
 
     def pack(self) -> Artifact:
         texts = zip(self.catalogue.titles, self.catalogue.descriptions, self.catalogue.tags, strict=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,12 @@ from lacuna.models.retrieval.index import UserQuery
 from lacuna.models.text.word_vectors import WordVectors
 from lacuna.models.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    from lacuna.models.text.encoder import Role, SentenceEncoder
+
+ENCODER = "text_encoder"  # the part that versions share
+MOST_DEVIATIONS = 3
+
 
 class Recommender:
     """Views of an artifact's arrays; nothing is copied."""
@@ -30,15 +37,11 @@ class Recommender:
         self.popularity: Floats = arrays["popularity"]  # (items,), likes at training
         self.embeddings: NDArray[np.float16] = arrays["embeddings"]  # (items, D); zeros for no text
         self.text_hashes: NDArray[np.uint64] = arrays["text_hashes"]  # (items,)
-        self.links = csr_array((len(self.items), len(self.items)), dtype=np.float32)
-        # Assigned, because the constructor copies arrays that are views of a larger buffer.
-        self.links.indptr, self.links.indices, self.links.data = (
-            arrays[f"links/{name}"] for name in ("indptr", "indices", "data")
-        )
+        self.links = artifact.matrix("links", (len(self.items), len(self.items)))
         self.encoder: str | None = artifact.manifest["encoder"]
         self._confidence: float = artifact.manifest["fold_in_confidence"]
 
-    def taste(self, vectors: Floats, strengths: Floats) -> UserQuery:
+    def user_query(self, vectors: Floats, strengths: Floats) -> UserQuery:
         """One user, from the factors (n, K) and strengths (n,) of their history."""
         strengths = np.ascontiguousarray(strengths, np.float32)
         history = np.array([0, len(strengths)], np.int32), np.arange(len(strengths), dtype=np.int32)
@@ -47,19 +50,19 @@ class Recommender:
         )
         return UserQuery(users[0], weights, link_weights(strengths), 1.0)
 
+    taste = user_query
+
     def user_vectors(self, strengths: csr_array, factors: Floats) -> Floats:
-        """(users, K): every row's `taste(...).vector`. `factors` may have more rows than the model's."""
+        """(users, K): every row's `user_query(...).vector`. `factors` may have more rows than the model's."""
         return user_vectors(strengths, factors, self._confidence)
 
-    def embed(self, texts: Sequence[str]) -> Floats:
-        """(texts, D): unit rows, and zeros where there is nothing to read."""
-        if self.encoder is None:
-            return self._word_vectors.embed(texts)
-        from lacuna.models.text.encoder import (
-            load_encoder,  # ONNX Runtime is slow to import, and often not needed
-        )
+    def embed(self, texts: Sequence[str], role: "Role" = "document") -> Floats:
+        """(texts, D): unit rows, and zeros where there is nothing to read. A search's text is a query."""
+        return self._encoder.embed(texts, role) if self.encoder else self._word_vectors.embed(texts)
 
-        return load_encoder(self.encoder).embed(texts)
+    def knows(self, word: str) -> bool:
+        """Whether `embed` can make sense of this word."""
+        return self._encoder.knows(word) if self.encoder else word.lower() in self._word_vectors.words
 
     def place(self, embeddings: Floats) -> tuple[Floats, Floats]:
         """The factors (n, K) and bias (n,) of items that have a text and no feedback."""
@@ -67,7 +70,16 @@ class Recommender:
         prior = Placement(**self.artifact.part("placement").arrays).prior(topics)
         factors = prior @ self.artifact.arrays["whitening"]
         likes = np.full(len(factors), self.artifact.manifest["presumed_likes"], np.float32)
-        return factors, bias_terms(likes, factors) @ self.artifact.arrays["bias_weights"]
+        usual = self.artifact.manifest.get("usual_length", (1, 1))  # format 1 did not standardise
+        return factors, bias_terms(likes, factors, usual) @ self.artifact.arrays["bias_weights"]
+
+    @cached_property
+    def _encoder(self) -> "SentenceEncoder":
+        from lacuna.models.text import encoder  # ONNX Runtime is slow to import, and often not needed
+
+        if ENCODER in self.artifact.manifest:
+            return encoder.load_encoder(self.artifact.part(ENCODER))
+        return encoder.find_encoder(self.encoder, self.artifact.manifest["encoder_digest"])
 
     @cached_property
     def _word_vectors(self) -> WordVectors:
@@ -82,12 +94,12 @@ def user_vectors(strengths: csr_array, factors: Floats, confidence: float) -> Fl
         np.empty((len(indptr) - 1, factors.shape[1]), np.float32),
     )
 
-    def fold(block: slice) -> None:
+    def solve(block: slice) -> None:
         starts = indptr[block.start : block.stop + 1]
         own = slice(starts[0], starts[-1])
         vectors[block] = als.fold_in(starts - starts[0], indices[own], entries[own], factors, confidence)[0]
 
-    in_blocks(fold, len(vectors))
+    in_blocks(solve, len(vectors))
     return vectors
 
 
@@ -98,7 +110,20 @@ def link_weights(strengths: Floats) -> Floats:
     return weights
 
 
-def bias_terms(likes: Floats, factors: Floats) -> Floats:
-    """(items, 3): a parabola in log likes, and the whitened length, which is short in a crowd."""
+def usual_length(factors: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation of the squared lengths of the rows that are not zero."""
+    squares = np.einsum("ik,ik->i", factors, factors)
+    squares = squares[squares > 0]
+    return (float(squares.mean()), max(float(squares.std()), 1e-4)) if len(squares) else (1, 1)
+
+
+def bias_terms(likes: Floats, factors: Floats, usual: Sequence[float] | None = None) -> Floats:
+    """(items, 3): a parabola in log likes, and the whitened length, which is short in a crowd.
+
+    The length is a bounded standard score, or a weight fitted to one catalogue would put a later outlier
+    first on every list. `usual` is that of the catalogue, where `factors` are only some of its items.
+    """
     popularity, squares = np.log1p(likes), np.einsum("ik,ik->i", factors, factors)
-    return np.stack([popularity, popularity**2, (squares - 1) * (squares > 0)], axis=1)
+    mean, deviation = usual or usual_length(factors)
+    length = np.clip((squares - mean) / deviation, -MOST_DEVIATIONS, MOST_DEVIATIONS) * (squares > 0)
+    return np.stack([popularity, popularity**2, length], axis=1)

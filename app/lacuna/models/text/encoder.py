@@ -1,91 +1,109 @@
-"""A pretrained sentence encoder, run by ONNX Runtime so that serving needs no torch."""
+"""A pretrained sentence encoder, run by ONNX Runtime so that serving needs no torch and no model hub."""
 
+import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
-from tokenizers import Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 from lacuna.cores import CORES
 from lacuna.models.arrays import Floats, unit_rows
+from lacuna.models.artifact import Artifact
 from lacuna_client.errors import Unavailable
 
 MAX_TOKENS = 128
 MAX_CHARACTERS = 16 * MAX_TOKENS
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-GRAPH, INT8_GRAPH = "onnx/model.onnx", "onnx/model_quantized.onnx"
+TOKENIZER, GRAPH, INT8_GRAPH = "tokenizer.json", "onnx/model.onnx", "onnx/model_quantized.onnx"
+
+Role = Literal["document", "query"]
+Pooling = Literal["mean", "cls"]
+
+onnxruntime.disable_telemetry_events()  # for a program that loaded the runtime before it loaded Lacuna
+
+_loaded: WeakValueDictionary[str, "SentenceEncoder"] = WeakValueDictionary()
+
+
+def pack_encoder(
+    graph: Path, tokenizer: Path, pooling: Pooling = "mean", prompts: dict[Role, str] | None = None
+) -> Artifact:
+    """All that an encoder needs. The graph takes token ids, and gives (1, tokens or 1, size)."""
+    truncation = {"direction": "Right", "max_length": MAX_TOKENS, "strategy": "LongestFirst", "stride": 0}
+    rules = json.loads(tokenizer.read_bytes()) | {"truncation": truncation, "padding": None}
+    files = {"graph": graph.read_bytes(), "tokenizer": json.dumps(rules).encode()}
+    manifest = {"pooling": pooling, "prompts": prompts or {}}
+    digest = sha256(json.dumps(manifest).encode())
+    for file in files.values():
+        digest.update(file)
+    arrays = {name: np.frombuffer(file, np.uint8) for name, file in files.items()}
+    return Artifact(manifest | {"digest": digest.hexdigest()}, arrays)
 
 
 class SentenceEncoder:
-    """The mean of a transformer's token states. `name` is a hub repository or a folder laid out like one."""
-
-    def __init__(self, name: str, provider: str = CPU) -> None:
+    def __init__(self, packed: Artifact, provider: str = CPU) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts run side by side instead
-        try:
-            self._tokenizer = Tokenizer.from_file(_locate(name, "tokenizer.json")).compile()
-            graph = _graph(name, provider)
-            self._session = onnxruntime.InferenceSession(graph, options, [provider])
-        except Exception as error:  # three libraries, with no base class in common
-            raise Unavailable(
-                f"The text encoder {name!r} could not be loaded. Set LACUNA_ENCODER to a hub name or a "
-                f"folder that holds tokenizer.json and {GRAPH}, or to 'none' to learn from "
-                f"your own texts alone. The cause: {' '.join(str(error).split())[:200]}"
-            ) from error
-        self.digest = sha256(Path(graph).read_bytes()).hexdigest()  # a name may come to mean another model
+        self._session = onnxruntime.InferenceSession(packed.arrays["graph"].tobytes(), options, [provider])
         self._inputs = [node.name for node in self._session.get_inputs()]
+        tokenizer = Tokenizer.from_str(str(packed.arrays["tokenizer"].data, "utf-8"))
+        # Before tokenizers 1.0, to which sentence-transformers holds an installation, there is no such step.
+        self._tokenizer: Any = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._pooling: Pooling = packed.manifest["pooling"]
+        self._prompts: dict[Role, str] = packed.manifest["prompts"]
         self.size = len(self._pool("size"))
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def embed(self, texts: Sequence[str], role: Role = "document") -> Floats:
         """(texts, size): unit rows, and zeros for an empty text."""
         rows = np.zeros((len(texts), self.size), np.float32)
-        written = [number for number, text in enumerate(texts) if text.strip()]
+        prompt = self._prompts.get(role, "")
+        written = {number: prompt + text for number, text in enumerate(texts) if text.strip()}
         # One text a call: int8 scales are set per batch, so batch mates would change each other.
         with ThreadPoolExecutor(CORES) as pool:
-            for number, row in zip(written, pool.map(self._pool, [texts[n] for n in written]), strict=True):
+            pooled = (pool.map if len(written) > 1 else map)(self._pool, written.values())
+            for number, row in zip(written, pooled, strict=True):
                 rows[number] = row
         return unit_rows(rows)
 
+    def knows(self, word: str) -> bool:
+        """Whether this is a word of a language that it reads. A jumble falls into many short pieces."""
+        ids = self._tokenizer.encode(word, add_special_tokens=False).ids
+        readable = all(self._tokenizer.id_to_token(piece).strip("<>[]").lower() != "unk" for piece in ids)
+        return readable and (len(ids) == 1 or len(word.encode()) >= 3 * len(ids))
+
     def _pool(self, text: str) -> Floats:
-        tokens = self._tokenizer.encode(
-            text[:MAX_CHARACTERS], padding=None, truncation=Truncation(MAX_TOKENS)
-        )
-        ids = np.array([tokens.ids], np.int64)
+        ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], np.int64)
         feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.run(None, {name: feeds[name] for name in self._inputs})[0]
-        pooled: Floats = states[0].mean(axis=0)
+        states = self._session.run(None, {name: feeds[name] for name in self._inputs})[0][0]
+        pooled: Floats = states[0] if self._pooling == "cls" else states.mean(axis=0)
         return pooled
 
 
-def load_encoder(name: str, provider: str = CPU) -> SentenceEncoder:
-    """One copy per process, whichever model versions use it, until a folder's graph is replaced."""
-    graphs = (Path(name, file) for file in (GRAPH, INT8_GRAPH))
-    return _load(name, provider, *(graph.stat().st_ctime_ns for graph in graphs if graph.exists()))
+def load_encoder(packed: Artifact) -> SentenceEncoder:
+    """One copy in a process, however many versions use it."""
+    digest = packed.manifest["digest"]
+    return _loaded.get(digest) or _loaded.setdefault(digest, SentenceEncoder(packed))
 
 
-@lru_cache(2)
-def _load(name: str, provider: str, *changed_at: int) -> SentenceEncoder:
-    return SentenceEncoder(name, provider)
+@lru_cache(1)
+def find_encoder(name: str, graph_digest: str) -> SentenceEncoder:
+    """The encoder that a version of format 1 only names, if this machine has that very one."""
+    from huggingface_hub import try_to_load_from_cache
 
+    def local(file: str) -> Path:
+        is_folder = Path(name).is_absolute() or Path(name).is_dir()
+        return Path(name, file) if is_folder else Path(str(try_to_load_from_cache(name, file)))
 
-def fastest_provider() -> str:
-    return CUDA if CUDA in onnxruntime.get_available_providers() else CPU
-
-
-def _graph(name: str, provider: str) -> str:
-    """The int8 graph where there is one, whose kernels are for CPUs."""
-    if provider == CPU:
-        with suppress(EntryNotFoundError, FileNotFoundError):
-            return _locate(name, INT8_GRAPH)
-    return _locate(name, GRAPH)
-
-
-def _locate(name: str, file: str) -> str:
-    return str(Path(name, file).resolve(strict=True)) if Path(name).is_dir() else hf_hub_download(name, file)
+    for graph in filter(Path.is_file, map(local, (INT8_GRAPH, GRAPH))):
+        if local(TOKENIZER).is_file() and sha256(graph.read_bytes()).hexdigest() == graph_digest:
+            return SentenceEncoder(pack_encoder(graph, local(TOKENIZER)))
+    raise Unavailable(
+        f"The active recommender does not hold its text encoder, and this machine lacks the {name!r} "
+        "that it was trained with. Train the recommender again."
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -79,7 +80,11 @@ class Trainer:
         )
         self.network.word_bias.data[: len(counts)] = torch.from_numpy(np.log(counts / counts.mean()))
         self.network.to(self.device)
-        self.optimiser = AdamW(self.network.parameters(), config.weight_decay)
+
+    @cached_property
+    def optimiser(self) -> AdamW:
+        """Made on first use, which imports torch's compiler: a retrain with no new title does without."""
+        return AdamW(self.network.parameters(), self.config.weight_decay)
 
     def start_from(self, vectors: WordVectors) -> None:
         """Begin with words that share texts close together."""

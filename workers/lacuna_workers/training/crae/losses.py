@@ -1,7 +1,6 @@
 """The terms of the joint log-likelihood (section 3.5) that reach the network, summed over a batch."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,24 +29,7 @@ def sampled_word_loss(
     stands_for = torch.zeros_like(kept, dtype=bias.dtype)
     stands_for[len(present) :] = math.log(max(len(absent), 1) / max(len(drawn), 1))
     logits = linear(outputs, weights.index_select(0, kept), bias[kept] + stands_for)
-    loss: Tensor = _LeanCrossEntropy.apply(logits, columns)  # type: ignore[no-untyped-call]
-    return loss
-
-
-class _LeanCrossEntropy(torch.autograd.Function):
-    """Summed cross-entropy that keeps one matrix, in the logits' own precision, and makes it the gradient."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, columns: Tensor) -> Tensor:
-        ctx.slopes = logits.softmax(dim=1, dtype=logits.dtype)
-        chances = ctx.slopes.gather(1, columns[:, None])
-        ctx.slopes.scatter_(1, columns[:, None], chances - 1)
-        loss: Tensor = -chances.float().clamp(min=1e-30).log().sum()
-        return loss
-
-    @staticmethod
-    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor, None]:
-        return ctx.slopes.mul_(scale), None
+    return cross_entropy(logits, columns, reduction="sum")
 
 
 def coupling_loss(gamma: Tensor, factors: Tensor) -> Tensor:

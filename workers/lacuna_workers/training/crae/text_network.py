@@ -55,7 +55,8 @@ def train_text_network(
     corpus = Corpus.of(catalogue, titles_only=True)
     network = NetworkConfig(code_size=factors.shape[1], state_size=STATE_SIZE)
     if previous is not None and _can_start(corpus, network, previous):
-        trainer, epochs = Trainer(corpus, network, WARM, seed), WARM_EPOCHS
+        has_news = not np.isin(corpus.hashes[corpus.written], previous.arrays["hashes"]).all()
+        trainer, epochs = Trainer(corpus, network, WARM, seed), WARM_EPOCHS * has_news
         trainer.restore(previous)
     else:
         trainer, epochs = Trainer(corpus, network, COLD, seed), COLD_EPOCHS

@@ -11,9 +11,9 @@ from scipy.sparse import csr_array, diags_array
 
 from lacuna.models.arrays import Floats, unit_rows
 from lacuna.models.recommender import als
+from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.placement import Placement, nearest
 from lacuna_workers.training.device import pick_device
-from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender import als_cuda
 
 MAX_ANCHORS = 20_000
@@ -80,32 +80,26 @@ class Texts:
 
 
 class Factorisation:
-    """U and V, kept from one round of sweeps to the next."""
+    """U and V, fitted around the smoothed topics, then around the factors of similar texts."""
 
-    def __init__(
-        self, strengths: csr_array, settings: FactorSettings, monitor: Monitor, progress: float
-    ) -> None:
-        self._settings, self._monitor, self.progress = settings, monitor, progress
+    def __init__(self, data: Interactions, texts: Texts, settings: FactorSettings, seed: int) -> None:
+        self._settings = settings
         self._alternate = als_cuda.alternate if pick_device().type == "cuda" else als.alternate
-        self._by_user = _confidences(strengths, settings.alpha)
+        self._by_user = _confidences(data.strengths, settings.alpha)
         self._by_item = csr_array(self._by_user.T)
         self.degrees = np.diff(self._by_item.indptr).astype(np.float32)
 
-    def fit(self, texts: Texts, seed: int) -> Placement:
-        """Fit around the smoothed topics, then around the factors that similar texts have earned."""
         smoothed = texts.prior(texts.placement(texts.topics, np.ones_like(self.degrees)))
         # Without text, all zeros would be a fixed point.
         noise = np.random.default_rng(seed).standard_normal(smoothed.shape, np.float32)
         self._users = np.zeros((self._by_user.shape[0], smoothed.shape[1]), np.float32)
         self._items = smoothed + np.float32(0.01) * noise
         self.sweep(smoothed, FIRST_SWEEPS)
-        placement = texts.placement(self.factors, (self.degrees + 1) ** VOTE)
-        self.sweep(texts.prior(placement), LATER_SWEEPS)
-        return placement
+        self.placement = texts.placement(self.factors, (self.degrees + 1) ** VOTE)
+        self.sweep(texts.prior(self.placement), LATER_SWEEPS)
 
     def sweep(self, prior: Floats, sweeps: int) -> None:
         """The two update rules of section 3.5. An item without feedback stays at its prior."""
-        self._monitor.report("factors", self.progress)
         ridges = self._settings.user_ridge * self._settings.alpha, self._settings.item_ridge
         if self._by_user.nnz:
             self._alternate((self._by_user, self._by_item), (self._users, self._items), ridges, prior, sweeps)

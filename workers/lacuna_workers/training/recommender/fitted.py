@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats, Mask, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
-from lacuna.models.recommender.model import bias_terms
+from lacuna.models.recommender.model import bias_terms, usual_length
 from lacuna.models.recommender.placement import Placement, TextSpace
-from lacuna_workers.evaluation.metrics import count_likes
 
 
 @dataclass(frozen=True)
@@ -18,27 +18,28 @@ class FittedModel:
     factors: Floats  # V, (items, K)
     whitening: Floats  # (K, K)
     confidence: float  # of a like, in the fold-in on whitened factors
-    links: csr_array
     bias_weights: Floats
     text_space: TextSpace
     placement: Placement
 
-    def artifact(self, data: Interactions, embeddings: Floats, encoder: str | None) -> Artifact:
-        """In the form that `Recommender` reads."""
+    def artifact(self, data: Interactions, embeddings: NDArray[np.floating], encoder: str | None) -> Artifact:
+        """In the form that `Recommender` reads, but for the links."""
         factors = self.factors @ self.whitening
-        likes, presumed = presume_likes(data.strengths)
-        manifest = {"encoder": encoder, "fold_in_confidence": self.confidence, "presumed_likes": presumed}
+        likes, presumed = presume_likes(data)
+        manifest = {
+            "encoder": encoder,
+            "fold_in_confidence": self.confidence,
+            "presumed_likes": presumed,
+            "usual_length": usual_length(factors),
+        }
         arrays = {
             "factors": factors,
             "whitening": self.whitening,
             "bias": bias_terms(likes, factors) @ self.bias_weights,
             "bias_weights": self.bias_weights,
-            "popularity": count_likes(data.strengths),
+            "popularity": data.likes,
             "embeddings": embeddings.astype(np.float16, copy=False),
             "text_hashes": fingerprints(data.catalogue.texts),
-            "links/indptr": self.links.indptr.astype(np.int32, copy=False),
-            "links/indices": self.links.indices.astype(np.int32, copy=False),
-            "links/data": self.links.data.astype(np.float32, copy=False),
         }
         return (
             Artifact(manifest, arrays)
@@ -48,15 +49,15 @@ class FittedModel:
         )
 
 
-def presume_likes(strengths: csr_array) -> tuple[Floats, float]:
+def presume_likes(data: Interactions) -> tuple[Floats, float]:
     """Each item's likes, and the number presumed for an item that has no feedback.
 
     Such an item is more likely new than shunned, so it stands just under the lower quartile of the
     liked items. Where feedback is sparse, that is zero.
     """
-    likes = count_likes(strengths)
+    likes = data.likes.copy()
     presumed = float(np.quantile(likes[likes > 0], 0.25)) - 1 if likes.any() else 0.0
-    likes[without_feedback(strengths)] = presumed
+    likes[without_feedback(data.strengths)] = presumed
     return likes, presumed
 
 

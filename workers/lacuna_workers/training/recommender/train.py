@@ -1,25 +1,19 @@
-"""Train a recommender: fit and score it without some likes, then fit it on everything."""
+"""Train a recommender of either preset, and score what will be served."""
 
-from dataclasses import replace
-
-import numpy as np
-
-from lacuna.models.arrays import Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.vocabulary import Vocabulary
 from lacuna_client.errors import Invalid
 from lacuna_workers.evaluation import splits
-from lacuna_workers.evaluation.metrics import model_lists, popular_lists
-from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.evaluation.promotion import regression
+from lacuna_workers.evaluation.validation import gains_of, headline
+from lacuna_workers.training.monitor import Monitor, Part
 from lacuna_workers.training.recommender.config import RecommenderConfig
-from lacuna_workers.training.recommender.first_stage import FirstStage
-from lacuna_workers.training.recommender.paper_preset import PaperPreset
+from lacuna_workers.training.recommender.default_preset import train_default
+from lacuna_workers.training.recommender.embeddings import cache_of
+from lacuna_workers.training.recommender.paper_preset import train_published
 
 __all__ = ["RecommenderConfig", "train"]
-
-DEPTH = 100
 
 
 def train(
@@ -30,40 +24,18 @@ def train(
     monitor: Monitor | None = None,
     previous: Artifact | None = None,
 ) -> Artifact:
-    """`previous` is the active version, whose embeddings, settings and network are reused where they suit."""
+    """`previous` is the active version, from which as much is reused as the changes since allow."""
     if not len(data.items):
         raise Invalid("There is nothing to train on. Import items or feedback first.")
-    monitor = monitor or Monitor()
-    split, keys = splits.validation(data)
-    preset = (
-        PaperPreset(data, config.paper, seed, monitor)
-        if config.preset == "paper"
-        else FirstStage(data, config, seed, monitor, previous)
-    )
-    metrics, baseline, gains, fair_gains = {}, {}, np.zeros(0), np.zeros(0)
-    if split.test.nnz:
-        model = Recommender(preset.tune(split))
-        monitor.report("validation", 0.5)
-        lists = model_lists(model, split, DEPTH)
-        metrics, gains = lists.summary([10, DEPTH]), lists.ndcg(DEPTH)
-        known = _known_to(previous, data)
-        fair = lists if known.all() else model_lists(model, replace(split, candidates=known), DEPTH)
-        fair_gains = fair.ndcg(DEPTH)
-        baseline = popular_lists(split, DEPTH).summary([10, DEPTH])
-    artifact = preset.final()
-    artifact.manifest |= {
-        "config": config.model_dump(mode="json"),
-        "seed": seed,
-        "metrics": metrics,
-        "baseline": baseline,
-    }
-    return artifact.nest(
-        "validation", Artifact(arrays={"keys": keys, "gains": gains, "fair_gains": fair_gains})
-    )
-
-
-def _known_to(previous: Artifact | None, data: Interactions) -> Mask:
-    """The items that the previous version had to choose from."""
-    if previous is None or "items" not in previous.manifest:
-        return np.ones(len(data.items), bool)
-    return Vocabulary(previous.part("items")).numbers(data.items) >= 0
+    monitor, split = monitor or Monitor(), splits.validation(data)
+    if config.preset == "paper":
+        artifact = train_published(data, split, config.paper, seed, monitor, previous)
+    else:
+        artifact = train_default(data, split, config, seed, monitor, previous)
+    monitor.report("validation", 0.95)
+    artifact.nest("served", gains_of(Recommender(artifact), split))
+    artifact.manifest |= {"config": config.model_dump(mode="json"), "seed": seed, **headline(artifact)}
+    if previous and artifact.manifest.get("warm") and regression(artifact, previous):
+        del artifact
+        return train(data, config, seed=seed, monitor=Part(monitor, "afresh"), previous=cache_of(previous))
+    return artifact

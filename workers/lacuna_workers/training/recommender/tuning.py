@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats
 from lacuna.models.blocks import in_blocks, largest
+from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import bias_terms, link_weights, user_vectors
-from lacuna_workers.evaluation.metrics import count_likes
 from lacuna_workers.evaluation.splits import Split
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.blend import Blend, inner_products
@@ -40,10 +40,12 @@ class Hyperparameters(BaseModel):
     bias_weights: tuple[float, float, float]
 
     @classmethod
-    def untuned(cls, strengths: csr_array) -> Self:
+    def untuned(cls, data: Interactions) -> Self:
         """Popularity counts relative to the most liked item's, which grows with the data."""
-        top = np.log1p(count_likes(strengths).max(initial=1))
-        return cls(factors=FactorSettings.suiting(strengths), bias_weights=(0, POPULARITY_SPAN / top**2, 0))
+        top = np.log1p(data.likes.max(initial=1))
+        return cls(
+            factors=FactorSettings.suiting(data.strengths), bias_weights=(0, POPULARITY_SPAN / top**2, 0)
+        )
 
     @property
     def weights(self) -> Floats:
@@ -54,55 +56,47 @@ class Hyperparameters(BaseModel):
 @dataclass(frozen=True)
 class _Trial:
     settings: Hyperparameters
-    factors: Floats
+    fitted: Factorisation
     gain: float
 
 
 def tune(
-    split: Split,
-    texts: Texts,
-    links: csr_array,
-    fits: int,
-    seed: int,
-    monitor: Monitor,
-    span: tuple[float, float],
-) -> Hyperparameters:
-    """Coordinate search in ever smaller steps, with at most `fits` factorisations."""
-    settings = Hyperparameters.untuned(split.train.strengths)
+    split: Split, texts: Texts, links: csr_array, fits: int, seed: int, monitor: Monitor
+) -> tuple[Hyperparameters, Factorisation | None]:
+    """Coordinate search in ever smaller steps, with at most `fits` factorisations. The best comes too."""
+    settings = Hyperparameters.untuned(split.train)
     if split.test.nnz < LEAST_LIKES or not fits:
-        return settings
-    fitted = 0
+        return settings, None
+    made = 0
 
-    def factorise(settings: Hyperparameters) -> Floats:
-        nonlocal fitted
-        fitted += 1
-        factorisation = Factorisation(split.train.strengths, settings.factors, monitor, progress())
-        factorisation.fit(texts, seed)
-        return factorisation.factors
+    def factorise(settings: Hyperparameters) -> Factorisation:
+        nonlocal made
+        made += 1
+        return Factorisation(split.train, texts, settings.factors, seed)
 
-    def progress() -> float:
-        return span[0] + (span[1] - span[0]) * fitted / fits
-
-    factors = factorise(settings)
-    judge = _Objective(split, (links, texts.links), settings, factors)
-    best = judge.trial(settings, factors)
+    first = factorise(settings)
+    objective = _Objective(split, (links, texts.links), settings, first.factors)
+    best = objective.trial(settings, first)
+    del first
     tried = {settings.factors}
     for step in STEPS:
         for knob in FOLD_IN_KNOBS + ALS_KNOBS:
             for factor in (1 / step, step):
-                while knob in FOLD_IN_KNOBS or fitted < fits:
+                while knob in FOLD_IN_KNOBS or made < fits:
                     value = float(f"{getattr(best.settings.factors, knob) * factor:.3g}")
                     moved = best.settings.factors.model_copy(update={knob: value})
                     if moved in tried:
                         break
                     tried.add(moved)
                     settings = best.settings.model_copy(update={"factors": moved})
-                    trial = judge.trial(settings, factorise(settings) if knob in ALS_KNOBS else best.factors)
-                    monitor.report("tuning", progress(), gain=max(trial.gain, best.gain))
+                    trial = objective.trial(
+                        settings, factorise(settings) if knob in ALS_KNOBS else best.fitted
+                    )
+                    monitor.report("tuning", made / fits, gain=max(trial.gain, best.gain))
                     if trial.gain <= best.gain * (1 + LEAST_GAIN):
                         break
                     best = trial
-    return best.settings
+    return best.settings, best.fitted
 
 
 class _Objective:
@@ -112,7 +106,7 @@ class _Objective:
         self, split: Split, links: Sequence[csr_array], settings: Hyperparameters, factors: Floats
     ) -> None:
         train = split.train.strengths
-        self._likes, presumed = presume_likes(train)
+        self._likes, presumed = presume_likes(split.train)
         # Where items without feedback are presumed new, the blend must not learn to hold them down.
         barred = without_feedback(train) & (presumed > 0)
         # The few who have seen nearly everything are left out, or they would shorten every shortlist.
@@ -143,8 +137,8 @@ class _Objective:
         in_blocks(shortlist, len(users), len(items))
         self._blend = Blend(csr_array(hits), np.diff(hidden.indptr))
 
-    def trial(self, settings: Hyperparameters, factors: Floats) -> _Trial:
-        items, users = self._whiten(settings.factors, factors)
+    def trial(self, settings: Hyperparameters, fitted: Factorisation) -> _Trial:
+        items, users = self._whiten(settings.factors, fitted.factors)
         biases = np.ascontiguousarray(bias_terms(self._likes, items).T)
 
         def score(block: slice) -> None:
@@ -162,7 +156,7 @@ class _Objective:
                 text_link_weight=text_link_weight,
                 bias_weights=bias_weights,
             ),
-            factors,
+            fitted,
             gain,
         )
 

@@ -17,7 +17,6 @@ MAX_PAIRS = 20_000_000  # co-occurrences counted; a larger catalogue is sampled
 
 
 def fit_word_vectors(texts: Sequence[str], size: int = 128, seed: int = 0) -> WordVectors:
-    rng = np.random.default_rng(seed)
     documents = [words for words in map(words_of, texts) if words]
     counts = Counter(chain.from_iterable(documents)).most_common(MAX_WORDS)
     words = Vocabulary.of(word for word, _ in counts)
@@ -25,13 +24,12 @@ def fit_word_vectors(texts: Sequence[str], size: int = 128, seed: int = 0) -> Wo
         return WordVectors(words, np.zeros((0, size), np.float32), np.zeros(size, np.float32))
 
     bags = bag_matrix(documents, words.number, len(words))
-    order = rng.permutation(len(documents))
+    order = np.random.default_rng(seed).permutation(len(documents))
     sample = bags[order[np.cumsum(np.diff(bags.indptr)[order] ** 2) <= MAX_PAIRS]]
     frequency = np.array([count for _, count in counts], np.float32)
-    rarity = np.log1p(len(documents) / frequency) * np.where(
-        frequency > 1, 1, 0.3
-    )  # one sighting says little
-    directions = unit_rows(_leading_factors(_association(sample), size, rng))
+    trust = np.where(frequency > 1, 1, 0.3)  # one sighting says little
+    rarity = np.log1p(len(documents) / frequency) * trust
+    directions = unit_rows(_leading_factors(_association(sample), size, seed))
     uncentred = WordVectors(
         words, (directions * rarity[:, None]).astype(np.float32), np.zeros(size, np.float32)
     )
@@ -48,12 +46,10 @@ def _association(bags: csr_array) -> csr_array:
     return csr_array(pairs)
 
 
-def _leading_factors(matrix: csr_array, size: int, rng: np.random.Generator) -> Floats:
-    """U √Σ of a symmetric matrix by subspace iteration (Halko et al., 2011), padded to `size` columns."""
-    basis = rng.standard_normal((matrix.shape[0], size + 10), np.float32)
-    for _ in range(3):
-        basis = np.linalg.qr(matrix @ (matrix @ basis)).Q
-    values, rotation = np.linalg.eigh(basis.T @ (matrix @ basis))
-    leading = np.argsort(-np.abs(values))[:size]
-    factors: Floats = basis @ (rotation[:, leading] * np.sqrt(np.abs(values[leading])))
-    return np.pad(factors, [(0, 0), (0, size - len(leading))])
+def _leading_factors(matrix: csr_array, size: int, seed: int) -> Floats:
+    """U √Σ, padded to `size` columns."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import, and a warm start has no use for it
+
+    basis, values, _ = randomized_svd(matrix, size, n_iter=2, random_state=seed)
+    factors: Floats = np.pad(basis * np.sqrt(values), [(0, 0), (0, size - len(values))])
+    return factors

@@ -1,0 +1,78 @@
+"""The plain methods that a recommender has to beat."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lacuna.models.arrays import Floats, Numbers, fingerprints
+from lacuna.models.recommender.model import Recommender, link_weights
+from lacuna.models.recommender.trends import Trends
+from lacuna_client.types.evaluation import Figures
+from lacuna_workers.evaluation.metrics import Lists, model_lists
+from lacuna_workers.evaluation.splits import Split
+
+RECENT, OWN = "recently popular", "own purchases"
+
+
+def beside_baselines(
+    model: Recommender, split: Split, cutoffs: Sequence[int], ease: csr_array | None = None
+) -> Figures:
+    """Items that are new to a user are ranked among all such. Repeats are ranked among the user's own."""
+    train, depth = split.train, max(10, *cutoffs)
+    trends = Trends.of(train.log, len(train.items))
+    recent = trends.scores(len(train.items))
+
+    def lists(split: Split, depth: int) -> dict[str, Lists]:
+        found = {"model": model_lists(model, split, depth, trends), "popular": popular_lists(split, depth)}
+        if trends.now:
+            found[RECENT] = _lists(split, depth, recent)
+        if split.again:
+            found[OWN] = _lists(split, depth, recent, times_taken)
+        if ease is not None:
+            found["EASE"] = _lists(split, depth, train.likes, lambda user: linked(user, ease))
+        return found
+
+    def times_taken(user: int) -> Floats:
+        events = train.events(user)
+        return np.bincount(events.items[events.strengths > 0], minlength=len(recent)).astype(np.float32)
+
+    def linked(user: int, links: csr_array) -> Floats:
+        history, strengths = train.history(user)
+        scores: Floats = link_weights(strengths) @ links[history]
+        return scores
+
+    figures: Figures = {}
+    if split.test.nnz:
+        figures = {method: found.figures(cutoffs) for method, found in lists(split, depth).items()}
+    if split.repeats.nnz:
+        for method, found in lists(split.of_repeats(), 10).items():
+            own = found.figures([10])
+            figures.setdefault(method, {}).update({f"repeat {m}": own[m] for m in ("ndcg@10", "recall@10")})
+    return figures
+
+
+def popular_lists(split: Split, depth: int) -> Lists:
+    return _lists(split, depth, split.train.likes)
+
+
+def _lists(
+    split: Split, depth: int, popularity: Floats, personal: Callable[[int], Floats] | None = None
+) -> Lists:
+    """By a user's own scores where there are any, then by popularity."""
+    order = np.lexsort((fingerprints(split.train.items), -popularity)).astype(np.int32)
+    places, order = np.argsort(order), order[split.candidates[order]]
+
+    def best(user: int) -> Numbers:
+        history, scores = split.train.history(user)[0], personal(user) if personal else None
+        if split.again:
+            items = history
+        else:
+            items = order[: depth + len(history)]
+            if scores is not None:
+                items = np.union1d(items, np.flatnonzero((scores > 0) & split.candidates))
+            items = items[~np.isin(items, history)]
+        keys = (places[items],) if scores is None else (places[items], -scores[items])
+        return items[np.lexsort(keys)[:depth]]
+
+    return Lists.of(map(best, split.users), split, depth)

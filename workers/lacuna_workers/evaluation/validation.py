@@ -1,0 +1,68 @@
+"""What every training measures, for its version's figures and for its promotion."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lacuna.models.arrays import Mask, fingerprints
+from lacuna.models.artifact import Artifact
+from lacuna.models.recommender.data import Interactions
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.ranker import Ranker
+from lacuna_workers.evaluation.baselines import RECENT, beside_baselines, popular_lists
+from lacuna_workers.evaluation.metrics import chance, model_lists
+from lacuna_workers.evaluation.splits import Split, cell_hashes
+
+DEPTH = 100
+JUDGED_ONE_IN = 5
+UNVALIDATED = Artifact({"figures": {}}, {"keys": np.zeros(0, np.uint64), "gains": np.zeros(0)})
+
+
+def judged_users(data: Interactions) -> Mask:
+    """Those from whose held-out events no ranker learns."""
+    judged: Mask = fingerprints(data.users) % JUDGED_ONE_IN == 0
+    return judged
+
+
+def validate(model: Recommender, split: Split, ease: csr_array | None = None) -> Artifact:
+    """The figures and the gains of a model that has not seen the split's hidden events."""
+    validation = gains_of(model, split)
+    figures = beside_baselines(model, _fair(model, split), [10, DEPTH], ease)
+    validation.manifest["figures"] = {
+        method: {metric: figure.model_dump() for metric, figure in metrics.items()}
+        for method, metrics in figures.items()
+    }
+    return validation
+
+
+def gains_of(model: Recommender, split: Split) -> Artifact:
+    """Each user's nDCG on the whole catalogue, beside popularity's and chance's, and a key to their likes."""
+    split = _fair(model, split)
+    hidden = split.test[split.users]
+    keys = np.add.reduceat(cell_hashes(split.train, split.test), hidden.indptr[:-1])
+    arrays = {
+        "keys": keys,
+        "gains": model_lists(model, split, DEPTH).ndcg(DEPTH),
+        "popular": popular_lists(split, DEPTH).ndcg(DEPTH),
+        "chance": chance(split, DEPTH),
+    }
+    return Artifact(arrays=arrays)
+
+
+def headline(version: Artifact) -> dict[str, Any]:
+    """A version's figures, and from them its own means and those of popularity."""
+    figures = version.manifest["validation"]["figures"]
+    methods = {"metrics": "model", "baseline": RECENT if RECENT in figures else "popular"}
+    return {"figures": figures} | {
+        name: {metric: figure["mean"] for metric, figure in figures.get(method, {}).items()}
+        for name, method in methods.items()
+    }
+
+
+def _fair(model: Recommender, split: Split) -> Split:
+    """Without the users whose hidden events the model's ranker has learned from."""
+    learned = Ranker(model).ranks_next or split.repeats.nnz
+    return (
+        split.among(judged_users(split.train)) if learned and "ranker" in model.artifact.manifest else split
+    )
