@@ -31,13 +31,20 @@ def scores(truth: np.ndarray, seed: int) -> dict[str, float]:
     blank = np.random.default_rng(seed).random(truth.shape) < 0.2
     given = np.where(blank, np.nan, truth)
     table = pl.DataFrame(given, orient="row").fill_nan(None).cast(pl.String)
-    made = fill(table, seed=0, monitor=Monitor()).fills.cast(pl.Float64).to_numpy()
-    fills = {"Lacuna": np.where(blank, made, truth)}
+    filled = fill(table, seed=0, monitor=Monitor())
+    fills = {"Lacuna": np.where(blank, filled.fills.cast(pl.Float64).to_numpy(), truth)}
     mean, deviation = np.nanmean(given, 0), np.nanstd(given, 0)
     for name, peer in PEERS.items():
         fills[name] = mean + deviation * peer.fit_transform((given - mean) / deviation)
     unit = truth.std(0, ddof=1)
-    return {name: rmse((made / unit)[blank], (truth / unit)[blank]) for name, made in fills.items()}
+    errors = {name: rmse((made / unit)[blank], (truth / unit)[blank]) for name, made in fills.items()}
+    expected, covered = [], []
+    for at, column in enumerate(filled.report.columns):
+        if column.kind == "numeric":  # a small table's grades may be few enough to count as labels
+            low, high = (cells.cast(pl.Float64).to_numpy() for cells in filled.spreads[column.name])
+            covered += list(((low <= truth[:, at]) & (truth[:, at] <= high))[blank[:, at]])
+            expected += [(column.error / unit[at]) ** 2] * column.filled
+    return errors | {"expected": np.mean(expected) ** 0.5, "coverage": np.mean(covered)}
 
 
 def main() -> None:

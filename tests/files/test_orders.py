@@ -74,6 +74,7 @@ def test_a_default_kind_overrules_neither_a_kind_nor_a_return(load):
 
 
 def test_money(load):
+    assert rows(load("user,item,qty,value\na,x,(2),9.50-\n"), "quantity", "value") == [(-2, -9.5)]
     assert column(load("user;item;revenue\na;x;1.200 €\na;y;-3,50 €\n"), "value") == [1200, -3.5]
     assert column(load("user,item,Quantity,UnitPrice\na,x,3,0.1\n"), "value") == [0.3]
 

@@ -166,6 +166,11 @@ def test_what_another_column_settles_is_looked_up_and_never_guessed(towns):
     assert made.head(270).equals(whole.head(270)) and made["town"][-1] is None
 
 
+def test_a_few_duplicate_rows_make_no_lookup():
+    keys, values = ([f"{kind}{n}" for n in [*range(60), *range(5)]] for kind in "kv")
+    assert fill(frame({"key": keys + keys, "value": values + [None] * 65})).report.filled == 0
+
+
 def test_a_date_is_filled_only_between_equal_neighbours_in_sorted_rows():
     days = ["1 May 2024", None, "1 May 2024", None, "2 May 2024", "3 May 2024"]
     assert fill(frame({"day": days})).table["day"].to_list()[1:4] == ["1 May 2024", "1 May 2024", None]

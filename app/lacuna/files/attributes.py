@@ -17,6 +17,7 @@ from lacuna_client.errors import Invalid
 
 Type = Literal["text", "number", "true or false", "list", "JSON"]
 
+_BLANKS = [*ABSENT, "NaN", "nan", "#N/A"]
 _CODE = r"^(?:0|\+|[0-9]{15})[0-9 ]+$"  # digits that a number would not keep: 007, a phone's, a long barcode
 _LIST = r"[^\s|]\|[^\s|]"
 _JSON = r'(?s)^(?:\[.*\]|\{\s*".*\})$'
@@ -61,7 +62,7 @@ def type_of(grid: Grid, at: int, batches: Iterable[pl.DataFrame]) -> Type:
         return "JSON" if own.is_nested() else "text"
     known = numbers = flags = objects = lists = codes = 0
     for batch in batches:
-        cells = batch[str(at)].replace(ABSENT, None).drop_nulls()
+        cells = batch[str(at)].replace(_BLANKS, None).drop_nulls()
         known += len(cells)
         numbers += _numbers(cells, "point").count()
         flags += len(cells.filter(cells.str.to_lowercase().is_in(["true", "false", "yes", "no"])))
@@ -90,7 +91,7 @@ def values(batch: pl.DataFrame, attributes: Sequence[Attribute], decimal: str) -
 
 
 def _typed(cells: pl.Series, type_: Type, decimal: str) -> list[Any]:
-    cells = cells.replace(["", *(ABSENT if type_ in ("number", "true or false") else NULLS)], None)
+    cells = cells.replace(["", *(_BLANKS if type_ in ("number", "true or false") else NULLS)], None)
     match type_:
         case "number":
             return [

@@ -93,7 +93,7 @@ def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
                 unread &= ~cells.str.contains(NO_TIME)
             return times, {"is not a date or an epoch time": unread}
         case _ if field in NUMBERS:
-            bare = without_unit(cells)[0] if field in ("value", "unit_price") else cells
+            bare = without_unit(cells)[0] if field in ("quantity", "value", "unit_price") else cells
             numbers = parse_numbers(bare, spelling.decimal)
             return numbers, {"is not a number": _unread(cells, numbers) | numbers.is_nan()}
     faults = {_NESTED: cells.str.contains(r"^[\[{]")} if column in spelling.nested else {}

@@ -13,6 +13,7 @@ Codes = NDArray[np.int64]  # a number for each distinct value of a column, and -
 
 CHANCE = 1e-3  # that a column's pattern is found where there is none
 MOST_WRONG = 0.05
+CHECKS = 20  # or a third of the known rows. A few duplicate rows would vouch for any key
 
 
 class Lookup(NamedTuple):
@@ -39,7 +40,8 @@ def lookups(name: str, table: Mapping[str, Codes]) -> Iterator[Lookup]:
         answers = example[key[checked]]
         wrong = target[checked] != target[answers]
         surprising = coincidence ** np.count_nonzero(~wrong) < CHANCE / len(table)
-        if other != name and surprising and wrong.mean() <= MOST_WRONG * (1 - coincidence):
+        enough = len(checked) >= min(CHECKS, len(known) / 3)
+        if other != name and enough and surprising and wrong.mean() <= MOST_WRONG * (1 - coincidence):
             example[key[checked[wrong]]] = -1
             yield Lookup(other, example[key], checked, answers)
 
