@@ -35,6 +35,13 @@ def test_shopify_products(load, monkeypatch, block):
     assert "Skipped 1 row(s) that are further images" in records.report.describe()
 
 
+def test_a_column_that_a_layout_uses_can_be_an_attribute_too(load):
+    records = load(
+        "Handle,Title,Variant Price,Status\ntop,Top,3,draft\n", "items", attributes="handle,status"
+    )
+    assert attributes(records) == [{"handle": "top", "status": "draft"}]
+
+
 def test_shopify_orders(load):
     records = load(
         "Name,Email,Financial Status,Total,Created at,Lineitem quantity,Lineitem price,Lineitem sku\n"
@@ -76,6 +83,9 @@ def test_woocommerce_guests_are_not_one_customer(load):
         ("12", "6", "purchase"),
         ("12", "6", "refund"),
     ]
+    line = {"id": 9, "product_id": 7, "quantity": 2, "total": "8.00"}
+    order = {"id": 5, "customer_id": 0, "date_created": "1970-01-02", "total": "9.50", "line_items": [line]}
+    assert rows(load(json_lines(order)), "user_id", "order_id", "item_id", "value") == [(None, "5", "7", 8)]
 
 
 @pytest.mark.parametrize("form", ["json", "parquet"])

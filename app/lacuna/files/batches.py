@@ -10,29 +10,12 @@ from lacuna.files.attributes import Attribute
 from lacuna.files.columns import FEEDBACK, Places, Shape
 from lacuna.files.grid import Grid
 from lacuna.files.remarks import VALUE_SHOWN
-from lacuna.files.spool import Spool
 from lacuna_client import limits
-from lacuna_client.types.files import ImportReport, RowProblem
 
 EVENT = [field for field in FEEDBACK.spellings if field != "unit_price"]
 BASIC = EVENT[:6]  # every batch of feedback has these
 _TYPES: dict[str, pl.DataType] = {"timestamp": pl.Int64(), "tags": pl.List(pl.String), "hidden": pl.Boolean()}
 _TYPES |= dict.fromkeys(fields.NUMBERS, pl.Float64())
-_PROBLEMS_SHOWN = 10
-
-
-@dataclass
-class Records:
-    """A checked file, in its own order.
-
-    `batches` have the entity's fields, in the types that are stored; null means omitted. Feedback has
-    those after `timestamp` only if the file does.
-    `rejects` have the line, column and cause of each rejection, then the row's cells.
-    """
-
-    report: ImportReport
-    batches: Spool
-    rejects: Spool
 
 
 @dataclass(frozen=True)
@@ -44,8 +27,8 @@ class BatchReader:
     spelling: fields.Spelling
     kind: str | None
 
-    def sort_out(self, batch: pl.DataFrame, records: Records) -> None:
-        """Add a batch's good rows to `records` as values, and its bad rows as they came."""
+    def sort_out(self, batch: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """A batch's good rows as values, and its bad rows as they came."""
         values, faults = self._values(batch)
         columns, causes = [], [pl.col("fault")]
         for at, cause, rows in faults:
@@ -58,20 +41,15 @@ class BatchReader:
         batch = batch.with_columns(
             **values, column=pl.coalesce(*columns, pl.lit(None, pl.String)), cause=pl.coalesce(causes)
         )
-        bad = batch.filter(pl.col("cause").is_not_null())
-        records.batches.append(self._completed(batch.filter(pl.col("cause").is_null())))
-        report = records.report
-        report.read += batch.height
-        report.rejected += bad.height
-        first = bad.select("line", "column", "cause").head(_PROBLEMS_SHOWN - len(report.problems))
-        report.problems += [RowProblem(**problem) for problem in first.to_dicts()]
-        if not bad.is_empty():
-            # Under the fields' own names, the mended rows import without options.
-            sole = {field: str(at[0]) for field, at in self.places.items() if len(at) == 1}
-            kept = [pl.col(sole.get(field, field)).alias(field) for field in values]
-            others = [cell for cell in self.grid.cells if cell not in sole.values()]
-            ignored = pl.col(others).name.map(lambda cell: f"column_{int(cell) + 1}")
-            records.rejects.append(bad.select("line", "column", "cause", *kept, ignored))
+        # Under the fields' own names, the mended rows import without options.
+        sole = {field: str(at[0]) for field, at in self.places.items() if len(at) == 1}
+        if self.attributes:
+            sole.pop("attributes", None)
+        kept = [pl.col(sole.get(field, field)).alias(field) for field in values]
+        others = [cell for cell in self.grid.cells if cell not in sole.values()]
+        ignored = pl.col(others).name.map(lambda cell: f"column_{int(cell) + 1}")
+        bad = batch.filter(pl.col("cause").is_not_null()).select("line", "column", "cause", *kept, ignored)
+        return self._completed(batch.filter(pl.col("cause").is_null())), bad
 
     def _values(
         self, batch: pl.DataFrame

@@ -1,7 +1,7 @@
 """Where each field comes from: by the user's options, a known export's layout, or the usual headers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lacuna.files import attributes, nested, programs
 from lacuna.files.columns import FEEDBACK, ITEMS, USERS, Places, Shape, key, last_key
@@ -40,7 +40,7 @@ def map_columns(grid: Grid, shape: Shape, options: ImportOptions) -> Mapping:
         for at in derived.sources[field] if columns == [derived.places.get(field)] else columns:
             uses.setdefault(at, []).append(field)
     spare = [at for at in range(width) if names[at] and at not in uses]
-    chosen = attributes.choose(grid, options.attributes or "", spare)
+    chosen = attributes.choose(replace(grid, names=names), options.attributes or "", spare)
     for name, at in chosen.items():
         uses.setdefault(at, []).append(f"attributes.{name}")
     if spare and not chosen and "attributes" in shape.spellings:

@@ -117,6 +117,19 @@ OF_FEEDBACK = [
         refunded=_among("Order Status", "refunded", "cancelled", "failed"),
     ),
     Export(
+        "WooCommerce's orders",  # as its API gives them
+        "customerid datecreated lineitems productid",
+        {
+            "user_id": _unless(col("customer_id"), "0"),
+            "order_id": col("id"),
+            "kind": lit("purchase"),
+            "timestamp": coalesce("date_created_gmt", "date_created"),
+            "quantity": col("line_items.quantity"),
+            "value": col("line_items.total"),
+        },
+        refunded=_among("status", "refunded", "cancelled", "failed"),
+    ),
+    Export(
         "GA4's events",
         "eventname eventtimestamp|userpseudoid itemid",
         {

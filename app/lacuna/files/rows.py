@@ -1,7 +1,7 @@
 """Items, feedback, pairs and users from a file: every row checked before any is handed over."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from lacuna.files import attributes, fields
 from lacuna.files.attributes import Attribute
-from lacuna.files.batches import BASIC, EVENT, BatchReader, Records
+from lacuna.files.batches import BASIC, EVENT, BatchReader
 from lacuna.files.columns import FEEDBACK, ITEMS, PAIRS, USERS, Places, Shape
 from lacuna.files.dates import counts_from_epoch, date_order
 from lacuna.files.formulas import unescape
@@ -22,13 +22,27 @@ from lacuna.files.remarks import remarks, shown
 from lacuna.files.source import open_source
 from lacuna.files.spool import Spool
 from lacuna_client.errors import Invalid
-from lacuna_client.types.files import ImportOptions, ImportReport, ReadOptions
+from lacuna_client.types.files import ImportOptions, ImportReport, ReadOptions, RowProblem
 
 Entity = Literal["items", "feedback", "pairs", "users"]
 
 _SHAPES: dict[Entity, Shape] = {"items": ITEMS, "feedback": FEEDBACK, "pairs": PAIRS, "users": USERS}
 _OWN_HEADERS = (list(ITEMS.spellings), BASIC, EVENT)
-_SAMPLE_ROWS, _SAMPLE_LENGTH = 5, 200
+_PROBLEMS_SHOWN, _SAMPLE_ROWS, _SAMPLE_LENGTH = 10, 5, 200
+
+
+@dataclass
+class Records:
+    """A checked file, in its own order.
+
+    `batches` have the entity's fields, in the types that are stored; null means omitted. Feedback has
+    those after `timestamp` only if the file does.
+    `rejects` have the line, column and cause of each rejection, then the row's cells.
+    """
+
+    report: ImportReport
+    batches: Spool
+    rejects: Spool
 
 
 def read_records(
@@ -69,7 +83,13 @@ def read_records(
     report = ImportReport(format=grid.format, unit=grid.unit, columns=mapping.columns, notes=notes)
     records = Records(report, Spool(), Spool())
     for batch in cells:
-        reader.sort_out(batch, records)
+        good, bad = reader.sort_out(batch)
+        records.batches.append(good)
+        if len(bad):
+            records.rejects.append(bad)
+        report.read, report.rejected = report.read + len(batch), records.rejects.rows
+        first = bad.select("line", "column", "cause").head(_PROBLEMS_SHOWN - len(report.problems))
+        report.problems += [RowProblem(**problem) for problem in first.to_dicts()]
         progress(0.5 + report.read / cells.rows / 2)
     if report.rejected and not (skip_bad and records.batches.rows):
         raise _refusal(report, can_skip=entity in ("items", "feedback"))

@@ -26,7 +26,7 @@ _ROW, _CELL, _FORMULA, _MERGED, _DIMENSION = map(_element, ("row", "c", "f", "me
 def fixed_cells(file: BinaryIO, title: str, width: int, height: int) -> dict[int, list[int]]:
     """For each column, the rows that may look blank but cannot be set: formulas, and merged cells."""
     xml = zipfile.ZipFile(file).read(sheet_member(file, title)).decode()
-    fixed = defaultdict(list)
+    fixed: dict[int, list[int]] = defaultdict(list)
     for line, row in _rows(xml):
         if _FORMULA.search(row[0]):
             for at, cell in _cells(row).items():

@@ -186,7 +186,8 @@ def _write_delimited(file: BinaryIO, table: Table, edits: Edits, added: list[str
     for line in edits.keys() & rows:
         for at, cell in edits[line].items():
             rows[line][at] = cell.text
-    for part in (*([row] for row in heading), list(rows.values())):
+    parts: list[Sequence[Sequence[str | None]]] = [*([row] for row in heading), list(rows.values())]
+    for part in parts:
         cells = pl.DataFrame(part, dict.fromkeys(map(str, range(len(part[0]))), pl.String), orient="row")
         # What was text in another format must stay text; delimited cells go back as they came.
         write_delimited(

@@ -63,9 +63,11 @@ class Estimator:
         expected = np.pad(filled[:, : len(own)], [(0, 0), (0, targets.shape[1] - len(own))])
         corrections = _corrections(filled, truth - expected[: len(known)])
         members = np.stack([expected, self._trees(filled, truth), *(expected + c for c in corrections)])
-        weights = blend_weights(members[:, : len(known)].reshape(len(members), -1), truth.ravel())
-        blend = np.tensordot(weights, members, 1)
-        return Estimates(known, blend[: len(known)], blanks, blend[len(known) :])
+        checked, made = members[:, : len(known)], members[:, len(known) :]
+        held_out = np.empty_like(truth)
+        for fold in np.arange(len(known)) % FOLDS == np.arange(FOLDS)[:, None]:  # held out of the weights too
+            held_out[fold] = _blend(checked[:, ~fold], truth[~fold], checked[:, fold])
+        return Estimates(known, held_out, blanks, _blend(checked, truth, made))
 
     def sets_apart(self, column: int, known: NDArray[np.bool_]) -> bool:
         """Whether the other columns tell these rows from the rest, by high, low or extreme values."""
@@ -125,6 +127,11 @@ def size_mixtures(features: Matrix) -> tuple[int, int, int]:
     components = int(np.clip(min(size / (8 * width), affordable), 1, 30))
     rounds = int(np.clip(affordable / components, 1, 6 if components > 1 else 1))
     return min(size, max(int(size * affordable), FEWEST_MIXTURE_ROWS)), components, rounds
+
+
+def _blend(checked: Matrix, truth: Matrix, predictions: Matrix) -> Matrix:
+    """The members' `predictions`, weighted by how their `checked` ones fit the truth."""
+    return np.tensordot(blend_weights(checked.reshape(len(checked), -1), truth.ravel()), predictions, 1)
 
 
 def _corrections(filled: Matrix, errors: Matrix) -> list[Matrix]:

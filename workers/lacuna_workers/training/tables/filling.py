@@ -127,7 +127,9 @@ class _Filler:
         if parts:
             loss = float(np.average([part.loss for part in parts], weights=counts if any(counts) else None))
             if numeric := self._numeric(name):
-                column.error, column.baseline = loss**0.5, float(np.nanstd(numeric.numbers, ddof=1))
+                count = np.count_nonzero(~np.isnan(numeric.numbers))  # each is held out of the mean too
+                column.baseline = float(np.nanstd(numeric.numbers) * count / max(count - 1, 1))
+                column.error = loss**0.5
             else:
                 known = self.codes[name][self.codes[name] >= 0]
                 column.error, column.baseline = loss, 1 - float(np.bincount(known).max() / len(known))
