@@ -1,8 +1,14 @@
 """Failures that a user can act on. Each message is shown as it stands."""
 
+from typing import Any
+
 
 class LacunaError(Exception):
     """The base of every expected failure."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the message, since some subclasses are made from its parts."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class Unauthorized(LacunaError):
@@ -58,3 +64,7 @@ class Unavailable(LacunaError):
 
 class Corrupt(LacunaError):
     """A stored model is damaged, or is not a usable model."""
+
+
+class JobFailed(LacunaError):
+    """A job that was waited for failed, or was cancelled."""

@@ -1,0 +1,167 @@
+"""The two HTTP clients."""
+
+import asyncio
+import random
+import time
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import nullcontext, suppress
+from email.utils import parsedate_to_datetime
+from itertools import count
+from pathlib import Path
+from typing import Any, BinaryIO, Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import httpx
+from pydantic import BaseModel
+
+from lacuna_client import problems
+from lacuna_client.calls import Awaiting, Blocking
+from lacuna_client.errors import Unavailable
+from lacuna_client.operations import Operations
+from lacuna_client.types.lists import ListOptions
+
+T = TypeVar("T")
+
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.2, 60
+CHUNK_BYTES = 2**20
+
+# Sending these twice does no harm, so they are sent again even if the first may have arrived.
+_REPEATABLE = (
+    "GET",
+    "PUT",
+    "PATCH",
+    "POST /items",
+    "POST /feedback",
+    "POST /recommendations",
+    "POST /impute",
+)
+
+
+class _Http(Operations):
+    def __init__(self, url: str, retries: int) -> None:
+        self._url, self._retries = url.rstrip("/"), retries
+
+    @abstractmethod
+    async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response: ...
+
+    async def _call(
+        self,
+        answer: type[T],
+        route: str,
+        *ids: str | int,
+        request: BaseModel | bytes | None = None,
+        upload: Path | None = None,
+    ) -> T:
+        method, path = route.split()
+        url, body = self._url + path.format(*map(_segment, ids)), b""
+        if isinstance(request, bytes):
+            body = request
+        elif request and (upload or method in ("GET", "DELETE")):
+            url += _query(request)
+        elif request:
+            body = request.model_dump_json(exclude_unset=True, by_alias=True).encode()
+
+        content = await self._persist(
+            method, url, upload or body, method in _REPEATABLE or route in _REPEATABLE
+        )
+        if issubclass(answer, BaseModel):
+            return answer.model_validate_json(content)
+        return content if answer is bytes else None  # type: ignore[return-value]
+
+    async def _persist(self, method: str, url: str, body: bytes | Path, repeatable: bool) -> bytes:
+        for attempt in count():
+            wait, last = FIRST_WAIT_SECONDS * 2**attempt, attempt >= self._retries
+            try:
+                with body.open("rb") if isinstance(body, Path) else nullcontext(body) as content:
+                    response = await self._send(method, url, content)
+            except httpx.TransportError as error:
+                if last or not (repeatable or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)):
+                    raise Unavailable(f"Lacuna cannot be reached: {error!r}") from error
+            else:
+                if response.is_success:
+                    break
+                status, wait = response.status_code, _retry_after(response, wait)
+                passing = status in (429, 503) or (repeatable and status in (502, 504))
+                if last or not passing or wait > LONGEST_WAIT_SECONDS:
+                    raise problems.error_of(status, response.content)
+            # Clients that were refused together should not all come back together.
+            await self._sleep(min(wait, LONGEST_WAIT_SECONDS) * random.uniform(1, 1.25))
+        return response.content
+
+
+class Client(Blocking, _Http):
+    """Lacuna at `url`. Threads may share one client. Other options, such as `verify`, are httpx's."""
+
+    def __init__(
+        self, url: str, key: str, *, timeout: float | None = 60, retries: int = 5, **options: Any
+    ) -> None:
+        super().__init__(url, retries)
+        self._http = httpx.Client(timeout=timeout, **options)
+        self._http.headers["Authorization"] = f"Bearer {key}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response:
+        return self._http.request(method, url, content=body)
+
+
+class AsyncClient(Awaiting, _Http):
+    """`Client` for asyncio: await each method, or loop over it with `async for`."""
+
+    def __init__(
+        self, url: str, key: str, *, timeout: float | None = 60, retries: int = 5, **options: Any
+    ) -> None:
+        super().__init__(url, retries)
+        self._http = httpx.AsyncClient(timeout=timeout, **options)
+        self._http.headers["Authorization"] = f"Bearer {key}"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response:
+        return await self._http.request(
+            method, url, content=body if isinstance(body, bytes) else _chunks(body)
+        )
+
+
+async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+        yield chunk
+
+
+def _segment(id_: str | int) -> str:
+    return quote(str(id_), safe="").replace(".", "%2E")  # or the id ".." would climb the path
+
+
+def _query(request: BaseModel) -> str:
+    if isinstance(request, ListOptions):
+        query = urlencode([*request.to_query()])
+    else:
+        query = urlencode(request.model_dump(mode="json", exclude_unset=True, exclude_none=True), doseq=True)
+    return query and f"?{query}"
+
+
+def _retry_after(response: httpx.Response, otherwise: float) -> float:
+    """The header holds seconds or a date."""
+    header = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return (
+            int(header)
+            if header.isdigit()
+            else max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
+        )
+    return otherwise

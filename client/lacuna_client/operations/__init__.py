@@ -1,0 +1,10 @@
+"""A method for every route, written once for both clients and the library."""
+
+from lacuna_client.operations.jobs import Jobs
+from lacuna_client.operations.lists import Lists
+from lacuna_client.operations.models import Models
+from lacuna_client.operations.records import Records
+
+
+class Operations(Lists, Records, Models, Jobs):
+    pass
