@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, Result, Row, bindparam, delete, insert, select, update
 
-from lacuna.store import changes, erasures, events, schema
+from lacuna.store import changes, erasures, events, measuring, schema
 from lacuna.store.bulk import Incoming
 from lacuna.store.database import Database
 from lacuna.store.schema import deleted_items, items, replaced_events
@@ -100,6 +100,7 @@ def remove(db: Database, item_id: str, holders: Holders | None = None) -> None:
             when = {"revision": revision.position.revision, "rows_changed": revision.before.rows_changed}
             connection.execute(insert(deleted_items).values(item_id=item_id, **when))
             connection.execute(delete(replaced_events).filter_by(item_id=item_id))
+            measuring.forget_item(connection, item_id)
             revision.touch_items([item_id])
             revision.rows_changed += 1
             _remove_events(revision, item_id, holders)

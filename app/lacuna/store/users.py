@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Result, Row, delete, func, insert, select, tuple_, update
 
-from lacuna.store import changes, erasures, events, schema
+from lacuna.store import changes, erasures, events, measuring, schema
 from lacuna.store.database import Database
 from lacuna.store.events import Event
 from lacuna.store.schema import items, merged_users, replaced_events
@@ -65,6 +65,7 @@ def erase(db: Database, user_id: str) -> None:
         unmerge = delete(merged_users).filter_by(user_id=user_id).returning(merged_users.c.visitor_id)
         user_ids = [user_id, *connection.scalars(unmerge)]
         erasures.note(connection, user_ids)
+        measuring.forget_users(connection, user_ids)
         connection.execute(delete(replaced_events).filter_by(user_id=user_id))
         _clear(revision, user_id)
         refusal = None if revision.rows_changed or user_ids[1:] else unknown(connection, user_id)

@@ -1,0 +1,1 @@
+"""Whether it works: what was served, what it led to, and which variant is better."""

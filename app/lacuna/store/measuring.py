@@ -1,0 +1,183 @@
+"""Counts of what was served. Every process adds to them, apart from the writers' lock and the change log.
+
+Rows are always written in order of key, so that two processes cannot deadlock on PostgreSQL.
+"""
+
+import time
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Table,
+    Text,
+    cast,
+    delete,
+    func,
+    literal,
+    select,
+    text,
+    true,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from lacuna.settings import Settings
+from lacuna.store import definitions
+from lacuna.store.schema import Id, metadata
+
+DAY_LENGTH, ARM_LENGTH = 8, 12  # a recommendation_id is DAY-ARM-SERIAL
+START_LENGTH = DAY_LENGTH + 1 + ARM_LENGTH
+
+KEPT_DAYS = 400
+TRIAL_SECONDS = 30 * 86_400
+LATEST_SECONDS = 600  # after which a process gives up on writing a count
+ERASED_SECONDS = 3 * LATEST_SECONDS
+EXPERIMENT = "experiment"  # a kind of definition
+
+list_counts = Table(
+    "list_counts",
+    metadata,
+    Column("start", Id, primary_key=True),  # of the lists' ids: their day and their arm
+    Column("scenario", Id),
+    Column("experiment", Id),
+    Column("seed", BigInteger),
+    Column("variant", Id),
+    Column("lists", BigInteger, nullable=False),
+)
+
+# Who has been shown a variant. An erased user's row stays for a while with no arm, to keep out the late
+# counts of other processes.
+exposures = Table(
+    "exposures",
+    metadata,
+    Column("seed", BigInteger, primary_key=True, autoincrement=False),
+    Column("user_id", Id, primary_key=True),
+    Column("arm", Id),
+    Column("at", Double, nullable=False),
+    Index("ix_exposures_at", "at", sqlite_where=text("arm IS NULL"), postgresql_where=text("arm IS NULL")),
+    sqlite_with_rowid=False,
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("item_id", Id, primary_key=True),
+    Column("shown", BigInteger, nullable=False),  # in places that `explore` gave it
+    Column("likes_before", Double, nullable=False),
+    Column("at", Double, nullable=False),  # of the first showing
+)
+
+
+class ListCount(NamedTuple):
+    start: str
+    scenario: str | None
+    experiment: str | None
+    seed: int | None
+    variant: str | None
+    lists: int
+
+    @property
+    def day(self) -> date:
+        return date.fromisoformat(self.start[:DAY_LENGTH])
+
+
+def start_of_ids(day: date, arm: str = "") -> str:
+    return f"{day.isoformat().replace('-', '')}-{arm}"
+
+
+def add_lists(connection: Connection, counts: Iterable[ListCount]) -> None:
+    if rows := [count._asdict() for count in sorted(counts, key=lambda count: count.start)]:
+        new = _insert(connection, list_counts)
+        more = {"lists": list_counts.c.lists + new.excluded.lists}
+        connection.execute(new.on_conflict_do_update(index_elements=["start"], set_=more), rows)
+
+
+def add_users(
+    connection: Connection, seed: int | None, arm: str | None, users: Iterable[str], at: float
+) -> None:
+    """`at` is no later than their lists. With no arm, erase them."""
+    names = orjson.dumps(sorted(users)).decode()  # one parameter, which the database takes apart
+    if connection.dialect.name == "sqlite":
+        each = func.json_each(names).table_valued("value")
+    else:
+        each = func.json_array_elements_text(cast(literal(names), postgresql.JSON)).table_valued("value")
+    rows = select(literal(seed, BigInteger), each.c.value, literal(arm, Text), literal(at)).where(true())
+    new = _insert(connection, exposures).from_select(list(exposures.c), rows)
+    come_back = exposures.c.arm.is_(None) & (exposures.c.at < at)
+    connection.execute(
+        new.on_conflict_do_update(
+            index_elements=["seed", "user_id"], set_={"arm": arm, "at": at}, where=come_back if arm else None
+        )
+    )
+
+
+def add_trials(connection: Connection, shown: Mapping[str, tuple[int, float]]) -> None:
+    """For each item, its showings and its likes before the first of them."""
+    now = time.time()
+    if rows := [dict(zip(trials.c.keys(), (id_, *shown[id_], now), strict=True)) for id_ in sorted(shown)]:
+        new = _insert(connection, trials)
+        more = {"shown": trials.c.shown + new.excluded.shown}
+        connection.execute(new.on_conflict_do_update(index_elements=["item_id"], set_=more), rows)
+
+
+def read_lists(connection: Connection, since: date, until: date, **equal: object) -> list[ListCount]:
+    days = list_counts.c.start.between(start_of_ids(since), start_of_ids(until, "~"))
+    rows = select(list_counts).where(days).filter_by(**equal).order_by(list_counts.c.start)
+    return list(map(ListCount._make, connection.execute(rows)))
+
+
+def count_users(connection: Connection, seed: int) -> dict[str, int]:
+    """By arm."""
+    counts = select(exposures.c.arm, func.count()).filter_by(seed=seed).group_by(exposures.c.arm)
+    return {arm: users for arm, users in connection.execute(counts) if arm}
+
+
+def read_trials(connection: Connection) -> dict[str, tuple[int, float]]:
+    rows = connection.execute(select(trials.c.item_id, trials.c.shown, trials.c.likes_before))
+    return {item_id: (shown, likes) for item_id, shown, likes in rows}
+
+
+def forget_users(connection: Connection, user_ids: Collection[str]) -> None:
+    """Their clicks and conversions go with their events. Counts of lists name nobody, and stay."""
+    for seed in _seeds(connection):
+        add_users(connection, seed, None, set(user_ids), time.time())
+
+
+def forget_item(connection: Connection, item_id: str) -> None:
+    connection.execute(delete(trials).filter_by(item_id=item_id))
+
+
+def forget_run(connection: Connection, seed: int) -> None:
+    connection.execute(delete(exposures).filter_by(seed=seed))
+
+
+def first_day_kept(settings: Settings) -> date:
+    """Counts of lists go no later than the events that they are set against."""
+    return (datetime.now(UTC) - timedelta(min(settings.keep_events_days or KEPT_DAYS, KEPT_DAYS))).date()
+
+
+def prune(connection: Connection, settings: Settings) -> None:
+    now, counted = time.time(), select(list_counts.c.seed).where(list_counts.c.seed.is_not(None)).distinct()
+    before = set(connection.scalars(counted))
+    old = list_counts.c.start < start_of_ids(first_day_kept(settings))
+    connection.execute(delete(list_counts).where(old))
+    for seed in before - (set(connection.scalars(counted)) & set(_seeds(connection))):
+        forget_run(connection, seed)  # it was deleted or replaced, or its last lists have expired
+    connection.execute(
+        delete(exposures).where(exposures.c.arm.is_(None), exposures.c.at < now - ERASED_SECONDS)
+    )
+    connection.execute(delete(trials).where(trials.c.at < now - TRIAL_SECONDS))
+
+
+def _seeds(connection: Connection) -> list[int]:
+    return [body["seed"] for body in definitions.read(connection, EXPERIMENT).values()]
+
+
+def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
