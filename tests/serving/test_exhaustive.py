@@ -10,16 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lacuna.cli.demo import SHELVES, bookshop
-from lacuna.engine import lists
+from lacuna.engine import Engine, lists
 from lacuna.models.recommender.data import item_text
 from lacuna.serving.state import snapshots
-from lacuna.serving.state.live import Live
 from lacuna.settings import Settings
 from lacuna.store import upserts
 from lacuna.store.database import Database
 from lacuna.store.items import remove
 from lacuna.store.users import erase, erase_pair
 from lacuna_client.errors import NotFound
+from lacuna_client.types.lists import ListQuery
 
 users = st.sampled_from(["reader-1", "reader-2", "newcomer"])
 items = st.sampled_from([f"book-{n}" for n in range(1, 217, 5)] + [f"new-{n}" for n in range(5)])
@@ -57,7 +57,7 @@ class World:
 
     def __init__(self, home):
         self.db = Database(Settings(home=home, encoder="none"))
-        self.live = Live(self.db)
+        self.restart(new_snapshot=False)
         self.model = self.live.state.recommender
         catalogue, feedback = bookshop()
         self.items = {row[0]: (row[1], row[2], row[3], False) for row in catalogue.rows()}
@@ -85,7 +85,7 @@ class World:
         self.items[item] = row[1:5]
 
     def hide_best(self, user):
-        scores = self.scores(user, lists.ListQuery())
+        scores = self.scores(user, ListQuery())
         self.put(max(scores, key=scores.get), "", [], True)
 
     def unsay(self, user, item):
@@ -104,7 +104,8 @@ class World:
     def restart(self, new_snapshot):
         if new_snapshot:
             snapshots.build(self.db)
-        self.live = Live(self.db)
+        self.engine = Engine(self.db)
+        self.live = self.engine.live
 
     def vector_and_bias(self, item):
         number, text = self.model.items.number(item), item_text(*self.items[item][:3])
@@ -134,7 +135,7 @@ class World:
         if max(seen.values(), default=0) <= 0:
             return popular
         vectors = np.array([self.vector_and_bias(item)[0] for item in seen])
-        taste = self.model.taste(vectors, np.float32(list(seen.values())))
+        taste = self.model.user_query(vectors, np.float32(list(seen.values())))
         if not taste.vector.any():
             return popular
         links = np.pad(self.model.links.toarray(), (0, 1))  # number -1 has none
@@ -154,10 +155,10 @@ def test_lists_are_those_of_an_exhaustive_ranking(trained_home, tmp_path, rounds
     for changes, user, options, liked_between_pages in rounds:
         for change in changes:
             world.do(*change)
-        query = lists.ListQuery(**options)
+        query = ListQuery(**options)
         expected = world.scores(user, query)
 
-        page = lists.for_user(world.live, user, query)
+        page = lists.recommend_to_user(world.engine, user, query)
         assert len(page["items"]) == min(query.m, len(expected))
         listed = page["items"]
         for item in set(liked_between_pages) & world.items.keys():
@@ -165,8 +166,8 @@ def test_lists_are_those_of_an_exhaustive_ranking(trained_home, tmp_path, rounds
             if not query.keep_seen and item not in [entry["item_id"] for entry in listed]:
                 expected.pop(item, None)
         while page["next_cursor"]:
-            page = lists.for_user(
-                world.live, user, query.model_copy(update={"cursor": page["next_cursor"], "m": 40})
+            page = lists.recommend_to_user(
+                world.engine, user, query.model_copy(update={"cursor": page["next_cursor"], "m": 40})
             )
             listed += page["items"]
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
 from urllib.parse import unquote
 
 import orjson
@@ -31,10 +30,13 @@ SMALL_HISTORY = 2_000
 
 Work = Callable[[], object]
 
-_LIST_PATH = re.compile(rf"/(\w+)/([^/]{{1,{limits.ID_LENGTH}}})/(\w+)")
-_LISTS: dict[tuple[str, ...], tuple[str, type[ListQuery], Callable[[Engine, str, Any], object]]] = {
+_LIST_PATH = re.compile(rf"/(\w+)(?:/([^/]{{1,{limits.ID_LENGTH}}})/(\w+))?")
+_LISTS: dict[tuple[str | None, ...], tuple[str, type[ListQuery], Callable[..., object]]] = {
     ("users", "recommendations"): ("/users/{user_id}/recommendations", ListQuery, lists.recommend_to_user),
+    ("users", "again"): ("/users/{user_id}/again", ListQuery, lists.again),
     ("items", "similar"): ("/items/{item_id}/similar", LeaningQuery, lists.similar_items),
+    ("items", "together"): ("/items/{item_id}/together", LeaningQuery, lists.together),
+    ("trending", None): ("/trending", LeaningQuery, lists.trending),
 }
 _JSON = (b"content-type", b"application/json")
 
@@ -51,10 +53,13 @@ class FastPath:
             template, model, function = _LISTS[match.group(1, 3)]
             scope["route"] = SimpleNamespace(path_format=template)
             with suppress(RequestValidationError):
-                query, id_ = list_options.parse(model, scope["query_string"]), unquote(match[2])
+                query, ids = (
+                    list_options.parse(model, scope["query_string"]),
+                    [unquote(match[2])] if match[2] else [],
+                )
                 work = (
-                    partial(function, self._engine, id_, query)
-                    if _is_quick(query) and "\0" not in id_
+                    partial(function, self._engine, *ids, query)
+                    if _is_quick(query) and "%00" not in path
                     else None
                 )
         elif method == "POST" and path in self._posts:
@@ -77,7 +82,8 @@ class FastPath:
 
     def _recommend(self, body: bytes) -> Work | None:
         query = RecommendQuery.model_validate_json(body)
-        small = not query.text and query.user_ids is None and len(query.history) <= SMALL_HISTORY
+        small = not (query.text or query.keep_candidates) and query.user_ids is None
+        small = small and len(query.history) <= SMALL_HISTORY
         return partial(lists.recommend, self._engine, query) if small and _is_quick(query) else None
 
     def _impute(self, body: bytes) -> Work | None:

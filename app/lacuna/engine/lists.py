@@ -1,17 +1,23 @@
 """Every list that Lacuna answers. Each turns its request into a query, and all take one pipeline."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from itertools import compress
+
+import orjson
 
 from lacuna.engine import Engine
+from lacuna.models.arrays import Numbers
+from lacuna.models.retrieval.index import Ranked
 from lacuna.serving import neighbours
+from lacuna.serving.pipeline import paging
 from lacuna.serving.pipeline.cursors import Cursor
 from lacuna.serving.pipeline.entries import Json, entries
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.run import make_list
 from lacuna.serving.state.current import State, SuppliedEvent
-from lacuna.serving.state.histories import History
+from lacuna_client.errors import TooLarge
 from lacuna_client.types.lists import (
+    AudienceQuery,
     HistoryEvent,
     LeaningQuery,
     ListQuery,
@@ -20,42 +26,115 @@ from lacuna_client.types.lists import (
     UsersQuery,
 )
 
+# Of one request for many users, so that it takes a second or so.
+MOST_EVENTS = 2_000_000
+MOST_EXPLAINED = 5_000
+MOST_BYTES = 32 * 2**20  # of titles and attributes
+
 
 def recommend_to_user(engine: Engine, user_id: str, request: ListQuery) -> Json:
-    return _answer(_query(engine, request, "personal", user_id))
+    return _answer(engine, query_of(engine, request, "personal", user_id))
+
+
+def again(engine: Engine, user_id: str, request: ListQuery) -> Json:
+    return _answer(engine, query_of(engine, request, "again", user_id))
+
+
+def trending(engine: Engine, request: LeaningQuery) -> Json:
+    return _answer(engine, query_of(engine, request, "trending", request.user_id))
+
+
+def similar_items(engine: Engine, item_id: str, request: LeaningQuery) -> Json:
+    return _about(engine, item_id, request, "similar")
+
+
+def together(engine: Engine, item_id: str, request: LeaningQuery) -> Json:
+    return _about(engine, item_id, request, "together")
+
+
+def search(engine: Engine, request: SearchQuery) -> Json:
+    query = query_of(engine, request, "search", request.user_id)
+    query.embedding = query.state.embed(request.q)
+    return _answer(engine, query)
 
 
 def recommend(engine: Engine, request: RecommendQuery) -> Json:
-    query = _query(engine, request, "personal", request.user_id)
+    if request.keep_candidates:
+        request = request.model_copy(update={"m": len(request.candidates or ()) or 1, "keep_seen": True})
+    query = query_of(engine, request, "together" if request.basket else "personal", request.user_id)
     state = query.state
     if request.text:
         query.embedding = state.embed(request.text)
     if request.history:
-        query.supplied = _supplied(state, request.history)
+        query.supplied = _supplied(state, request.history, alone=query.user < 0 and not request.user_ids)
+    if request.basket:
+        query.basket = _numbers(state, request.basket)
     if request.candidates is not None:
-        numbers = state.items.ids.numbers(request.candidates)
-        query.candidates = numbers[numbers >= 0]
-    if request.user_ids is None:
-        return _answer(query)
-    return {"lists": [{"user_id": id_, **_answer(replace(query, user_id=id_))} for id_ in request.user_ids]}
-
-
-def similar_items(engine: Engine, item_id: str, request: LeaningQuery) -> Json:
-    query = _query(engine, request, "similar", request.user_id)
-    query.subject = query.state.items.find(item_id)
-    return _answer(query)
-
-
-def search(engine: Engine, request: SearchQuery) -> Json:
-    query = _query(engine, request, "search", request.user_id)
-    query.embedding = query.state.embed(request.q)
-    return _answer(query)
+        query.candidates = _numbers(state, request.candidates)
+    if request.user_ids is not None:
+        return {"lists": _for_each(engine, query, request.user_ids)}
+    return _answer(engine, query)
 
 
 def similar_users(engine: Engine, user_id: str, request: UsersQuery) -> Json:
     state = engine.live.state
-    with state.lock:
-        found = neighbours.similar_users(state, state.users.find(user_id), request.m)
+    return _users(state, neighbours.similar_users(state, user_id, request.m))
+
+
+def audience(engine: Engine, item_id: str, request: AudienceQuery) -> Json:
+    state = engine.live.state
+    return _users(state, neighbours.audience(state, item_id, request.m, request.keep_seen))
+
+
+def query_of(
+    engine: Engine, request: ListQuery, source: str, user_id: str | None, state: State | None = None
+) -> Query:
+    """A request takes the state once, so that it sees one version."""
+    cursor = Cursor.decode(request.cursor) if request.cursor else None
+    if cursor and cursor.revision > engine.live.state.position.revision:
+        engine.live.catch_up()
+    query = Query(state or engine.live.state, request, source, user_id)
+    query.cursor = cursor
+    return query
+
+
+def _about(engine: Engine, item_id: str, request: LeaningQuery, source: str) -> Json:
+    query = query_of(engine, request, source, request.user_id)
+    query.subject = query.state.items.find(item_id)
+    return _answer(engine, query)
+
+
+def _answer(engine: Engine, query: Query) -> Json:
+    with query.state.lock:
+        page, ranking, more = make_list(query)
+        cursor = paging.next_cursor(query, page.numbers, ranking) if more else None
+    return {
+        "items": entries(query, page, ranking),
+        "source": ranking.source if ranking else "personal",
+        "model_version": query.state.models.recommender_version,
+        "next_cursor": cursor,
+    }
+
+
+def _for_each(engine: Engine, shared: Query, user_ids: Sequence[str]) -> list[Json]:
+    if shared.options.explain and len(user_ids) * max(shared.options.m, 25) > MOST_EXPLAINED:
+        raise TooLarge(f"With explain, user_ids × m may be at most {MOST_EXPLAINED:,}, and user_ids 200.")
+    lists, events, size = [], 0, 0
+    for user_id in user_ids:
+        query = query_of(engine, shared.request, shared.route, user_id, shared.state)
+        query.supplied, query.basket = shared.supplied, shared.basket
+        query.embedding, query.candidates = shared.embedding, shared.candidates
+        lists.append({"user_id": user_id, **_answer(engine, query)})
+        events += len(query.excluded) + len(query.supplied) + len(query.history.items)
+        size += len(orjson.dumps(lists[-1]))
+        if lists[1:] and (events > MOST_EVENTS or size > MOST_BYTES):
+            raise TooLarge(
+                f"These histories or lists are too long. Ask for {len(lists) - 1} users at a time."
+            )
+    return lists
+
+
+def _users(state: State, found: Ranked) -> Json:
     users = zip(found.numbers.tolist(), found.scores.tolist(), strict=True)
     return {
         "users": [{"user_id": state.users.ids[user], "score": score} for user, score in users],
@@ -63,35 +142,24 @@ def similar_users(engine: Engine, user_id: str, request: UsersQuery) -> Json:
     }
 
 
-def _query(engine: Engine, request: ListQuery, source: str, user_id: str | None) -> Query:
-    """A request takes the state once, so that it sees one version."""
-    cursor = Cursor.decode(request.cursor) if request.cursor else None
-    if cursor and cursor.revision > engine.live.state.position.revision:
-        engine.live.catch_up()
-    return Query(engine.live.state, request, source, user_id, cursor)
-
-
-def _answer(query: Query) -> Json:
-    with query.state.lock:
-        result = make_list(query)
-    return {
-        "items": entries(query, result.page, result.ranking),
-        "source": result.source,
-        "model_version": query.state.models.recommender_version,
-        "next_cursor": result.next_cursor,
-    }
-
-
-def _supplied(state: State, events: Sequence[str | HistoryEvent]) -> History:
-    """A history sent with a request. Items that are not in the catalogue are ignored."""
-    items = state.items
-    if HistoryEvent not in map(type, events):
-        with state.lock:
-            numbers = items.ids.numbers(dict.fromkeys(events))  # type: ignore[arg-type]
-            return state.fold(state.liking(numbers[(numbers >= 0) & items.present[numbers]]))
-    full = (HistoryEvent(item_id=event) if isinstance(event, str) else event for event in events)
-    latest = {(event.item_id, event.kind or "like"): event for event in full}
+def _numbers(state: State, item_ids: Iterable[str]) -> Numbers:
+    """Ids that are not in the catalogue are ignored."""
     with state.lock:
-        said = [(items.ids.number(id_), kind, e.rating, e.weight, None) for (id_, kind), e in latest.items()]
-        said = [row for row in said if row[0] >= 0 and items.present[row[0]]]
-    return state.fold(state.supplied(list(map(SuppliedEvent._make, said))))
+        numbers = state.items.ids.numbers(item_ids)
+        return numbers.compress((numbers >= 0) & state.items.present[numbers])
+
+
+def _supplied(
+    state: State, history: Sequence[str | HistoryEvent], alone: bool
+) -> list[SuppliedEvent] | Numbers:
+    """`alone` says that no stored events come before these."""
+    if alone and HistoryEvent not in map(type, history):
+        return _numbers(state, history)  # type: ignore[arg-type]
+    events = [HistoryEvent.model_construct(item_id=e) if isinstance(e, str) else e for e in history]
+    with state.lock:
+        numbers = state.items.ids.numbers(event.item_id for event in events)
+        known = (numbers >= 0) & state.items.present[numbers]
+    return [
+        SuppliedEvent(number, e.kind or "like", e.rating, e.weight, e.seconds)
+        for number, e in compress(zip(numbers.tolist(), events, strict=True), known)
+    ]

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self, get_origin
 from pydantic import BaseModel, Field, FiniteFloat, StrictBool, StrictInt, Tag, model_validator
 
 from lacuna_client import limits
-from lacuna_client.types.fields import Id, Kind, Length, Name, Phrase, Rating, Request, Weight
+from lacuna_client.types.events import Timestamp
+from lacuna_client.types.fields import Id, Kind, Length, Name, Phrase, Rating, Request, Title, Weight
 
 MOST_USERS = 1_000
 MOST_ENTRIES = 100_000  # in one answer
@@ -15,11 +16,12 @@ MOST_CAPS = 8
 EXPRESSION_LENGTH = 4_000
 CURSOR_LENGTH = 16_000
 
-Source = Literal["personal", "popular", "trending", "similar", "together", "again", "search"]
+Choice = Literal["personal", "popular", "trending", "similar", "together", "again"]
+Source = Literal[Choice, "search"]
 Tags = Annotated[tuple[Name, ...], Field(max_length=MOST_RULES)]
 Ids = Annotated[tuple[Id, ...], Field(max_length=limits.ROWS)]
 Expression = Annotated[str, Field(min_length=1, max_length=EXPRESSION_LENGTH)]
-Value = StrictBool | StrictInt | FiniteFloat | str
+Value = StrictBool | StrictInt | FiniteFloat | Title
 Param = Annotated[
     Value | Annotated[tuple[Value, ...], Field(max_length=limits.LIST_LENGTH)] | None,
     Field(union_mode="smart"),
@@ -60,6 +62,7 @@ class ListOptions(Request):
     )
     diversity: float = Field(0, ge=0, le=1, description="How far to trade score for items unlike each other.")
     explore: float = Field(0, ge=0, le=1, description="The share of places for items with little feedback.")
+    source: Choice | None = Field(None, description="Rank by this in place of the route's own source.")
     explain: bool = Field(False, description="Add the history items that add most to each score.")
     attributes: bool = Field(False, description="Add each item's attributes.")
 
@@ -137,6 +140,11 @@ class HistoryEvent(Request):
     kind: Kind | None = None
     rating: Rating | None = None
     weight: Weight | None = None
+    timestamp: Timestamp = None
+
+    @property
+    def seconds(self) -> float | None:
+        return self.timestamp.timestamp() if self.timestamp else None
 
 
 IdOrEvent = Annotated[
@@ -175,6 +183,10 @@ class RecommendQuery(ListQuery):
 
 class UsersQuery(Request):
     m: Length = Field(10, description="How many users.")
+
+
+class AudienceQuery(UsersQuery):
+    keep_seen: bool = Field(False, description="Also list users who have given feedback on the item.")
 
 
 class Reason(BaseModel):

@@ -10,6 +10,7 @@ from lacuna.api.deps import EngineDep, PathId
 from lacuna.api.list_options import documented, parsed
 from lacuna.engine import lists
 from lacuna_client.types.lists import (
+    AudienceQuery,
     ItemList,
     ItemLists,
     LeaningQuery,
@@ -53,6 +54,24 @@ def similar_items(engine: EngineDep, item_id: PathId, query: Leaning) -> Respons
     return _json(lists.similar_items(engine, item_id, query))
 
 
+@router.get("/items/{item_id:id}/together", **_listing(LeaningQuery))
+def together(engine: EngineDep, item_id: PathId, query: Leaning) -> Response:
+    """What is bought with the item, as opposed to instead of it."""
+    return _json(lists.together(engine, item_id, query))
+
+
+@router.get("/users/{user_id:id}/again", **_listing(ListQuery))
+def again(engine: EngineDep, user_id: PathId, query: Plain) -> Response:
+    """The user's own items, those due first."""
+    return _json(lists.again(engine, user_id, query))
+
+
+@router.get("/trending", **_listing(LeaningQuery))
+def trending(engine: EngineDep, query: Leaning) -> Response:
+    """What is popular now."""
+    return _json(lists.trending(engine, query))
+
+
 @router.get("/search", **_listing(SearchQuery))
 def search(engine: EngineDep, query: Annotated[SearchQuery, parsed(SearchQuery)]) -> Response:
     """Items by id, words and meaning."""
@@ -63,3 +82,9 @@ def search(engine: EngineDep, query: Annotated[SearchQuery, parsed(SearchQuery)]
 def similar_users(engine: EngineDep, user_id: PathId, query: Annotated[UsersQuery, Query()]) -> Response:
     """Users with like taste."""
     return _json(lists.similar_users(engine, user_id, query))
+
+
+@router.get("/items/{item_id:id}/audience", response_model=UserList)
+def audience(engine: EngineDep, item_id: PathId, query: Annotated[AudienceQuery, Query()]) -> Response:
+    """The users who are likeliest to want the item."""
+    return _json(lists.audience(engine, item_id, query))

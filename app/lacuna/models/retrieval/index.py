@@ -29,6 +29,10 @@ class Place(NamedTuple):
     score: float
     tie: int
 
+    def precedes(self, scores: Floats, ties: NDArray[np.uint64]) -> Mask:
+        later: Mask = (scores < self.score) | ((scores == self.score) & (ties > np.uint64(self.tie)))
+        return later
+
 
 TOP = Place(np.inf, 0)
 
@@ -36,6 +40,9 @@ TOP = Place(np.inf, 0)
 class Ranked(NamedTuple):
     numbers: Numbers
     scores: Floats
+
+    def take(self, which: Mask | NDArray[np.intp]) -> "Ranked":
+        return Ranked(self.numbers[which], self.scores[which])
 
     def first(self, m: int) -> "Ranked":
         return Ranked(self.numbers[:m], self.scores[:m])

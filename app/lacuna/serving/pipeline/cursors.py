@@ -21,7 +21,7 @@ LIFE_SECONDS = 1_800
 MOST_NAMED = 800  # 5.4 KB of a URL, where proxies allow 8
 NAME_BYTES = 5  # of an item's tie-break
 
-_FIXED = struct.Struct("<IQIIIIfQ")
+_FIXED, _DEEP = struct.Struct("<IQQIII?II"), struct.Struct("<IffQ")
 
 
 class Progress(NamedTuple):
@@ -36,30 +36,40 @@ START = Progress(NO_ITEMS, 0, TOP)
 
 
 class Cursor(NamedTuple):
+    # As of the first page.
     version: int  # of the recommender; 0 for none
-    revision: int  # of the store, at the first page
-    issued: int  # epoch seconds, at the first page
+    revision: int  # of the store
+    arrival: int  # of the latest event
+    now: int  # the traffic's present, in epoch seconds
+    issued: int  # the clock's
     request: int  # a checksum of the subject and the options
-    history: int  # a checksum of the stored history at the first page; 0 for none
+    known: bool  # whether the user had a history
+
     listed: int
-    after: Place
     names: bytes
 
+    # Of a deep cursor.
+    history: int = 0  # a checksum
+    shift: float = 0  # of the first stage's scores, below a shortlist
+    after: Place = TOP
+
     def encode(self) -> str:
-        packed = _FIXED.pack(*self[:6], *self.after) + self.names
+        deep = _DEEP.pack(self.history, self.shift, *self.after) if self.after != TOP else b""
+        packed = _FIXED.pack(*self[:8], len(self.names)) + self.names + deep
         return urlsafe_b64encode(crc32(packed).to_bytes(4) + packed).rstrip(b"=").decode()
 
     @classmethod
     def decode(cls, text: str) -> Self:
         try:
             data = urlsafe_b64decode(text + "==")
-            *pins, score, tie = _FIXED.unpack_from(data, 4)
+            *fixed, length = _FIXED.unpack_from(data, 4)
+            names, deep = data[4 + _FIXED.size :][:length], data[4 + _FIXED.size + length :]
+            history, shift, *after = _DEEP.unpack(deep) if deep else (0, 0, *TOP)
         except (ValueError, struct.error):
             data = b""
-        names = data[4 + _FIXED.size :]
         if not data or crc32(data[4:]) != int.from_bytes(data[:4]) or len(names) % NAME_BYTES:
             raise Invalid("cursor: this is not a next_cursor that Lacuna gave.")
-        cursor = cls._make([*pins, Place(score, tie), names])
+        cursor = cls._make([*fixed, names, history, shift, Place(*after)])
         if time.time() - cursor.issued > LIFE_SECONDS:
             raise expired(f"it is over {LIFE_SECONDS // 60} minutes old")
         return cursor

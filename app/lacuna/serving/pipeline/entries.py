@@ -9,6 +9,7 @@ from lacuna.models.blocks import largest
 from lacuna.models.retrieval.index import Ranked
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
+from lacuna_client.types.lists import RecommendQuery
 
 REASONS = 3
 
@@ -26,12 +27,16 @@ def entries(query: Query, page: Ranked, ranking: Ranking | None) -> list[Json]:
         for entry, number in zip(listed, numbers, strict=True):
             entry["attributes"] = orjson.loads(items.attributes[number] or "{}")
     if query.options.explain and ranking:
-        for entry, because in zip(listed, _reasons(query, page, ranking), strict=True):
+        for entry, because in zip(listed, reasons(query, page, ranking), strict=True):
             entry["because"] = because
+    if isinstance(request := query.request, RecommendQuery) and request.keep_candidates:
+        lowest = min(page.scores.tolist(), default=0.0)
+        unknown = [id_ for id_ in dict.fromkeys(request.candidates or ()) if id_ not in items]
+        listed += [{"item_id": item_id, "score": lowest, "title": None} for item_id in unknown]
     return listed
 
 
-def _reasons(query: Query, page: Ranked, ranking: Ranking) -> list[list[Json]]:
+def reasons(query: Query, page: Ranked, ranking: Ranking) -> list[list[Json]]:
     """For each item, the history items that add most to its score. Only one liked and on show is named."""
     items, (history, shares) = query.state.items, ranking.shares(page.numbers)
     named = items.visible[history] & np.isin(history, query.history.likes())

@@ -11,7 +11,7 @@ from lacuna.serving.pipeline import filters
 from lacuna.serving.pipeline.cursors import MOST_NAMED, Cursor, Progress, expired, names_of
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
-from lacuna.serving.state.histories import History
+from lacuna.serving.pipeline.shortlist import Shortlist
 from lacuna_client.errors import Invalid
 
 _MAY_CHANGE = {"m", "explain", "attributes", "cursor", "exclude", "user_id", "user_ids"}
@@ -19,42 +19,60 @@ _MAY_CHANGE = {"m", "explain", "attributes", "cursor", "exclude", "user_id", "us
 
 def resume(query: Query, cursor: Cursor) -> Progress:
     """Take `query` back to the cursor's first page. Items that the user has seen since count as served."""
-    state, now = query.state, query.history
+    state = query.state
     if cursor.version != (state.models.recommender_version or 0):
         raise expired("the model has changed")
     if cursor.request != _checksum(query):
         raise Invalid("cursor: it belongs to another list. Send it with the same route and filters.")
-    if cursor.history and not len(now.items):
+    if cursor.known and not len(state.users.history(query.user).items):
         raise expired("the user has been deleted")
+    if cursor.arrival < state.arrival:
+        query.until = cursor.arrival
+        query.trends = state.trends.without(state.since(cursor.arrival), cursor.now)
     if cursor.after != TOP and query.history.checksum(state.items.ties) != cursor.history:
         raise expired("the user's history has been replaced")
     progress = cursor.progress(state.items.ties)
-    return progress._replace(served=np.concatenate([progress.served, filters.seen(query, now)]))
+    return progress._replace(served=np.concatenate([progress.served, filters.seen(query)]))
 
 
-def first_cursor(query: Query, stored: History) -> Cursor:
-    state = query.state
-    version, history = state.models.recommender_version or 0, stored.checksum(state.items.ties)
-    return Cursor(version, state.position.revision, int(time.time()), _checksum(query), history, 0, TOP, b"")
+def next_cursor(query: Query, page: Numbers, ranking: Ranking | None) -> str:
+    state, earlier = query.state, query.cursor
+    names = names_of(state.items.ties[page])
+    if earlier:
+        cursor = earlier._replace(listed=earlier.listed + len(page), names=earlier.names + names)
+    else:
+        cursor = Cursor(
+            version=state.models.recommender_version or 0,
+            revision=state.position.revision,
+            arrival=state.arrival,
+            now=int(state.trends.now),
+            issued=int(time.time()),
+            request=_checksum(query),
+            known=len(state.users.history(query.user).items) > 0,
+            listed=len(page),
+            names=names,
+        )
+    return (_shortened(query, cursor, ranking) if ranking and cursor.listed > MOST_NAMED else cursor).encode()
 
 
-def advance(query: Query, cursor: Cursor, page: Numbers, ranking: Ranking | None) -> str:
+def _shortened(query: Query, cursor: Cursor, ranking: Ranking) -> Cursor:
+    """The same progress, with a place in the ranking for the names of all that lead it."""
     ties = query.state.items.ties
-    cursor = cursor._replace(listed=cursor.listed + len(page), names=cursor.names + names_of(ties[page]))
-    if ranking and cursor.listed > MOST_NAMED:
-        served = cursor.progress(ties).served
-        ahead = ranking.top(len(served), after=cursor.after)
-        if run := int(np.isin(ahead.numbers, served).cumprod().sum()):
-            # The last stays named, since another machine may round its score down.
-            named = np.setdiff1d(served, ahead.numbers[: run - 1])
-            after = Place(ahead.scores.item(run - 1), ties.item(ahead.numbers.item(run - 1)))
-            cursor = cursor._replace(after=after, names=names_of(ties[named]))
-    return cursor.encode()
+    if isinstance(ranking, Shortlist):  # its head moves with the traffic, so a place in it would not last
+        ranking = ranking.rest
+        cursor = cursor._replace(shift=ranking.shift)
+    served = cursor.progress(ties).served
+    ahead = ranking.top(len(served), after=cursor.after)
+    if not (run := int(np.isin(ahead.numbers, served).cumprod().sum())):
+        return cursor
+    named = np.setdiff1d(served, ahead.numbers[: run - 1])  # another machine may round the last one down
+    after = Place(ahead.scores.item(run - 1), ties.item(ahead.numbers.item(run - 1)))
+    return cursor._replace(after=after, history=query.history.checksum(ties), names=names_of(ties[named]))
 
 
 def _checksum(query: Query) -> int:
-    """Of all that decides the order."""
-    options = query.options
+    """Of what the request says of the order. A scenario may change between pages, as an item may."""
+    request = query.request
     subject = query.state.items.ids[query.subject] if query.subject >= 0 else ""
-    given = options.__pydantic_serializer__.to_json(options, exclude=_MAY_CHANGE, exclude_defaults=True)
-    return crc32(f"{query.user_id}\0{subject}".encode(), crc32(given))
+    given = request.__pydantic_serializer__.to_json(request, exclude=_MAY_CHANGE, exclude_defaults=True)
+    return crc32(f"{query.user_id}\0{subject}\0{query.route}".encode(), crc32(given))

@@ -1,34 +1,68 @@
 """What one list is about, in the state's numbers. Every stage reads it."""
 
-from dataclasses import dataclass, field
-
-import numpy as np
+from collections.abc import Sequence
 
 from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.events import EventLog
+from lacuna.models.recommender.trends import Trends
+from lacuna.rules.scenarios import merge
 from lacuna.serving.pipeline.cursors import Cursor
-from lacuna.serving.state.current import State
-from lacuna.serving.state.histories import NO_HISTORY, History
-from lacuna_client.types.lists import ListQuery
+from lacuna.serving.state.current import State, SuppliedEvent
+from lacuna.serving.state.histories import History
+from lacuna.serving.state.logs import LATEST
+from lacuna_client.types.lists import ListOptions, ListQuery
 
-_NONE: Mask = np.empty(0, bool)
 
-
-@dataclass(slots=True)
 class Query:
-    state: State
-    options: ListQuery
-    source: str
-    user_id: str | None = None
-    cursor: Cursor | None = None
-    subject: int = -1  # the item that the list is about
-    supplied: History | None = None  # a history that came with the request
+    """The class holds the defaults, so that a plain list pays for none of them."""
+
+    subject = -1  # the item that the list is about
+    supplied: Sequence[SuppliedEvent] | Numbers = ()  # the request's history, or a visitor's plain likes
+    basket: Numbers = NO_ITEMS
     embedding: Floats | None = None  # of a text or a search
     candidates: Numbers | None = None
+    cursor: Cursor | None = None
+    until: int | None = None  # the last arrival that counts: that of the first page, if more have come since
 
-    # Set by the stages.
-    user: int = -1
-    history: History = NO_HISTORY  # stored and supplied, as of the first page
-    popularity: Floats | None = None  # as of the first page, where that differs from now
-    allowed: Mask = field(default_factory=lambda: _NONE)
-    excluded: Numbers = field(default_factory=lambda: NO_ITEMS)  # -1 and repeats are harmless
+    # Set by the filter.
+    allowed: Mask
+    excluded: Numbers  # -1 and repeats are harmless
     boost: Floats | None = None  # for every item, the log of the factor on its odds
+
+    _events: EventLog | None = None
+    _history: History | None = None
+
+    def __init__(
+        self,
+        state: State,
+        request: ListQuery,
+        source: str,
+        user_id: str | None,
+        scenario: ListOptions | None = None,
+    ) -> None:
+        self.state, self.request, self.route, self.user_id = state, request, source, user_id
+        self.rules = merge(scenario, request)
+        self.options = self.rules.query
+        self.source = source if source == "search" else self.options.source or source
+        self.user = state.users.ids.number(user_id) if user_id else -1
+        self.trends: Trends = state.trends
+
+    @property
+    def events(self) -> EventLog:
+        """The user's latest stored events, and then the supplied ones."""
+        if self._events is None:
+            state, supplied = self.state, self.supplied
+            if isinstance(supplied, Sequence):
+                self._events = state.supplied(supplied, self.user, self.until)
+            else:
+                self._events = state.liking(supplied)
+        return self._events
+
+    @property
+    def history(self) -> History:
+        """What those events say of each item."""
+        if self._history is None:
+            self._history = stored = self.state.users.history(self.user)
+            if len(self.supplied) or self.until is not None or len(stored.items) > LATEST:
+                self._history = self.state.fold(self.events)
+        return self._history

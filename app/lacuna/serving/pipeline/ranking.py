@@ -1,6 +1,6 @@
 """An order of a query's eligible items. A source gives one, and later stages read it in pieces."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -40,6 +40,7 @@ class Scan:
     odds_scale: float  # log-odds for each unit of score
     history: Numbers = field(default_factory=lambda: NO_ITEMS)
     links: csr_array = field(default_factory=lambda: NO_LINKS)
+    shift: float = 0  # added to every score
 
     @classmethod
     def by_cosine(cls, source: Source, query: Query, index: Index, vector: Floats) -> "Scan":
@@ -54,12 +55,18 @@ class Scan:
         user = UserQuery(NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS, 1.0)
         return cls(source, query, query.state.vectors.by_offsets, user, counts, np.inf)
 
+    def as_log_odds(self) -> "Scan":
+        scale = np.float32(self.odds_scale)
+        return replace(self, user=UserQuery._make(scale * term for term in self.user), odds_scale=1)
+
     def top(self, m: int, skip: Numbers = NO_ITEMS, within: Mask | None = None, after: Place = TOP) -> Ranked:
         query = self.query
         allowed = query.allowed if within is None else query.allowed & within
         excluded = np.concatenate([query.excluded, skip]) if len(skip) else query.excluded
         offsets = taste_offsets(self.user, self.history, self.bias, self.links, allowed, excluded)
-        if query.boost is not None:
+        if self.shift:
+            offsets += np.float32(self.shift)
+        if query.boost is not None and self.odds_scale < np.inf:
             offsets += query.boost * np.float32(1 / self.odds_scale)
         return self.index.top(self.user.vector, offsets, m, after)
 

@@ -35,16 +35,19 @@ _SERVED = {
 def compute(state: State) -> Artifact:
     """The lists of as many users as the budget allows, the most active first."""
     lengths, factors, options = np.diff(state.users.starts), state.vectors.by_factors.rows, ListQuery()
-    chosen = np.argsort(-lengths)[: int(WORK / factors.size) if factors.size else 0]
+    one_stage = factors.size and not state.vectors.ranks_next  # a second stage follows the traffic
+    chosen = np.argsort(-lengths)[: int(WORK / factors.size) if one_stage else 0]
     rows = np.full(len(lengths), -1, np.int32)
     numbers = np.zeros((len(chosen), LENGTH), np.int32)
     scores = np.zeros(numbers.shape, np.float32)
 
     def fill(first: int) -> None:
         for row in range(first, len(chosen), CORES):
-            query = Query(state, options, "personal", history=state.users.history(chosen[row]))
+            query = Query(state, options, "personal", state.users.ids[chosen[row]])
             filters.apply(query)
-            if (ranking := personal.rank(query)) and len((best := ranking.top(LENGTH)).numbers) == LENGTH:
+            if (ranking := personal.first_stage(query)) and len(
+                (best := ranking.top(LENGTH)).numbers
+            ) == LENGTH:
                 rows[chosen[row]], numbers[row], scores[row] = row, *best
 
     with ThreadPoolExecutor(CORES) as pool:
@@ -55,7 +58,7 @@ def compute(state: State) -> Artifact:
 def page(query: Query) -> Ranked | None:
     """The first page, if a stored list is enough to know it exactly. Another page then follows it."""
     state, user, m = query.state, query.user, query.options.m
-    if query.source != "personal" or user < 0 or user in state.users.changed:
+    if query.source != "personal" or user < 0 or user in state.users.changed or query.boost is not None:
         return None
     arrays, moved = state.snapshot.arrays, state.vectors.moved
     if not query.options.model_fields_set <= _SERVED or (row := arrays["stored_lists/rows"].item(user)) < 0:
@@ -66,7 +69,7 @@ def page(query: Query) -> Ranked | None:
         return None
     if not moved:
         return Ranked(numbers[kept][:m], scores[kept][:m])
-    if not moved.isdisjoint(query.history.items.tolist()) or not (ranking := personal.rank(query)):
+    if not moved.isdisjoint(query.history.items.tolist()) or not (ranking := personal.first_stage(query)):
         return None
     # Any item that has not moved and is not on the stored list scores no more than the last that is.
     best = ranking.top(m, within=state.items.among([*numbers.tolist(), *moved]))

@@ -9,8 +9,12 @@ import numpy as np
 
 from lacuna.models.arrays import Mask, Numbers, fingerprints
 from lacuna.models.artifact import Artifact
+from lacuna.models.events import EventLog
 from lacuna.models.recommender.data import item_text
 from lacuna.models.vocabulary import Strings, Vocabulary
+from lacuna.rules.attributes import Attributes
+from lacuna.rules.evaluator import Evaluator
+from lacuna.serving.search.index import WordIndex
 from lacuna.serving.state.overlays import Ids, Texts, with_room
 from lacuna.store.datasets import Item
 from lacuna_client.errors import NoSuch
@@ -28,6 +32,8 @@ class Items:
         self._changed_tags: dict[int, Tags] = {}
         self._changed_members: dict[str, set[int]] = defaultdict(set)
         self._bind(packed.part("columns"))
+        self.rules = Evaluator(Attributes(packed.part("rules"), len(self.ties)))
+        self.words = WordIndex(packed.part("words"))
         self.matching = lru_cache(64)(self._matching)
 
     def _bind(self, columns: Artifact) -> None:
@@ -63,45 +69,64 @@ class Items:
         packed.nest("tags", Vocabulary.of(members).artifact).nest("ids", Vocabulary.of(ids).artifact)
         packed.nest("titles", Strings.of(item.title for item in rows).artifact)
         packed.nest("attributes", Strings.of(item.attributes for item in rows).artifact)
-        return cls(packed.nest("columns", with_room(columns, len(ids))))
+        columns = with_room(columns, len(ids))
+        by_number = [*map(stored.get, ids), *[None] * (len(columns.arrays["ties"]) - len(ids))]
+        packed.nest("rules", Attributes.pack(by_number)).nest("words", WordIndex.pack(by_number))
+        return cls(packed.nest("columns", columns))
+
+    def __contains__(self, item_id: str) -> bool:
+        return (number := self.ids.number(item_id)) >= 0 and self.present[number]
 
     def find(self, item_id: str) -> int:
-        number = self.ids.number(item_id)
-        if number < 0 or not self.present[number]:
+        if item_id not in self:
             raise NoSuch("item", item_id)
-        return number
+        return self.ids.number(item_id)
 
     def put(self, item: Item) -> int:
+        """An id that was deleted comes back under a new number, of which no model knows anything."""
         number = self.ids.number(item.item_id)
-        if number < 0:
+        if item.item_id not in self:
             number = self.ids.add(item.item_id)
             if number == len(self.ties):
                 self._bind(with_room(self._columns, 2 * number))
+                self.rules.attributes.resize(len(self.ties))
             self.ties[number] = fingerprints([item.item_id])[0]
         self.text_hashes[number] = fingerprints([text_of(item)])[0]
+        if self.visible[number] == item.hidden or self._changed_tags.get(number) != item.tags:
+            self._retag(number, item.tags)
         self.present[number], self.visible[number] = True, not item.hidden
         self.titles[number], self.attributes[number] = item.title, item.attributes
+        self.rules.attributes.put(number, item)
+        self.words.put(number, item)
+        return number
+
+    def _retag(self, number: int, tags: Tags) -> None:
         for tag in self._changed_tags.get(number, ()):
             self._changed_members[tag].discard(number)
-        for tag in item.tags:
+        for tag in tags:
             self._changed_members[tag].add(number)
-        self._changed_tags[number], self._retagged[number] = item.tags, True
+        self._changed_tags[number], self._retagged[number] = tags, True
         self.matching.cache_clear()
-        return number
 
     def remove(self, number: int) -> None:
         self.present[number] = self.visible[number] = False
+        self.rules.attributes.put(number, None)
+        self.words.put(number, None)
         self.matching.cache_clear()
+
+    def backdate(self, events: EventLog) -> None:
+        """An item is as old as its first event."""
+        self.rules.attributes.backdate(events.items, events.timestamps)
 
     def among(self, numbers: Numbers | list[int]) -> Mask:
         mask = np.zeros(len(self.ties), bool)
         mask[numbers] = True
         return mask
 
-    def _matching(self, any_of: Tags, all_of: Tags, none_of: Tags) -> Mask:
+    def _matching(self, one_of_each: tuple[Tags, ...], all_of: Tags, none_of: Tags) -> Mask:
         """The visible items whose tags pass. Callers share the answer, and must not write to it."""
         mask = self.visible
-        for required in filter(None, [any_of, *zip(all_of, strict=True)]):
+        for required in filter(None, [*one_of_each, *zip(all_of, strict=True)]):
             mask = mask & self._tagged(required)
         return mask & ~self._tagged(none_of) if none_of else mask
 

@@ -51,7 +51,7 @@ class Texts:
 
 
 class Ids(Texts):
-    """A vocabulary that grows. A number is never given to another id."""
+    """A vocabulary that grows. A number never goes to another id, though an id may get another number."""
 
     def __init__(self, packed: Vocabulary) -> None:
         super().__init__(packed)
@@ -59,15 +59,14 @@ class Ids(Texts):
         self._added: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return self.packed_count + len(self._added)
+        return self.packed_count + len(self._changed)
 
     def __iter__(self) -> Iterator[str]:
-        return chain(self._packed, self._added)
+        return chain(self._packed, self._changed.values())
 
     def number(self, id_: str) -> int:
         """The id's number, or -1 if it is unknown."""
-        number = self._packed_number(id_)
-        return number if number >= 0 else self._added.get(id_, -1)
+        return self._added[id_] if id_ in self._added else self._packed_number(id_)
 
     def numbers(self, ids: Iterable[str]) -> Numbers:
         return np.fromiter(map(self.number if self._added else self._packed_number, ids), np.int32)

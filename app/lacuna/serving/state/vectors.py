@@ -8,10 +8,14 @@ import numpy as np
 from lacuna.models.arrays import Floats, Numbers, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.ranker import Live, Ranker
+from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index
+from lacuna.serving.search.meaning import sign_codes
 from lacuna.serving.state.catalogue import Items, text_of
 from lacuna.serving.state.overlays import pack_index, padded, put_rows, unpack_index
 from lacuna.store.datasets import Item
+from lacuna_client.errors import NotTrained
 
 
 class Encoded(NamedTuple):
@@ -23,8 +27,10 @@ class Encoded(NamedTuple):
 
 
 class ItemVectors:
-    def __init__(self, packed: Artifact, items: Items) -> None:
+    def __init__(self, packed: Artifact, items: Items, model: Recommender | None = None) -> None:
         self.packed, self._items = packed, items
+        self._ranker = Ranker(model) if model else None
+        self.ranks_next = bool(self._ranker and self._ranker.ranks_next)
         self._bind(packed)
         self.moved: set[int] = set()  # those that may have entered a list stored with the snapshot
         stale = items.present & (items.text_hashes != self._placed)
@@ -33,6 +39,7 @@ class ItemVectors:
     def _bind(self, columns: Artifact) -> None:
         self._columns, arrays, ties = columns, columns.arrays, self._items.ties
         self.bias, self.popularity, self._placed = arrays["bias"], arrays["popularity"], arrays["placed"]
+        self.sign_codes = arrays["sign_codes"]
         self.by_factors = unpack_index(columns.part("factors"), ties)
         self.by_meaning = unpack_index(columns.part("embeddings"), ties)
         self.by_offsets = Index.of(np.empty((len(ties), 0), np.float32), ties)
@@ -44,13 +51,14 @@ class ItemVectors:
         columns = Artifact(
             arrays={
                 "placed": model.text_hashes if model else np.zeros(0, np.uint64),
+                "sign_codes": sign_codes(model.embeddings if model else nothing),
                 "bias": model.bias if model else np.zeros(0, np.float32),
                 "popularity": np.asarray(model.popularity if model else [], np.float32),
             }
         )
         columns.nest("factors", pack_index(Index.of(model.factors if model else nothing)))
         columns.nest("embeddings", pack_index(Index.of(model.embeddings if model else nothing)))
-        return cls(padded(columns, len(items.ties)), items)
+        return cls(padded(columns, len(items.ties)), items, model)
 
     def follow(self, number: int, was_visible: bool) -> None:
         """Note that the catalogue has added, changed or removed this item."""
@@ -64,10 +72,21 @@ class ItemVectors:
         elif items.text_hashes[number] != self._placed[number]:
             self.unplaced[number] = None
 
+    @property
+    def ranker(self) -> Ranker:
+        if not self._ranker:
+            raise NotTrained("recommender")
+        return self._ranker
+
+    def live(self, trends: Trends) -> Live:
+        """What the ranker reads beside its model."""
+        return Live(self.by_factors, self.bias, trends)
+
     def place(self, items: Sequence[Item], encoded: Encoded) -> None:
         """Give items the vectors of their text. One that the model learned from likes keeps its factors."""
         numbers: Numbers = self._items.ids.numbers(item.item_id for item in items)
         put_rows(self.by_meaning, numbers, Index.of(encoded.embeddings))
+        self.sign_codes[:, numbers] = sign_codes(encoded.embeddings)
         cold = self.popularity[numbers] == 0
         put_rows(self.by_factors, numbers[cold], Index.of(encoded.factors[cold]))
         self.bias[numbers[cold]] = encoded.bias[cold]

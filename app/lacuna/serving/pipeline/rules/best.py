@@ -20,8 +20,7 @@ def place(page: Page) -> None:
         for at in _diverse(page, ranked, diversity) if diversity else range(len(numbers)):
             if not page.free:
                 break
-            if page.fits(numbers[at]):
-                page.put(page.free[0], numbers[at], scores[at])
+            page.offer(page.free[0], numbers[at], scores[at])
         page.more |= len(numbers) > free - len(page.free)
         if not page.free or len(numbers) < wanted:
             return

@@ -17,18 +17,14 @@ def place(page: Page) -> None:
     for at in np.flatnonzero(due).tolist():
         number, wanted = numbers.item(at), pins[at].position - 1 - page.progress.listed
         spot = next((free for free in page.free if free >= wanted), None)
-        if spot is not None and page.fits(number):
-            page.put(spot, number, scores.get(number, 0.0))  # a search need not match its pins
-        else:
-            page.waiting.append((number, scores.get(number, 0.0)))
+        score = scores.get(number, 0.0)  # a search need not match its pins
+        if spot is None or not page.offer(spot, number, score):
+            page.waiting.append((number, score))
 
 
 def place_the_rest(page: Page) -> None:
-    """A pin past the end of the list closes it."""
-    left = page.more
+    """Pins past the end of a list close it."""
+    ended = not page.more
     for number, score in page.waiting:
-        if page.free and not page.more and page.fits(number):
-            page.put(page.free[0], number, score)
-        else:
-            left = True
-    page.more = left
+        if not (ended and page.free and page.offer(page.free[0], number, score)):
+            page.more = True

@@ -4,15 +4,18 @@ from collections.abc import Callable
 
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
-from lacuna.serving.pipeline.sources import personal, popular, search, similar
+from lacuna.serving.pipeline.sources import again, personal, popular, search, similar, together
 
 SOURCES: dict[str, Callable[[Query], Ranking | None]] = {
     "personal": personal.rank,
-    "popular": popular.rank,
+    "together": together.rank,
+    "again": again.rank,
+    "trending": popular.trending,
+    "popular": popular.ever,
     "similar": similar.rank,
     "search": search.rank,
 }
 
 
 def rank(query: Query) -> Ranking:
-    return SOURCES[query.source](query) or popular.rank(query)
+    return SOURCES[query.source](query) or popular.fallback(query)

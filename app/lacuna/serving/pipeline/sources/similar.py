@@ -8,7 +8,7 @@ from lacuna.serving.pipeline.sources.personal import leaning
 
 def rank(query: Query) -> Scan | None:
     index = query.state.vectors.by_factors
-    if not index.norms[query.subject]:
+    if query.subject < 0 or not index.norms[query.subject]:
         return None
     vector = leaning(query, index, unit_rows(index.rows[query.subject]))
     return Scan.by_cosine("similar", query, index.by_cosine(), vector)
