@@ -1,6 +1,6 @@
-"""Importing feedback, against pandas' read_csv and to_sql into the same indexed table.
+"""The whole of `lacuna import feedback`, beside another installation's, such as the last release.
 
-    python -m benchmarks.importing --data DIR [--postgresql URL] [--command]
+    python -m benchmarks.importing OTHER/bin/lacuna [--postgresql URL] [--millions N]
 
 URL names a server on which the benchmark may create and drop databases.
 """
@@ -13,51 +13,51 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import psycopg
 from sqlalchemy import make_url
 
-from lacuna.engine.transfer import import_file
-from lacuna.files.options import ReadOptions
-from lacuna.files.rows import read_records
 from lacuna.files.writing import write
-from lacuna.settings import Settings
-from lacuna.store.database import Database
 
 MILLION = 10**6
-Load = Callable[[Database, Path], object]
+LACUNA = Path(sys.executable).with_name("lacuna")
+
+# A child's peak includes its parent's size at the fork, so a small process stands between.
+_MEASURE = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+    "use = resource.getrusage(resource.RUSAGE_CHILDREN); print(use.ru_utime + use.ru_stime, use.ru_maxrss)"
+)
 
 
-def movielens(data: Path) -> Iterator[pl.DataFrame]:
-    """In the published order, by user."""
-    columns = "user_id,item_id,rating"
-    records = read_records(data / "ml-1m/ratings.dat.gz", "feedback", ReadOptions(columns=columns))
-    return (batch.select(columns.split(",")) for batch in records.batches)
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # the command's, without a database server's
+    mebibytes: float
 
 
-def shop_log(millions: int) -> Iterator[pl.DataFrame]:
+def shop_log(rows: int, parts: int = 1) -> Iterator[pl.DataFrame]:
     """Distinct pairs in order of time, so that users and items come at random; 40 rows to a user."""
     rng = np.random.default_rng(0)
-    users = 25_000 * millions
-    for part in np.split(rng.choice(users * 10_000, millions * MILLION, replace=False), millions):
-        yield pl.DataFrame({"pair": part, "rating": rng.integers(1, 6, MILLION)}).select(
+    for part in np.split(rng.choice(rows * parts // 40 * 10_000, rows * parts, replace=False), parts):
+        yield pl.DataFrame({"pair": part, "rating": rng.integers(1, 6, rows)}).select(
             user_id=pl.format("u{}", pl.col("pair") // 10_000),
             item_id=pl.format("i{}", pl.col("pair") % 10_000),
             rating="rating",
-            timestamp=1_700_000_000 + pl.int_range(MILLION),
+            timestamp=1_700_000_000 + pl.int_range(rows),
         )
 
 
 @contextmanager
-def empty_store(server: str | None) -> Iterator[Database]:
+def empty_store(lacuna: Path, server: str | None) -> Iterator[dict[str, str]]:
+    """The environment of a command that is to use it."""
     name = f"benchmark_{uuid.uuid4().hex}"
-    url = server and make_url(server).set(database=name).render_as_string(hide_password=False)
+    url = make_url(server).set(database=name).render_as_string(hide_password=False) if server else ""
 
     def administer(command: str) -> None:
         if server:
@@ -66,89 +66,48 @@ def empty_store(server: str | None) -> Iterator[Database]:
 
     administer("CREATE")
     try:
-        with (
-            tempfile.TemporaryDirectory() as home,
-            closing(Database(Settings(home=Path(home), database_url=url))) as db,
-        ):
-            yield db
+        with tempfile.TemporaryDirectory() as home:
+            environment = os.environ | {"LACUNA_HOME": home, "LACUNA_DATABASE_URL": url}
+            subprocess.run([lacuna, "migrate"], env=environment, check=True, capture_output=True)
+            yield environment
     finally:
         administer("DROP")
 
 
-def lacuna(db: Database, path: Path) -> None:
-    import_file(db, "feedback", path)
-
-
-def pandas(db: Database, path: Path) -> None:
-    with db.write() as connection:
-        _read_csv(path).to_sql("feedback", connection, if_exists="append", index=False)
-
-
-def pandas_on_sqlite3(db: Database, path: Path) -> None:
-    """Without SQLAlchemy, which pandas allows for SQLite alone."""
-    with db.write() as connection:
-        driver = connection.connection.driver_connection
-        _read_csv(path).to_sql("feedback", driver, if_exists="append", index=False)
-
-
-def _read_csv(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, dtype={"user_id": str, "item_id": str}).assign(kind="like")
-
-
-def seconds(load: Load, path: Path, server: str | None) -> float:
-    with empty_store(server) as db:
+def cost(lacuna: Path, path: Path, server: str | None) -> Cost:
+    with empty_store(lacuna, server) as environment:
+        command = [sys.executable, "-c", _MEASURE, str(lacuna), "import", "feedback", str(path)]
         start = time.perf_counter()
-        load(db, path)
-        return time.perf_counter() - start
+        cpu_seconds, kibibytes = map(float, subprocess.check_output(command, env=environment).split())
+        return Cost(time.perf_counter() - start, cpu_seconds, kibibytes / 1024)
 
 
-def compare(path: Path, server: str | None, repeats: int) -> None:
-    loads = [lacuna, pandas] if server else [lacuna, pandas, pandas_on_sqlite3]
-    runs = [[seconds(load, path, server) for load in loads] for _ in range(repeats)]
-    ours, *others = map(statistics.median, zip(*runs, strict=True))
-    print(f"  {path.stem}: lacuna {ours:.2f} s", end="")
-    for load, theirs in zip(loads[1:], others, strict=True):
-        print(f"; {load.__name__} {theirs:.2f} s ({theirs / ours:.1f}x)", end="")
-    print(flush=True)
-
-
-def whole_command(path: Path, server: str | None) -> None:
-    """The command's time and peak memory. The child reads its own peak, which a fork does not inherit."""
-    program = (
-        "import atexit, re; from app.cli.main import main; atexit.register(lambda: "
-        "print(re.search(r'VmHWM:\\s+(\\d+)', open('/proc/self/status').read())[1])); main()"
-    )
-    with empty_store(server) as db:
-        store = {"LACUNA_HOME": str(db.settings.home), "LACUNA_DATABASE_URL": db.settings.database_url}
-        environment = {name: value for name, value in (os.environ | store).items() if value}
-        start = time.perf_counter()
-        output = subprocess.check_output(
-            [sys.executable, "-c", program, "import", "feedback", path], env=environment
-        )
-        took, peak = time.perf_counter() - start, int(output.split()[-1]) / 1024
-    print(f"  {path.stem}: the command took {took:.2f} s and at most {peak:.0f} MiB", flush=True)
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("other", type=Path, help="the `lacuna` command to compare with")
+    parser.add_argument("--postgresql", metavar="URL", help="measure this server instead of SQLite")
+    parser.add_argument("--repeats", type=int, default=3)
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--postgresql", metavar="URL", help="measure this server instead of SQLite")
-    parser.add_argument("--command", action="store_true", help="the whole command's time and memory (Linux)")
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    if args.command:
-        few = (frame.head(100) for frame in shop_log(1))
-        inputs = {"shop-log-100": few, "shop-log-1M": shop_log(1), "shop-log-10M": shop_log(10)}
-    else:
-        inputs = {"movielens-1M": movielens(args.data), "shop-log-1M": shop_log(1)}
-    print("PostgreSQL" if args.postgresql else "SQLite")
+    parser = arguments(__doc__)
+    parser.add_argument("--millions", type=int, default=1)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name, frames in inputs.items():
-            write(path := Path(folder, f"{name}.csv"), frames)
-            if args.command:
-                whole_command(path, args.postgresql)
-            else:
-                compare(path, args.postgresql, args.repeats)
+        write(path := Path(folder, "log.csv"), shop_log(MILLION, options.millions))
+        runs = [
+            [cost(lacuna, path, options.postgresql) for lacuna in (LACUNA, options.other)]
+            for _ in range(options.repeats)
+        ]
+    ours, other = (
+        Cost._make(map(statistics.median, zip(*own, strict=True))) for own in zip(*runs, strict=True)
+    )
+    for name, one in (("this", ours), ("other", other)):
+        print(f"{name:5}  {one.seconds:.2f} s, {one.cpu_seconds:.2f} CPU-s, at most {one.mebibytes:.0f} MiB")
+    print(
+        f"rate: {other.seconds / ours.seconds:.2f}x; by CPU time {other.cpu_seconds / ours.cpu_seconds:.2f}x"
+    )
 
 
 if __name__ == "__main__":

@@ -63,6 +63,13 @@ def client_of(settings):
     return TestClient(create_app(settings), headers=ADMIN)
 
 
+def engine_of(client):
+    app = client.app
+    while not hasattr(app, "_engine"):
+        app = app._app
+    return app._engine
+
+
 def environment(settings, **more):
     keys = {f"LACUNA_{name.upper()}": key for name, key in KEYS.items()}
     return os.environ | settings.environment() | keys | more

@@ -11,6 +11,7 @@ from sqlalchemy import select, text
 from lacuna.settings import Settings
 from lacuna.store import changes, database, datasets, schema
 from lacuna.store.database import Database, Outage
+from lacuna.store.ratings import load_ratings
 from lacuna_client.errors import Conflict
 from tests import shop
 from tests.operations.rows import count, submit
@@ -51,7 +52,6 @@ def test_revisions_commit_in_order_whatever_the_servers_isolation(settings, post
 
     def revise(process):
         with changes.revise(process) as revision:
-            revision.touch_everything()
             revision.rows_changed += 1
             order.append(revision.position.revision)
 
@@ -142,9 +142,9 @@ def test_postgresql_is_dumped_and_restored(trained, postgresql, tmp_path):
 
 def test_feedback_is_read_alike_in_batches_of_any_size(db, monkeypatch):
     shop.stock(db)
-    whole = datasets.load_ratings(db)
+    whole = load_ratings(db)
     monkeypatch.setattr(datasets, "BATCH_ROWS", datasets.FETCH_ROWS)
-    cut = datasets.load_ratings(db)
+    cut = load_ratings(db)
     assert whole.values.nnz == count(db, schema.events)
     assert list(cut.users) == list(whole.users)
     assert (cut.values != whole.values).nnz == 0

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from lacuna.models import records
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
-from lacuna.models.events import GUEST, NO_EVENTS, EventLog, pairs_of
+from lacuna.models.events import GUEST, NO_EVENTS, EventLog, pair_keys, pairs_of
 from lacuna.models.feedback import FeedbackWeights, RatingTally, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
@@ -223,9 +223,9 @@ class State:
 
     def _apply(self, delta: changes.Delta, head: changes.Head) -> None:
         for item_id in delta.deleted_items:
-            self._put_item(item_id, None)
+            self._remove_item(item_id, delta.complete)
         for item_id, row in delta.items.items():
-            self._put_item(item_id, Item.of(row) if row else None)
+            self._put_item(item_id, Item.of(row)) if row else self._remove_item(item_id, delta.complete)
         for user_id in delta.erased_users:
             with self.lock:
                 self._follow(self.users.erase(user_id))
@@ -252,6 +252,24 @@ class State:
                 self.items.remove(number)
                 self.vectors.follow(number, was_visible)
 
+    def _remove_item(self, item_id: str, listed: bool) -> None:
+        """Its events go by number, since the id gets another if it is posted again.
+
+        If the log could not list them, they are many, and wait for the snapshot that is due.
+        """
+        with self.lock:
+            if (item := self.items.ids.number(item_id)) < 0 or not self.items.present[item]:
+                return
+            self._put_item(item_id, None)
+            users = np.array(sorted({GUEST, *self.users.logs.holders([item])}) if listed else [], np.int32)
+        for first in range(0, len(users), SLOT_BATCH):
+            with self.lock:
+                held = self.users.logs.of_pairs(
+                    pair_keys(users[first : first + SLOT_BATCH], np.array([item], np.int32))
+                )
+                if len(held):
+                    self._follow(self.users.put(held, np.zeros(len(held), bool), self.items.ties))
+
     def _put_slots(self, slots: list[changes.Held]) -> None:
         user_ids, item_ids, timestamps, kinds, order_ids, *values, arrivals = zip(*slots, strict=True)
         filled = np.array([kind is not None for kind in kinds])
@@ -266,10 +284,10 @@ class State:
             arrivals=[arrival or 0 for arrival in arrivals],
             **dict(zip(("given_ratings", "weights", "quantities"), values, strict=True)),
         )
-        known = touched["items"] >= 0
-        change = self.users.put(touched.compress(known), filled[known], self.items.ties)
-        self._arrived += change.added.compress(change.added["arrivals"] > self.arrival).tobytes()
-        self._follow(change)
+        if (known := (touched["items"] >= 0) & self.items.present[touched["items"]]).any():
+            change = self.users.put(touched.compress(known), filled[known], self.items.ties)
+            self._arrived += change.added.compress(change.added["arrivals"] > self.arrival).tobytes()
+            self._follow(change)
 
     def _follow(self, change: Change) -> None:
         """Bring what is derived from events up to date."""

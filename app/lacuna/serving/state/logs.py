@@ -90,18 +90,21 @@ class Logs:
         self._erased.add(user)
         return Change([user], before["items"], before, NO_RECORDS, before, NO_RECORDS)
 
+    def of_pairs(self, keys: Keys) -> Records:
+        """The events of the pairs with these rising keys."""
+        users, items = (keys >> 32).tolist(), keys.astype(np.int32).tolist()
+        changed = [self._changed[user].get(item) for user, item in zip(users, items, strict=True)]
+        packed = [
+            held is None and user not in self._erased for held, user in zip(changed, users, strict=True)
+        ]
+        positions = _positions(self._records, self._starts, keys[packed])
+        return join([self._records.take(positions), *filter(None, changed)])
+
     def put(self, slots: Records, filled: Mask) -> Change:
         """Replace the events at each slot's user, item and timestamp with the `filled` slots."""
         keys = np.unique(pair_keys(slots["users"], slots["items"]))
         users, items = (keys >> 32).tolist(), keys.astype(np.int32)
-        pairs = list(zip(users, items.tolist(), strict=True))
-        changed = [self._changed[user].get(item) for user, item in pairs]
-        unchanged = [
-            held is None and user not in self._erased for held, user in zip(changed, users, strict=True)
-        ]
-        packed = self._records.take(_positions(self._records, self._starts, keys[unchanged]))
-        before = join([packed, *filter(None, changed)])
-
+        before = self.of_pairs(keys)
         after = slots.compress(filled)
         if len(before):
             after = join([before.compress(~np.isin(_slots(before, keys), _slots(slots, keys))), after])
@@ -109,7 +112,9 @@ class Logs:
         grouped = after.take(by_pair(after["users"], after["items"]))
         bounds = pair_keys(grouped["users"], grouped["items"]).searchsorted(keys) * RECORD.itemsize
         data = grouped.tobytes()
-        for (user, item), (start, end) in zip(pairs, pairwise([*bounds.tolist(), len(data)]), strict=True):
+        for user, item, (start, end) in zip(
+            users, items.tolist(), pairwise([*bounds.tolist(), len(data)]), strict=True
+        ):
             self._changed[user][item] = data[start:end]
             self._later_holders[item].add(user)
         return Change(users, items, before, after, *_differences(before, after))

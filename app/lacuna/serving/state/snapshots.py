@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from importlib.metadata import version as package_version
 from pathlib import Path
 from typing import BinaryIO
@@ -35,6 +36,7 @@ from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.settings import Settings
 from lacuna.store import changes, datasets, versions
 from lacuna.store.database import Database
+from lacuna.store.items import deleted_after
 from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
 
 LAYOUT = 6  # of the file; one of another layout is built again
@@ -76,11 +78,13 @@ def build(db: Database) -> State:
         models = _models(recommender, imputer, recommender_version, imputer_version)
         meaning = _meaning(db.settings, recommender)
         catalogue = datasets.read_items(connection)
-        items = Items.of(catalogue, models.recommender.items if models.recommender else ())
+        learned = models.recommender.items if models.recommender else ()
+        items = Items.of(catalogue, _as_learned(connection, learned, recommender_version))
         vectors = ItemVectors.of(items, models.recommender)
         unplaced = [item for item in catalogue if items.ids.number(item.item_id) in vectors.unplaced]
         del catalogue
         item_ids = list(items.ids)
+        rated_ids = _as_learned(connection, item_ids, imputer_version)
         user_ids, stored, tally = datasets.read_records(connection, item_ids, meaning)
     events = records.view_of(stored)
     pairs, trends = pairs_of(events), Trends.of(events, len(items.ties))
@@ -111,9 +115,17 @@ def build(db: Database) -> State:
     snapshot.nest("stored_lists", stored_lists.compute(state))
     if imputer:
         snapshot.nest(
-            "raters", ratings.numbering(state, user_ids, item_ids, imputer.arrays["rating_checksums"])
+            "raters", ratings.numbering(state, user_ids, rated_ids, imputer.arrays["rating_checksums"])
         )
     return State(snapshot, models)
+
+
+def _as_learned(connection: Connection, item_ids: Iterable[str], version_id: int | None) -> list[str]:
+    """What a version knows of an item is void once that is deleted, so it gets an id that none can have."""
+    if not version_id:
+        return []
+    void = set(deleted_after(connection, versions.get(connection, version_id).rows_changed))
+    return [f"\0{number}" if item_id in void else item_id for number, item_id in enumerate(item_ids)]
 
 
 def _save(settings: Settings, snapshot: Artifact) -> bool:
