@@ -70,7 +70,7 @@ class State:
         manifest = snapshot.manifest
         self.meaning = FeedbackWeights(manifest["kind_weights"], scale := Scale(*manifest["scale"]))
         self.items, self.users = Items(snapshot.part("items")), Users(snapshot.part("users"), scale)
-        self.vectors = ItemVectors(snapshot.part("vectors"), self.items)
+        self.vectors = ItemVectors(snapshot.part("vectors"), self.items, models.recommender)
         self.trends = Trends(snapshot.part("trends"))
         self.position = changes.Position(*manifest["position"])
         self.arrival: int = manifest["arrival"]  # of the latest event that has been applied
@@ -239,7 +239,6 @@ class State:
         self._applied += len(delta.items) + len(delta.erased_users) + len(delta.slots)
         if not delta.complete or self.trends.stale or (self._tally and self._tally.scale != self._scale):
             self.outdated = True
-        self.solve_tastes()
 
     def _put_item(self, item_id: str, item: Item | None) -> None:
         """None removes it. All but its vectors change at once; those wait for the encoder."""
@@ -292,7 +291,8 @@ class State:
     def _follow(self, change: Change) -> None:
         """Bring what is derived from events up to date."""
         self.trends.remove(records.log_of(change.removed))
-        self.trends.add(records.log_of(change.added))
+        self.trends.add(added := records.log_of(change.added))
+        self.items.backdate(added)
         if self._tally:
             self._tally = self._tally.plus(change.added["given_ratings"]).plus(
                 change.removed["given_ratings"], -1

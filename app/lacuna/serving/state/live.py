@@ -13,6 +13,7 @@ from lacuna.background import repeating
 from lacuna.serving.state import snapshots
 from lacuna.store import changes
 from lacuna.store.database import Database
+from lacuna.store.definitions import Definitions
 from lacuna_client.errors import LacunaError
 
 POLL_SECONDS = 0.1
@@ -27,6 +28,7 @@ class Live:
 
     def __init__(self, db: Database) -> None:
         self.db = db
+        self.definitions = Definitions(db)
         self.state = snapshots.current_state(db)
         self.checked_at = time.time()  # when the state was last known to be current
         self._following, self._rebuilding = threading.Lock(), threading.Lock()
@@ -76,6 +78,7 @@ class Live:
         """Follow the database. Slow chores have their own threads, so feedback never waits for them."""
         with (
             repeating(self.catch_up, POLL_SECONDS),
+            repeating(self.definitions.refresh, POLL_SECONDS),
             repeating(self._rebuild, POLL_SECONDS),
             repeating(self._derive, POLL_SECONDS),
         ):

@@ -86,7 +86,7 @@ def build(db: Database) -> State:
         item_ids = list(items.ids)
         rated_ids = _as_learned(connection, item_ids, imputer_version)
         user_ids, stored, tally = datasets.read_records(connection, item_ids, meaning)
-    events = records.view_of(stored)
+    items.backdate(events := records.view_of(stored))
     pairs, trends = pairs_of(events), Trends.of(events, len(items.ties))
     users = Users.pack(user_ids, stored, pairs, items.ties)
     if models.recommender:
