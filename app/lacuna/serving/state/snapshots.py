@@ -38,6 +38,7 @@ from lacuna.store import changes, datasets, versions
 from lacuna.store.database import Database
 from lacuna.store.items import deleted_after
 from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
+from lacuna_client.types.admin import Version
 
 LAYOUT = 6  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
@@ -160,7 +161,7 @@ def _place(vectors: ItemVectors, unplaced: list[datasets.Item], model: Recommend
         log.warning("new items are not encoded", error=str(error))
 
 
-def _first_sound(db: Database, active: versions.Version | None) -> tuple[Artifact | None, int | None]:
+def _first_sound(db: Database, active: Version | None) -> tuple[Artifact | None, int | None]:
     """The active version or, if that is corrupt, the one that served before it."""
     with db.read() as connection:
         candidates = [active, *versions.before(connection, active)] if active else []
