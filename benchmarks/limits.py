@@ -12,6 +12,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -130,7 +131,10 @@ def refusals(schema: dict[str, Any]) -> Iterator[Case]:
 
 
 def send(client: httpx.Client, call: Call) -> httpx.Response:
-    return client.request(call.method, call.path, content=call.body and orjson.dumps(call.body))
+    """The answer's body is read and thrown away."""
+    with client.stream(call.method, call.path, content=call.body and orjson.dumps(call.body)) as answer:
+        deque(answer.iter_raw(), maxlen=0)
+    return answer
 
 
 def measure(client: httpx.Client, pid: int, label: str, call: Call) -> bool:
@@ -159,7 +163,7 @@ def measure(client: httpx.Client, pid: int, label: str, call: Call) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--home", type=Path, help="A trained bookshop to copy, which saves training one.")
-    parser.add_argument("--only", default="", help="A pattern of the paths to try.")
+    parser.add_argument("--only", default="", help="A pattern for the paths and labels to try.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         home = Path(name, "home")
@@ -179,7 +183,9 @@ def main() -> None:
             time.sleep(3)  # for the new items to be placed
             cases = [*refusals(client.get("/openapi.json").json()), *reads(), *writes()]
             results = [
-                measure(client, server.pid, *case) for case in cases if re.search(options.only, case[1].path)
+                measure(client, server.pid, *case)
+                for case in cases
+                if re.search(options.only, f"{case[1].path} {case[0]}")
             ]
     print(f"{sum(results)} of {len(results)} requests kept within {CPU_SECONDS} CPU-s and {MEGABYTES:,} MB.")
 

@@ -2,25 +2,32 @@
 
 import re
 import socket
+import sys
 import threading
 import time
+from itertools import repeat
 from pathlib import Path
 
 import httpx
 import pytest
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, StreamingResponse
 
 from lacuna.api import protocol
 from lacuna.settings import Settings
 from tests import shop
 from tests.servers import eventually, free_port, nginx
 
+DROPPED = threading.Event()
 POST = b"POST / HTTP/1.1\r\nHost: x\r\n"
 
 
 async def count_bytes(scope, receive, send):
+    if scope["path"] == "/endless":
+        await StreamingResponse(repeat(bytes(2**16)))(scope, receive, send)
+        DROPPED.set()
+        return
     try:
         body = b"" if scope["path"] == "/unread" else await Request(scope, receive).body()
     except ClientDisconnect:
@@ -87,6 +94,16 @@ def test_the_limit_is_on_each_head_and_not_on_bodies(port):
 def test_a_client_that_falls_silent_is_dropped(port, monkeypatch, pieces, statuses):
     monkeypatch.setattr(protocol, "READ_SECONDS", 1)
     assert re.findall(rb"HTTP/1.1 (\d+)", exchange(port, *pieces, pause=0.1)) == statuses
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs TCP_USER_TIMEOUT")
+def test_a_client_that_stops_reading_is_dropped(port, monkeypatch):
+    monkeypatch.setattr(protocol, "WRITE_SECONDS", 1)
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1_024)
+        connection.connect(("127.0.0.1", port))
+        connection.sendall(b"GET /endless HTTP/1.1\r\n\r\n")
+        assert DROPPED.wait(30)
 
 
 def test_behind_nginx_as_the_manual_says(tmp_path):

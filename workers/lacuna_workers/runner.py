@@ -59,7 +59,8 @@ def _run(attempt: Attempt) -> None:
                 attempt.hand_back()
             raise
         except Exception as error:
-            log.error("job failed", exc_info=not isinstance(error, LacunaError), error=str(error))
+            # The message may quote a file's rows, so it is kept with the job, which expires.
+            log.error("job failed", exc_info=not isinstance(error, LacunaError), error=type(error).__name__)
             attempt.fail(_explain(error))
 
 

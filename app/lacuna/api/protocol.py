@@ -1,6 +1,8 @@
 """Uvicorn's HTTP, with bounds on what a client can make it hold before any key is checked."""
 
 import asyncio
+import socket
+import sys
 from http import HTTPStatus
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -9,6 +11,7 @@ from lacuna.api import problems
 
 HEAD_BYTES = 64 * 2**10  # of the request line and headers, or of a chunked body's trailers
 READ_SECONDS = 20.0  # for a whole head, and then for each piece of the body
+WRITE_SECONDS = 60
 
 
 class BoundedHttp(HttpToolsProtocol):
@@ -18,6 +21,9 @@ class BoundedHttp(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        if sys.platform == "linux":  # the kernel then drops a client that stops reading its answer
+            connection = transport.get_extra_info("socket")
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, WRITE_SECONDS * 1_000)
         self._wait(READ_SECONDS)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -41,10 +41,10 @@ def compare(first: int, second: int) -> None:
     from lacuna.engine import admin
 
     comparison = admin.compare_versions(open_engine(), first, second)
-    typer.echo(f"{'':14}{f'version {first}':30}version {second}")
+    typer.echo(f"{'':18}{f'version {first}':30}version {second}")
     for row in comparison.metrics:
         typer.echo(
-            f"{row.metric:14}"
+            f"{row.metric:18}"
             + "".join(f"{_figure(*both):30}" for both in zip(row.values, row.baselines, strict=True))
         )
 
@@ -74,7 +74,7 @@ def _describe(version: Version) -> str:
         f"  {about.users:,} users, {about.items:,} items, {about.rows:,} pairs"
         + ("" if about.likes is None else f" ({about.likes:,} likes, {about.dislikes:,} dislikes)")
         + ("; ratings from {:g} to {:g}".format(*about.scale) if about.scale else ""),
-        *(f"  {name:14}{_figure(value, about.baseline.get(name))}" for name, value in about.metrics.items()),
+        *(f"  {name:18}{_figure(value, about.baseline.get(name))}" for name, value in about.metrics.items()),
     ]
     return "\n".join(lines + [f"  {note}" for note in (version.held_back or about.warning,) if note])
 

@@ -11,7 +11,7 @@ from lacuna.store import blobs, jobs
 from lacuna.store.database import Database
 from lacuna.store.schema import head, versions
 from lacuna_client.errors import Conflict, Corrupt, NoSuch
-from lacuna_client.types.admin import Comparison, Difference, Model, Preset, Summary, Version  # noqa: F401
+from lacuna_client.types.admin import Comparison, Difference, Model, Version
 
 _ACTIVE = versions.c.id.is_not_distinct_from(head.c.recommender) | versions.c.id.is_not_distinct_from(
     head.c.imputer
