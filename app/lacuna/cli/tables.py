@@ -11,19 +11,14 @@ from lacuna.cli.base import progress_bar
 from lacuna_client.types.tables import TableOptions
 
 
-def _option(name: str, *flags: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(*flags, help=TableOptions.model_fields[name].description)
-    return option
-
-
 @imputing.command("table")
 def impute_table(
     source: Annotated[Path, typer.Argument(metavar="IN", help="Blanks are empty cells, ? or NA.")],
     file: Annotated[Path, typer.Argument(metavar="OUT")],
-    blanks: Annotated[str | None, _option("blanks")] = None,
-    intervals: Annotated[bool, _option("intervals", "--intervals")] = False,
-    mark: Annotated[bool, _option("mark", "--mark")] = False,
-    seed: Annotated[int, _option("seed")] = 0,
+    blanks: Annotated[str | None, reading.option("blanks")] = None,
+    intervals: Annotated[bool, reading.option("intervals", "--intervals")] = False,
+    mark: Annotated[bool, reading.option("mark", "--mark")] = False,
+    seed: Annotated[int, reading.option("seed")] = 0,
     header: reading.Header = None,
     separator: reading.Separator = None,
     encoding: reading.Encoding = None,

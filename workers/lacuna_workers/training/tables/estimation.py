@@ -131,7 +131,8 @@ def size_mixtures(features: Matrix) -> tuple[int, int, int]:
 
 def _blend(checked: Matrix, truth: Matrix, predictions: Matrix) -> Matrix:
     """The members' `predictions`, weighted by how their `checked` ones fit the truth."""
-    return np.tensordot(blend_weights(checked.reshape(len(checked), -1), truth.ravel()), predictions, 1)
+    flat = checked.astype(np.float32).reshape(len(checked), -1)
+    return np.tensordot(blend_weights(flat, truth.astype(np.float32).ravel()), predictions, 1)
 
 
 def _corrections(filled: Matrix, errors: Matrix) -> list[Matrix]:

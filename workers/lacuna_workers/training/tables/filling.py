@@ -127,7 +127,7 @@ class _Filler:
         if parts:
             loss = float(np.average([part.loss for part in parts], weights=counts if any(counts) else None))
             if numeric := self._numeric(name):
-                count = np.count_nonzero(~np.isnan(numeric.numbers))  # each is held out of the mean too
+                count = int(np.isfinite(numeric.numbers).sum())  # each is held out of the mean too
                 column.baseline = float(np.nanstd(numeric.numbers) * count / max(count - 1, 1))
                 column.error = loss**0.5
             else:
