@@ -3,11 +3,13 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 from sqlalchemy import event
 
 from lacuna.settings import Settings
-from lacuna.store import posts, sweeps
+from lacuna.store import changes, posts, sweeps
+from lacuna.store.upserts import upsert_feedback
 from tests import shop
 from tests.shop import engine_of, ids, like
 
@@ -191,6 +193,17 @@ def test_deleting_an_item_and_the_status_read_no_more_events_than_they_must(tmp_
     assert client.delete("/items/mug").status_code == 204
     assert client.get("/admin/status").json()["feedback"] == 3_500
     assert 0 < len(steps) * 100 < 3_500  # SQLite takes several steps for each row that it reads
+
+
+def test_an_item_loses_the_events_that_this_process_has_not_seen_too(settings, db, monkeypatch):
+    client = shop.client_of(settings)
+    monkeypatch.setattr(changes, "MOST_LISTED", 2)
+    for count, follow in ((1, False), (3, False), (3, True)):
+        upsert_feedback(db, pl.DataFrame({"user_id": list("abc")[:count], "item_id": f"{count} {follow}"}))
+        if follow:
+            engine_of(client).live.catch_up()
+        assert client.delete(f"/items/{count} {follow}").status_code == 204
+        assert client.get("/feedback").json()["feedback"] == []
 
 
 def test_a_patch_merges_attributes_and_null_removes_one(client):

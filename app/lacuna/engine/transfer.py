@@ -49,7 +49,7 @@ def import_file(
     """Check the whole file, then store it in short transactions. Rows that are skipped go to `rejects`."""
     options, import_id = options or ImportOptions(), job.import_id if job else None
     if not (import_id or options.dry_run):
-        import_id = imports.announce(db, entity, path.name)
+        import_id = imports.announce(db, entity, path.name.encode(errors="replace").decode())
     try:
         records = read_records(
             path,

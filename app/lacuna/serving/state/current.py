@@ -215,11 +215,12 @@ class State:
         later = arrived.compress(arrived["arrivals"] > arrival)
         return records.log_of(later.take(later["arrivals"].argsort()))
 
-    def holders(self, item_id: str) -> Holders:
+    def holders(self, item_id: str) -> Holders | None:
+        """None while a snapshot is due, since this state may then have missed events."""
         with self.lock:
-            item = self.items.ids.number(item_id)
-            users, position = self.users.logs.holders([item] if item >= 0 else []), self.position
-        return Holders({self.users.ids[user] for user in users}, position)
+            position, item = self.position, self.items.ids.number(item_id)
+            users = self.users.logs.holders([item] if item >= 0 else [])
+        return None if self.outdated else Holders({self.users.ids[user] for user in users}, position)
 
     def _apply(self, delta: changes.Delta, head: changes.Head) -> None:
         for item_id in delta.deleted_items:
@@ -235,10 +236,10 @@ class State:
         for slots in changes.in_batches(delta.slots, SLOT_BATCH):
             with self.lock:
                 self._put_slots(slots)
-        self.position, self.arrival = head.position, head.arrival
         self._applied += len(delta.items) + len(delta.erased_users) + len(delta.slots)
         if not delta.complete or self.trends.stale or (self._tally and self._tally.scale != self._scale):
             self.outdated = True
+        self.position, self.arrival = head.position, head.arrival
 
     def _put_item(self, item_id: str, item: Item | None) -> None:
         """None removes it. All but its vectors change at once; those wait for the encoder."""

@@ -118,7 +118,7 @@ def build(db: Database) -> State:
         snapshot.nest(
             "raters", ratings.numbering(state, user_ids, rated_ids, imputer.arrays["rating_checksums"])
         )
-    return State(snapshot, models)
+    return state
 
 
 def _as_learned(connection: Connection, item_ids: Iterable[str], version_id: int | None) -> list[str]:
