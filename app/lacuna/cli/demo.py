@@ -1,71 +1,17 @@
-"""A small generated bookshop, for `lacuna serve --demo`."""
+"""Setting up `lacuna serve --demo`."""
 
-import itertools
 import os
 
-import numpy as np
-import polars as pl
 import typer
 
 from lacuna import keys
+from lacuna.demo.books import SHELVES as SHELVES
+from lacuna.demo.books import bookshop as bookshop
 from lacuna.engine import Engine, admin
 from lacuna.settings import Settings
 from lacuna.store import upserts, versions
 from lacuna.store.database import Database
 from lacuna_client.types.admin import Model, Retrain
-
-READERS = 400
-FORMS = [
-    "A Beginner's Guide to {}",
-    "The Art of {}",
-    "A Short History of {}",
-    "{} for the Curious",
-    "The Complete Book of {}",
-    "Notes on {}",
-]
-SHELVES = {
-    "cooking": [
-        "Sourdough Bread",
-        "Italian Pasta",
-        "Thai Curries",
-        "French Pastry",
-        "Winter Soups",
-        "Pickling",
-    ],
-    "space": [
-        "Black Holes",
-        "Mars Missions",
-        "Backyard Telescopes",
-        "Distant Galaxies",
-        "Rocket Engines",
-        "Comets",
-    ],
-    "gardening": [
-        "Growing Tomatoes",
-        "Rose Gardens",
-        "Home Compost",
-        "Fruit Trees",
-        "Kitchen Herbs",
-        "Bonsai",
-    ],
-    "music": ["Jazz Piano", "Blues Guitar", "Choral Singing", "String Quartets", "Folk Songs", "Drumming"],
-    "computing": [
-        "Python Programming",
-        "Database Design",
-        "Neural Networks",
-        "Compilers",
-        "Web Servers",
-        "Linux",
-    ],
-    "sailing": [
-        "Ocean Crossings",
-        "Wooden Boats",
-        "Sailors' Knots",
-        "Coastal Navigation",
-        "Tall Ships",
-        "Tides",
-    ],
-}
 
 
 def prepare(address: str) -> None:
@@ -90,33 +36,3 @@ def prepare(address: str) -> None:
         f'\n  curl -H "Authorization: Bearer {found["read"][0]}" {address}/users/reader-1/recommendations'
     )
     typer.echo(f"\n  Dashboard: {address}/   Admin key: {found['admin'][0]}\n")
-
-
-def bookshop(seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Items and feedback. Each reader favours two shelves, and a few subjects on them."""
-    rng = np.random.default_rng(seed)
-    subjects = [(shelf, subject) for shelf, its in SHELVES.items() for subject in its]
-    items = [
-        (
-            f"book-{number}",
-            form.format(subject),
-            f"A {shelf} book about {subject.lower()}.",
-            [shelf],
-            None,
-            None,
-        )
-        for number, ((shelf, subject), form) in enumerate(itertools.product(subjects, FORMS), 1)
-    ]
-    quality, feedback = rng.normal(0, 0.4, len(items)), []
-    for reader in range(1, READERS + 1):
-        on_shelves = (rng.permutation(len(SHELVES)) < 2).repeat(len(subjects) // len(SHELVES))
-        liking = (1.6 * on_shelves + rng.normal(0, 0.5, len(subjects))).repeat(len(FORMS)) + quality
-        read = np.argsort(-1.5 * liking - rng.gumbel(size=len(items)))[: rng.integers(10, 40)]
-        stars = np.clip(np.round(2 + liking[read] + rng.normal(0, 0.4, len(read))), 1, 5)
-        feedback += [
-            (f"reader-{reader}", items[i][0], "like", s, None, None) for i, s in zip(read, stars, strict=True)
-        ]
-    return (
-        pl.DataFrame(items, upserts.ITEM_SCHEMA, orient="row"),
-        pl.DataFrame(feedback, upserts.FEEDBACK_SCHEMA, orient="row"),
-    )

@@ -1,0 +1,1 @@
+"""A simulated bookshop, for `lacuna serve --demo`. Nothing in it is real."""
