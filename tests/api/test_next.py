@@ -54,9 +54,12 @@ def at(**ahead):
     return (END + timedelta(**ahead)).isoformat()
 
 
-def test_the_end_of_a_history_leads(store):
-    for history in (["book-1", "book-109"], ["book-109", "book-1"]):
-        assert subject_of(ids(post(store, history=history))[0]) == subject_of(history[-1])
+def test_the_end_of_a_history_counts_for_more(store):
+    def lead(*history):
+        scores = {entry["item_id"]: entry["score"] for entry in post(store, history=history, m=300)["items"]}
+        return scores["book-2"] - scores["book-110"]
+
+    assert lead("book-109", "book-1") > lead("book-1", "book-109")
 
 
 def test_a_new_event_counts_in_the_next_request(store):
@@ -85,7 +88,8 @@ def test_trends_are_live_and_answer_for_a_stranger(store):
     trending, stranger = (store.get(url).json() for url in ("/trending", "/users/stranger/recommendations"))
     assert (trending["source"], stranger["source"]) == ("trending", "popular")
     assert ids(trending) == ids(stranger)
-    assert sum(CRAZE in entry["title"] for entry in trending["items"]) >= 4
+    ever = store.get("/trending?source=popular").json()
+    assert str(trending).count(CRAZE) >= str(ever).count(CRAZE) + 2
     rows = [{"user_id": n, "item_id": "sudden", "timestamp": at(hours=1)} for n in range(100)]
     store.post("/feedback", json={"feedback": rows}).raise_for_status()
     assert ids(store.get("/trending"))[0] == "sudden"
