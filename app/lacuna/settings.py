@@ -89,6 +89,8 @@ class Settings(BaseSettings):
 
     root_path: str | None = Field(None, pattern=r"^(/[\w.~-]+)*/?$")  # the prefix under which a proxy serves
     cors_origins: Annotated[tuple[Origin, ...], NoDecode] = ()
+    image_origins: Annotated[tuple[Origin, ...], NoDecode] = ()  # where the dashboard may load pictures from
+    simulated: bool = False  # the demo sets it, and the dashboard says so
 
     encoder: str | None = None  # a hub name, a folder or "none"; unset, the preset's own
     rating_scale: tuple[FiniteFloat, FiniteFloat] | None = None
@@ -114,7 +116,7 @@ class Settings(BaseSettings):
             RedisAddress.of(url)
         return url
 
-    @field_validator("cors_origins", mode="before")
+    @field_validator("cors_origins", "image_origins", mode="before")
     @classmethod
     def _listed(cls, origins: Any) -> Any:
         """With commas between, as keys are, or as a JSON list."""

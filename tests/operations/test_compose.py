@@ -13,7 +13,11 @@ def test_only_the_api_is_published_and_no_password_is_built_in():
 
 
 def test_every_setting_reaches_the_containers():
-    settings = {f"LACUNA_{name.upper()}" for name in Settings.model_fields} - {"LACUNA_HOME"}
+    settings = {f"LACUNA_{name.upper()}" for name in Settings.model_fields} - {
+        "LACUNA_HOME",
+        "LACUNA_SIMULATED",
+    }
+    assert {"OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES", "HF_TOKEN"} <= SERVICES["api"]["environment"].keys()
     assert {name for name in SERVICES["api"]["environment"] if name.startswith("LACUNA_")} == settings
 
 
