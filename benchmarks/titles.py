@@ -1,12 +1,13 @@
-"""Titles on CiteULike-a, with five likes a user and a fifth of the titles hidden.
+"""Titles from feedback, with a fifth of them hidden: on CiteULike-a with five likes a user, or on products.
 
-python -m benchmarks.titles DATA [--home TRAINED] [--only quality|speed] [--seed N]
+python -m benchmarks.titles DATA [--products] [--home TRAINED] [--only quality|speed] [--seed N]
 """
 
 import argparse
 import statistics
 import tempfile
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +16,10 @@ import polars as pl
 
 from benchmarks import datasets
 from benchmarks.load import Call, lacuna, serving_lacuna, wrk
-from lacuna.engine import exports
-from lacuna.models.recommender.data import Interactions
+from lacuna.engine import exports, titles
+from lacuna.models.events import EventLog
+from lacuna.models.recommender.data import Catalogue, Interactions
+from lacuna.models.vocabulary import Vocabulary
 from lacuna.serving.state.current import State
 from lacuna.settings import Settings
 from lacuna.store.database import Database
@@ -24,10 +27,25 @@ from lacuna_workers.evaluation.splits import per_user
 from lacuna_workers.evaluation.titles import hide_texts, title_figures
 
 ROUNDS = 3
+PRODUCTS = 4_000
+
+
+def products(folder: Path) -> Interactions:
+    """A sample of Amazon's Beauty products, with each review as a like."""
+    items = pl.read_csv(folder / "amazon-beauty/items.csv.gz", infer_schema=False).sample(PRODUCTS, seed=0)
+    events = pl.read_csv(folder / "amazon-beauty/feedback.csv.gz", infer_schema=False)
+    events = events.join(items, on="item_id", how="semi", maintain_order="left")
+    user_ids, item_ids = (
+        Vocabulary.of(events["user_id"].unique(maintain_order=True)),
+        Vocabulary.of(items["item_id"]),
+    )
+    catalogue = Catalogue(items["title"].fill_null("").to_list(), [""] * PRODUCTS, [()] * PRODUCTS)
+    log = EventLog.of(user_ids.numbers(events["user_id"]), item_ids.numbers(events["item_id"]))
+    return Interactions(user_ids, item_ids, catalogue, log)
 
 
 def export(db: Database, state: State) -> pl.DataFrame:
-    return pl.concat(exports.titles(db, state, exports.untitled(state), lambda *_: None))
+    return pl.concat(titles.export(db, state, lambda *_: None, Counter()))
 
 
 def quality(
@@ -35,8 +53,8 @@ def quality(
 ) -> None:
     truth = dict(zip(data.items, data.catalogue.titles, strict=True))
     order = data.items.numbers(state.recommender.items)
-    titles = [truth[item_id] for item_id in state.recommender.items]
-    for method, figures in title_figures(state.recommender, titles, hidden[order], rng).items():
+    true = [truth[item_id] for item_id in state.recommender.items]
+    for method, figures in title_figures(state.recommender, true, hidden[order], rng).items():
         print(f"{method:20}", *(f"{name} {figure:.3f}" for name, figure in figures.items()))
     for item_id, title in export(db, state).sample(10, seed=0).iter_rows():
         print(f"| {title} | {truth[item_id]} |")
@@ -53,16 +71,16 @@ def speed(data: Interactions, db: Database, state: State) -> None:
         def one_by_one(calls: list[Call]) -> float:
             return 1 / wrk(url, calls, seconds=1, connections=1).per_second
 
-        def titles(**options: int) -> list[Call]:
+        def requests(**options: int) -> list[Call]:
             return [Call("POST", "/titles/generate", {"item_id": id_} | options) for id_ in item_ids]
 
-        one_by_one([*recommend[:1], *titles()])  # the first of each loads its code
+        one_by_one([*recommend[:1], *requests()])  # the first of each loads its code
         for seed in range(1, ROUNDS + 1):  # a new seed passes the cache, and beam search ignores it
             start = time.perf_counter()
             export(db, state)
             warm = time.perf_counter() - start
             whole = lacuna(home, "export", "titles", Path(folder, "titles.csv"))
-            calls = recommend, titles(n=5, seed=seed), titles(n=1, seed=seed)
+            calls = recommend, requests(n=5, seed=seed), requests(n=1, seed=seed)
             rounds.append([warm, whole, *map(one_by_one, calls)])
     warm, whole, fresh, five, one = map(statistics.median, zip(*rounds, strict=True))
     print(f"a freshly scored recommendation {1e3 * fresh:.2f} ms")
@@ -76,13 +94,18 @@ def speed(data: Interactions, db: Database, state: State) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--products", action="store_true")
     parser.add_argument("--home", type=Path, help="keep the trained store here, or take it from here")
     parser.add_argument("--only", choices=["quality", "speed"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
     rng = np.random.default_rng(options.seed)
-    data = per_user(datasets.citeulike(options.data), 5, rng).train
+    data = (
+        products(options.data)
+        if options.products
+        else per_user(datasets.citeulike(options.data), 5, rng).train
+    )
     shown, hidden = hide_texts(data.catalogue, rng)
     with tempfile.TemporaryDirectory() as folder:
         home = options.home or Path(folder)

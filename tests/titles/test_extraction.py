@@ -39,8 +39,7 @@ def goods():
 
 @pytest.fixture(scope="module")
 def version(goods):
-    version = train_without_encoder(with_feedback(goods, np.eye(80) + np.eye(80, k=1)))
-    return version.nest("extractor", train_extractor(goods, previous=version, seed=0, monitor=Monitor()))
+    return train_without_encoder(with_feedback(goods, np.eye(80) + np.eye(80, k=1)))
 
 
 @pytest.fixture(scope="module")

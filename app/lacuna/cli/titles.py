@@ -1,5 +1,7 @@
 """The command that writes titles."""
 
+from collections import Counter
+
 import typer
 
 from lacuna.cli.answers import Output
@@ -12,10 +14,9 @@ def export_titles(file: Output) -> None:
     from lacuna.engine import exports, titles
     from lacuna.files.writing import write
 
+    db, skipped = open_database(), Counter[str]()
     with progress_bar() as progress:
-        state = exports.settled_state(db := open_database())
-        untitled = titles.untitled(state)
-        rows = write(file, titles.export(db, state, untitled, progress))
-    typer.echo(
-        f"Wrote {rows:,} titles to {file}. Skipped {len(untitled) - rows:,} items with too little to go on."
-    )
+        rows = write(file, titles.export(db, exports.settled_state(db), progress, skipped))
+    typer.echo(f"Wrote {rows:,} titles to {file}. Skipped {skipped.total():,} items.")
+    for reason, count in skipped.most_common():
+        typer.echo(f"  {count:,} where {reason}")

@@ -1,5 +1,6 @@
 """Titles for items, drafts and shelves. Nothing here writes to the catalogue."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -31,27 +32,24 @@ def fill(engine: Engine, query: FillQuery) -> Titles:
     return _answer(state, state.titler.fill(query.title, query.n, prompt_for(engine.db, state, query)))
 
 
-def untitled(state: State) -> list[int]:
-    return [
-        number
-        for number in np.flatnonzero(state.items.present).tolist()
-        if not state.items.titles[number].strip()
-    ]
-
-
 def export(
-    db: Database, state: State, numbers: list[int], progress: Callable[[str, float], object]
+    db: Database, state: State, progress: Callable[[str, float], object], skipped: Counter[str]
 ) -> Iterator[pl.DataFrame]:
+    """A title for each item that has none. `skipped` counts the reasons for giving none."""
     titler, schema = state.titler, {"item_id": pl.String, "title": pl.String}
+    present = np.flatnonzero(state.items.present).tolist()
+    numbers = [number for number in present if not state.items.titles[number].strip()]
     yield pl.DataFrame(schema=schema)
     for start in range(0, len(numbers), BLOCK_TITLES):
         progress("writing titles", start / len(numbers))
         block = numbers[start : start + BLOCK_TITLES]
-        ids = [state.items.ids[number] for number in block]
-        texts = (item.description for item in stored_items(db, ids))
-        made = titler.generate([item_prompt(state, *known) for known in zip(block, texts, strict=True)])
-        rows = [(item_id, best[0].title) for item_id, best in zip(ids, made, strict=True) if best]
-        yield pl.DataFrame(rows, schema, orient="row")
+        items = stored_items(db, [state.items.ids[number] for number in block])
+        prompts = [item_prompt(state, n, item.description) for n, item in zip(block, items, strict=True)]
+        made = list(zip(items, prompts, titler.generate(prompts), strict=True))
+        skipped.update(titler.why_none(prompt) for _, prompt, best in made if not best)
+        yield pl.DataFrame(
+            [(item.item_id, best[0].title) for item, _, best in made if best], schema, orient="row"
+        )
 
 
 def _answer(state: State, candidates: list[Candidate]) -> Titles:

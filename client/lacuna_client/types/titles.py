@@ -8,7 +8,7 @@ from lacuna_client import limits
 from lacuna_client.types.fields import NO_NUL, Description, Id, Request
 
 MAX_CANDIDATES = 20
-MAX_CHARACTERS = 300  # of a title with blanks
+MAX_CHARACTERS = 300  # of a title with blanks, and of one that is made from a description
 
 
 class Subject(Request):

@@ -37,9 +37,9 @@ def evaluate_imputer(
         )
     held = np.random.default_rng([seed, 1]).permutation(count) < round(test_share * count)
     training, test = select(ratings.values, ~held), select(ratings.values, held).tocoo()
-    imputer = Imputer(train(_rated_only(ratings, ~held), preset, seed, monitor))
+    imputer = Imputer(train(rated_only(ratings, ~held), preset, seed, monitor))
     users, items = test.coords
-    estimates = _estimates(imputer, ratings, held)
+    estimates = held_out_estimates(imputer, ratings, held)
     baseline = np.clip(bias_baseline(training).at(users, items), *ratings.scale)
     return {
         "lacuna": errors(estimates.rating, test.data)
@@ -48,7 +48,7 @@ def evaluate_imputer(
     }
 
 
-def _estimates(model: Imputer, ratings: Ratings, held: Mask) -> Estimates:
+def held_out_estimates(model: Imputer, ratings: Ratings, held: Mask) -> Estimates:
     """As serving gives them: by text for an item that has no rating left, and at each rating's time."""
     rows, columns = ratings.values.tocoo().coords
     user_numbers, item_numbers = model.users.numbers(ratings.users), model.items.numbers(ratings.items)
@@ -71,7 +71,7 @@ def _estimates(model: Imputer, ratings: Ratings, held: Mask) -> Estimates:
     return model.estimates(scores)
 
 
-def _rated_only(ratings: Ratings, kept: Mask) -> Ratings:
+def rated_only(ratings: Ratings, kept: Mask) -> Ratings:
     """The `kept` ratings, without the users and items that have none left."""
     values = select(ratings.values, kept)
     users, items = map(np.flatnonzero, counts(values))

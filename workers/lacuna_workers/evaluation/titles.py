@@ -15,11 +15,12 @@ from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.text.words import END, is_word, located, without_full_stop
 from lacuna.models.titles import Prompt, Titler
+from lacuna.models.titles.extraction.extractor import Extractor
 from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import MAX_CHARACTERS
 
 HIDDEN_SHARE = 0.2
-MAX_FILLS = 3000
+MAX_TITLES = 3000
 
 T = TypeVar("T")
 Figures = dict[str, dict[str, float]]
@@ -33,7 +34,7 @@ def evaluate_titles(data: Interactions, train: Callable[[Interactions], Artifact
         raise Invalid("Too few items have both a title and a like to evaluate titles on.")
     model = Recommender(train(replace(data, catalogue=shown)))
     figures = title_figures(model, data.catalogue.titles, hidden, rng)
-    return figures | description_figures(Titler(model), data.catalogue, hidden)
+    return figures | description_figures(Titler(model).extractor, data.catalogue, hidden)
 
 
 def hide_texts(catalogue: Catalogue, rng: np.random.Generator) -> tuple[Catalogue, NDArray[np.bool_]]:
@@ -64,26 +65,26 @@ def title_figures(
         "decoder": generation_scores(generated, truth, shown),
         "nearest neighbour": generation_scores(nearest, truth, shown),
     }
-    blanked = [titles[item] for item in rng.permutation(np.flatnonzero(hidden))[:MAX_FILLS]]
+    blanked = [titles[item] for item in rng.permutation(np.flatnonzero(hidden))[:MAX_TITLES]]
     for method, scores in filling_scores(titler, blanked, rng).items():
         figures.setdefault(method, {}).update(scores)
     return figures
 
 
-def description_figures(titler: Titler, catalogue: Catalogue, hidden: NDArray[np.bool_]) -> Figures:
+def description_figures(extractor: Extractor, catalogue: Catalogue, hidden: NDArray[np.bool_]) -> Figures:
     """Of titles from the `hidden` items' descriptions, beside as many of their first words as is usual."""
     items = [item for item in np.flatnonzero(hidden).tolist() if catalogue.descriptions[item].strip()]
     if not items:
         return {}
-    texts = [catalogue.descriptions[item] for item in items[:MAX_FILLS]]
+    texts = [catalogue.descriptions[item] for item in items[:MAX_TITLES]]
     truth, shown = (
-        [catalogue.titles[item] for item in items[:MAX_FILLS]],
+        [catalogue.titles[item] for item in items[:MAX_TITLES]],
         list(compress(catalogue.titles, ~hidden)),
     )
-    found = titler.generate([Prompt(text=text) for text in texts])
+    found = [next(extractor.titles(text, None), None) for text in texts]
     usual = round(np.mean([len(title.split()) for title in truth]))
     made = {
-        "description's phrases": [best[0].title if best else "" for best in found],
+        "description's phrases": [best.title if best else "" for best in found],
         "description's first words": [" ".join(text.split()[:usual]) for text in texts],
     }
     return {method: generation_scores(titles, truth, shown) for method, titles in made.items()}

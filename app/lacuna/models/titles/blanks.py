@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from lacuna.models.arrays import Floats
+from lacuna.models.arrays import Floats, Mask
 from lacuna.models.text.words import END, WILDCARD
 from lacuna.models.titles.decoder import Decoder, Words
 from lacuna.models.titles.library import Library, rank_weights
@@ -60,7 +60,10 @@ class Filling:
         self.weights = np.append(0, rank_weights(len(neighbours))[ranks])
         shares = np.bincount(self.nearby, self.weights, bigrams.size) / self.weights.sum()
         self.topic = TOPIC * np.log1p(shares * len(bigrams.text) / bigrams.totals)
-        self.topic[~self.traits["is_word"] | self.traits["is_claim"]] = -np.inf
+        self.topic[~self.traits["is_word"] | self.traits["is_number"]] = -np.inf
+        self.brands = (
+            self.traits["is_brand"] & library.descriptive
+        )  # where titles are names, any may be meant
 
     def run(
         self, words: list[int], factor: Floats, count: int, open_ended: bool
@@ -79,6 +82,7 @@ class Filling:
                 totals = DECODER * self.decoder.log_probabilities(state[0][kept]) + scores[kept, None]
                 totals += self._evidence(titles[0], at, -1)
                 totals += [self._evidence(title, at, +1) + self._novelty(title) for title in titles[kept]]
+                totals[:, self._unfounded(titles[0, at - 1], at - 1 in blanks)] = -np.inf
                 if at == blanks[-1] and open_ended:
                     totals[:, ~self.traits["is_content"]] = -np.inf
                 best = np.argpartition(-totals, min(WIDTH, totals.size - 1), axis=None)[:WIDTH]
@@ -104,6 +108,13 @@ class Filling:
             np.add.at(evidence, *_log_counts(text[_beside(text, [near, far], side)], TRIPLES, 1))
             np.add.at(evidence, *_log_counts(self.nearby[places], TOPIC_PAIRS, 100 * self.weights[places]))
         return evidence
+
+    def _unfounded(self, before: int, guessed: bool) -> Mask:
+        """The brands' words, but for those that go on with a name that the user has begun."""
+        barred: Mask = self.brands.copy()
+        if self.traits["is_content"][before] and before > WILDCARD and not guessed:
+            barred[self.bigrams.text[_beside(self.bigrams.text, [before], +1)]] = False
+        return barred
 
     def _novelty(self, title: Words) -> NDArray[np.float64]:
         scores: NDArray[np.float64] = self.topic.copy()

@@ -29,7 +29,8 @@ TRAITS = np.dtype(
         ("substance", np.float32),  # about 1; little for a short word, and zero for punctuation
         ("is_word", np.bool_),
         ("is_content", np.bool_),  # a word, and no function word
-        ("is_claim", np.bool_),  # a number or a brand
+        ("is_number", np.bool_),
+        ("is_brand", np.bool_),  # or a word of one brand's names
         ("joins", np.bool_),  # a hyphen or the like, inside a compound
         ("brackets", np.int8),  # opened, less those closed
         ("max_uses", np.int8),
@@ -60,11 +61,11 @@ class Library:
         self.traits = np.array(list(map(partial(_traits, self.grammar.words), keys, uses.tolist())), TRAITS)
         self.traits["max_uses"][WILDCARD] = 0
 
-        is_content, is_number = self.traits["is_content"], self.traits["is_claim"].copy()
+        is_content, is_number = self.traits["is_content"], self.traits["is_number"]
         is_brand, branded = brands(
             self.text, is_content, np.array([key in self.grammar.links for key in keys])
         )
-        self.traits["is_claim"] |= is_brand
+        self.traits["is_brand"] = is_brand
         pieces = general_pieces(self.text, is_content, is_number, branded)
         self._general_starts, self.general_lengths = np.zeros((2, len(self.starts)), np.intp)
         self._general_starts[self.titled], self.general_lengths[self.titled] = pieces.starts, pieces.sizes
@@ -147,17 +148,10 @@ def _traits(function_words: frozenset[str], key: str, mean_uses: float) -> tuple
     word = is_word(key)
     substance = word * math.sqrt(len(key) / (6 if len(key) > SHORT else 24))
     max_uses = min(1 + math.ceil(2 * (mean_uses - 1.03)), 9) if len(key) <= SHORT else 1
-    is_content, is_number = word and key not in function_words, key in NUMERALS or any(map(str.isdigit, key))
-    return (
-        stem(key),
-        substance,
-        word,
-        is_content,
-        is_number,
-        key in "-‐–/.",
-        0 if word else brackets(key),
-        max_uses,
-    )
+    is_content = word and key not in function_words
+    is_number = key in NUMERALS or any(map(str.isdigit, key))
+    nesting = 0 if word else brackets(key)
+    return stem(key), substance, word, is_content, is_number, False, key in "-‐–/.", nesting, max_uses
 
 
 def brackets(token: str) -> int:

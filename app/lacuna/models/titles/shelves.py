@@ -41,7 +41,8 @@ def names(
         part for whole, n in shared.items() for part in (whole[1:], whole[:-1]) if shared.get(part) == n
     }
     for phrase, count in shared.items():
-        claims = library.traits["is_claim"][library.lexicon.numbers(phrase)].any()
+        traits = library.traits[library.lexicon.numbers(phrase)]
+        claims = (traits["is_number"] | traits["is_brand"]).any()
         if phrase not in fragments and (count == size or not claims) and not library.is_title(phrase):
             in_titles = book.counts.at(reduce(extended, keys_of(phrase[:LONGEST])[:, None]))[0]
             options[join(map(style.spell, phrase))] = count, max(in_titles, count) / (book.titles + size)

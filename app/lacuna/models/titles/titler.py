@@ -16,7 +16,7 @@ from lacuna.models.titles.blanks import BLANK, Bigrams, Filling
 from lacuna.models.titles.candidates import Candidate, best
 from lacuna.models.titles.decoder import Decoder
 from lacuna.models.titles.extraction.extractor import Extractor
-from lacuna.models.titles.extraction.phrases import MAX_TITLES, Phrasebook
+from lacuna.models.titles.extraction.phrases import Phrasebook
 from lacuna.models.titles.guide import Guide
 from lacuna.models.titles.library import SHORT, Library, capitalised, rank_weights
 from lacuna.models.titles.search import Search
@@ -47,9 +47,7 @@ class Titler:
 
     @cached_property
     def book(self) -> Phrasebook:
-        keys, titled = list(self.library.lexicon.keys), self.library.titled
-        sample = map(self.library.title, titled[:: 1 + len(titled) // MAX_TITLES].tolist())
-        return Phrasebook([[keys[word] for word in title.tolist()] for title in sample])
+        return Phrasebook.of(self.library)
 
     @cached_property
     def style(self) -> Style:

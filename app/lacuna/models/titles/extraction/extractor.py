@@ -1,6 +1,7 @@
 """Titles for a description, in its own words and in the catalogue's style."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from lacuna.models.titles.extraction.phrases import Phrasebook
 from lacuna.models.titles.extraction.tagger import Tagger
 from lacuna.models.titles.library import Library, capitalised
 from lacuna.models.titles.style import Style
+from lacuna_client.types.titles import MAX_CHARACTERS
+
+MOST_DRAFTS = 1_000
 
 
 class Extractor:
@@ -25,18 +29,19 @@ class Extractor:
         if not passage.is_content.any():
             return
         chances, spelled, given = self.tagger.chances(passage), self._spelled(passage), set[frozenset[int]]()
-        for draft in compose(passage, chances, self.book, rng):
+        for draft in islice(compose(passage, chances, self.book, rng), MOST_DRAFTS):
             places = np.concatenate(draft.parts)
             places = places[passage.is_content[places]]
+            if (gist := frozenset(passage.stems[places].tolist())) in given:
+                continue
+            given.add(gist)
             tokens = [
                 token
                 for joint, part in zip(draft.joints, draft.parts, strict=True)
                 for token in (*map(self.style.spell, joint), *spelled[part.start : part.stop])
             ]
-            gist = frozenset(passage.stems[places].tolist())
-            if gist not in given and not self.library.is_title(tokens):
-                given.add(gist)
-                yield Candidate(capitalised(join(tokens)), float(chances[places, 0].mean()))
+            if len(title := join(tokens)) <= MAX_CHARACTERS and not self.library.is_title(tokens):
+                yield Candidate(capitalised(title), float(chances[places, 0].mean()))
 
     def filler(self, description: str, before: str, after: str) -> Candidate | None:
         """The description's word that has these lower-case tokens beside it, or failing that one of them."""

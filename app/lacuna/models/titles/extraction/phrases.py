@@ -10,6 +10,7 @@ import numpy as np
 from lacuna.models.arrays import Floats
 from lacuna.models.titles.extraction.passage import EDGE, Keys, following, keys_of, preceding
 from lacuna.models.titles.grammar import grammar_of
+from lacuna.models.titles.library import Library
 
 LONGEST = 4  # tokens in a phrase
 MAX_TITLES = 50_000  # a sample of so many shows all that more would
@@ -66,6 +67,11 @@ class Phrasebook:
         self.usual_length = self.tokens / self.titles
         self.counts = Counts.of(title_phrases(keys))
         self.joints, self._joint_counts = _joints(titles)
+
+    @classmethod
+    def of(cls, library: Library) -> Self:
+        keys, sample = list(library.lexicon.keys), library.titled[:: 1 + len(library.titled) // MAX_TITLES]
+        return cls([[keys[word] for word in library.title(item).tolist()] for item in sample.tolist()])
 
     def joint_chances(self, lasts: Keys, firsts: Keys, passage: Counts) -> Floats:
         """(lasts, firsts, joints): the chance of each joint between two words, if there is one.
