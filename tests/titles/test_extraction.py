@@ -79,6 +79,16 @@ def test_with_no_pairs_a_title_is_the_leading_phrase_in_the_catalogues_case(unle
     assert best.title == title and best.score < 0.7
 
 
+def test_a_description_unlike_the_catalogues_gets_its_leading_phrase_and_a_modest_score(learned):
+    ((best,),) = learned.generate([Prompt(text="Rechargeable USB bicycle light, 400 lumen, waterproof")])
+    assert best.title == "RECHARGEABLE USB BICYCLE LIGHT" and best.score < 0.6
+
+
+@pytest.mark.parametrize("description", ["N/A", "TODO", "No description available.", "12345", "<br>"])
+def test_a_placeholder_gives_no_title(learned, description):
+    assert written(learned, description) == []
+
+
 def test_sentence_case_keeps_the_capitals_that_were_meant(titler):
     assert written(titler, "The Hubble pictures of iPhone covers") == ["Hubble pictures of iPhone covers"]
     assert written(titler, "FROZEN NASA TELESCOPE MIRRORS") == ["Frozen NASA telescope mirrors"]

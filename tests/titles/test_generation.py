@@ -125,7 +125,7 @@ def test_feedback_never_gives_a_neighbours_brand_or_size():
     assert made[0].startswith(kinds[0])
     made += [found.title for found in titler.fill("_ Curl Shampoo for Men _", 20)]
     assert not re.search(r"\d|Acme|Zed|Labs|Lumo|Orva|Kepi|Paris", " ".join(made))
-    assert titler.fill("Zed _ Curl Shampoo")[0].title == "Zed Labs Curl Shampoo"
+    assert titler.fill("Zed _ Gentle Curl Shampoo")[0].title == "Zed Labs Gentle Curl Shampoo"
 
 
 def test_where_titles_are_names_feedback_gives_none_and_the_reason_says_so():

@@ -1,5 +1,7 @@
 """Scoring the imputer on ratings that it was not trained on."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from lacuna.models.arrays import Mask
@@ -13,15 +15,16 @@ from lacuna_workers.training.imputer.lowrank import counts
 from lacuna_workers.training.imputer.scores import bias_baseline, coverage, errors
 from lacuna_workers.training.imputer.sessions import timelines_of
 from lacuna_workers.training.imputer.splits import select
-from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.monitor import Monitor, Part
 
 
 def train(ratings: Ratings, preset: str, seed: int, monitor: Monitor) -> Artifact:
     """The whole training, one part after another in this process."""
     planned = plan(ratings, preset, seed)
+    spans = pairwise(np.linspace(0, 1, planned.parts + 1))
     parts = [
-        train_part(ratings, planned, index, _Share(monitor, index, planned.parts))
-        for index in range(planned.parts)
+        train_part(ratings, planned, index, Part(monitor, "imputer", span))
+        for index, span in enumerate(spans)
     ]
     return join(ratings, planned, parts, Monitor())
 
@@ -84,13 +87,3 @@ def rated_only(ratings: Ratings, kept: Mask) -> Ratings:
         None if ratings.terms is None else Strings.of(ratings.terms[item] for item in items.tolist()),
         None if ratings.unrated is None else ratings.unrated[users][:, items],
     )
-
-
-class _Share(Monitor):
-    """Reports one part's progress as its share of the whole."""
-
-    def __init__(self, whole: Monitor, index: int, parts: int) -> None:
-        self.whole, self.index, self.parts = whole, index, parts
-
-    def report(self, stage: str, fraction: float, **losses: float) -> None:
-        self.whole.report(stage, (self.index + fraction) / self.parts, **losses)

@@ -15,6 +15,7 @@ from lacuna.store.ratings import read_ratings
 from lacuna_client.errors import Corrupt
 from lacuna_client.types.admin import Summary, Version
 from lacuna_workers.attempt import Attempt
+from lacuna_workers.evaluation import promotion
 from lacuna_workers.tasks.publishing import DATA, publish, summary, training_data
 from lacuna_workers.training.imputer import Plan, join, plan, train_part
 
@@ -66,8 +67,8 @@ def clearly_worse(about: Summary, active: Version) -> str | None:
     if not all(s.baseline.get("rmse") for s in (about, active.summary)):
         return None
     new, old = (s.metrics["rmse"] / s.baseline["rmse"] for s in (about, active.summary))
-    noise = 3 / math.sqrt(min(about.rows, active.summary.rows))
-    if new <= old + max(1 - old, 0) / 2 + noise:
+    standard_error = 1 / math.sqrt(min(about.rows, active.summary.rows))
+    if not promotion.clearly_worse(new - old, promotion.LEAD_MARGIN * max(1 - old, 0), standard_error):
         return None
     return f"Its RMSE is {new:.0%} of the bias baseline's, where version {active.id} has {old:.0%}."
 

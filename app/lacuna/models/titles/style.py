@@ -28,7 +28,7 @@ class Style:
         usual = self.lexicon.spellings[word] if word >= 0 else None
         if lower in self.function_words:
             return usual if usual and len(usual) > 1 else lower
-        if usual and not _shouts(usual):
+        if usual and (usual == token or not _shouts(usual)):
             return usual
         plain = lower if _shouts(token) else token
         return capitalised(plain) if self.headline else plain

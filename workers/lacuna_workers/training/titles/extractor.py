@@ -23,7 +23,6 @@ from lacuna_workers.training.titles.network import Example, fit
 LEAST_PAIRS, MOST_PAIRS = 50, 2_500
 COMMON_WORDS = 400
 REUSED_SHARE = 0.8  # of the pairs: a previous version that learned from so many of them is kept
-PROGRESS = 0.95  # of the whole job
 
 
 def train_extractor(
@@ -57,15 +56,17 @@ def train_extractor(
     )
     common = _commonest(np.concatenate([np.unique(passage.keys) for passage in passages.values()]))
 
-    examples = []
+    examples, familiarities = [], []
     for item, passage in passages.items():
         # Each pair is taken out of the counts, since a new description's title is not in them.
         its, seen = own[item].at(phrases_at(passage.keys)), features.sightings(passage, book, habits)
         seen = Sightings(seen.titled - its, (seen.described - 1).clip(0), seen.kept - (its[:2] > 0))
+        familiarities.append(seen.familiarity)
         given = features.inputs(passage, seen, book, habits.pairs, common)
         examples.append(Example(given, *_tags(passage, titles[item], its[:LONGEST] > 0)))
-    weights = fit(examples, len(common), seed, lambda: monitor.report("titles", PROGRESS))
-    artifact = Artifact({"pairs": habits.pairs}, {**weights, "common": common, "marks": marks})
+    weights = fit(examples, len(common), seed, monitor)
+    manifest = {"pairs": habits.pairs, "familiarity": float(np.median(familiarities))}
+    artifact = Artifact(manifest, {**weights, "common": common, "marks": marks})
     artifact.nest("described", Artifact(arrays=habits.described._asdict()))
     return artifact.nest("kept", Artifact(arrays=habits.kept._asdict()))
 

@@ -1,6 +1,6 @@
 """The tagger's network and its training. `Tagger.log_odds` is the same function in NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from torch.nn.utils.rnn import pad_sequence
 from lacuna.models.arrays import Floats
 from lacuna.models.titles.extraction.features import ENDINGS, TAGS, Inputs
 from lacuna.models.titles.extraction.tagger import DILATIONS, POOLED_AT
+from lacuna_workers.training.monitor import Monitor
 
 WIDTH = 32
 BATCH = 8
-EPOCHS, LEAST_STEPS = 8, 150
+EPOCHS, LEAST_STEPS = 12, 150
 RATE, DECAY = 6e-3, 0.1
 WORD_DROPOUT = 0.2
 
@@ -61,7 +62,7 @@ class TaggerNetwork(nn.Module):
 
 
 def fit(
-    examples: Sequence[Example], words: int, seed: int, report: Callable[[], None]
+    examples: Sequence[Example], words: int, seed: int, monitor: Monitor
 ) -> dict[str, NDArray[np.float32]]:
     """The trained weights, by name."""
     rng = np.random.default_rng(seed)
@@ -73,8 +74,8 @@ def fit(
     epochs = max(EPOCHS, LEAST_STEPS // len(batches))
     optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, epochs * len(batches), pct_start=0.15)
-    for _ in range(epochs):
-        report()
+    for epoch in range(epochs):
+        monitor.report("titles", epoch / epochs)
         for at in rng.permutation(len(batches)):
             features, named, *rest, tags, weights = batches[at]
             named = named * torch.from_numpy(rng.random(named.shape) > WORD_DROPOUT)

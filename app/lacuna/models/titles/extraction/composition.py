@@ -19,9 +19,9 @@ from lacuna.models.titles.library import brackets
 # Chosen by cross-validation on abstracts and their titles.
 LETTER_GAIN = 0.2  # for each letter of a shared token
 RUN_GAINS = 1.0, 1.5, 2.0  # for a shared run of two, three and four tokens
-JOINT_GAIN = 1.0
-STUMBLE, SMOOTH = 0.15, -2.0  # the cost of each nat by which a token is less likely than SMOOTH to go on
-RECALL = 1.6  # how many times the usual length counts
+JOINT_GAIN = 0.6  # for a joint, times its chance
+STUMBLE, SMOOTH = 0.3, -2.5  # the cost of each nat by which a token is less likely than SMOOTH to go on
+RECALL = 1.7  # how many times the usual length counts
 END_WEIGHT, CUT_WEIGHT = 0.04, 0.02  # of the log-chances at a title's ends, and at its joints
 PHRASES, BEAMS, MOST_PARTS = 96, 64, 3
 MOST_TOKENS = 40  # in a phrase

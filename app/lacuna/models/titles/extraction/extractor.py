@@ -1,7 +1,7 @@
 """Titles for a description, in its own words and in the catalogue's style."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lacuna.models.titles.style import Style
 from lacuna_client.types.titles import MAX_CHARACTERS
 
 MOST_DRAFTS = 1_000
+LEAST_BYTES = 5  # of content words: less is a placeholder, such as "N/A" or "TODO"
 
 
 class Extractor:
@@ -26,7 +27,7 @@ class Extractor:
     def titles(self, description: str, rng: np.random.Generator | None) -> Iterator[Candidate]:
         """Best first. No two have the same words, and none is an item's title."""
         passage = Passage(description)
-        if not passage.is_content.any():
+        if len("".join(compress(passage.tokens, passage.is_content)).encode()) < LEAST_BYTES:
             return
         chances, spelled, given = self.tagger.chances(passage), self._spelled(passage), set[frozenset[int]]()
         for draft in islice(compose(passage, chances, self.book, rng), MOST_DRAFTS):

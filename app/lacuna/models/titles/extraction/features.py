@@ -36,6 +36,11 @@ class Sightings(NamedTuple):
     described: Floats  # (2, tokens)
     kept: Floats  # (2, tokens)
 
+    @property
+    def familiarity(self) -> float:
+        """The share of its pairs of tokens that another description has."""
+        return float(np.mean(self.described[1] > 0))
+
 
 class Inputs(NamedTuple):
     features: Floats  # (tokens, features)

@@ -12,14 +12,15 @@ from lacuna.models.titles.extraction.phrases import Counts, Phrasebook
 
 DILATIONS = 1, 2, 1, 3
 POOLED_AT = 2  # the layer that first sees the rest of the passage
-PRIOR_SHARE = 0.03  # decides for a description unlike any that was learned from
+FAMILIAR = 0.6  # of the usual familiarity
+MOST_TRUST = 0.97  # in the network, as against the prior
 
 
 class Tagger:
     """An artifact with no arrays, from a catalogue with nothing to learn from, leaves the prior alone."""
 
     def __init__(self, artifact: Artifact, book: Phrasebook) -> None:
-        self.weights, self.book = artifact.arrays, book
+        self.weights, self.manifest, self.book = artifact.arrays, artifact.manifest, book
         nothing = Counts.of(np.empty(0, np.uint64))
         self.habits, self.common = Habits(nothing, nothing, 0), nothing.keys
         if self.weights:
@@ -35,7 +36,10 @@ class Tagger:
         given = inputs(passage, seen, self.book, self.habits.pairs, self.common)
         chances: Floats = expit(given.prior)
         if self.weights:
-            chances += (1 - PRIOR_SHARE) * (expit(self.log_odds(given)) - chances)
+            # The network is sure of itself, and wrong, on a description unlike those that it learned from.
+            familiar = FAMILIAR * self.manifest["familiarity"]
+            trust = MOST_TRUST * (1 if seen.familiarity >= familiar else (seen.familiarity / familiar) ** 2)
+            chances += trust * (expit(self.log_odds(given)) - chances)
         return chances
 
     def log_odds(self, given: Inputs) -> Floats:
