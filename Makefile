@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Importing these compiles most of Numba's kernels, which the first start would otherwise wait for.
+KERNELS := lacuna.api.server, lacuna_workers.tasks.recommender, lacuna_workers.tasks.imputer
 
 .PHONY: install run test lint lock lowest
 
@@ -8,6 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -c 'import $(KERNELS)'
 	touch $@
 
 run: install
