@@ -1,4 +1,4 @@
-"""What each part of the default preset earns: nDCG@10 and recall without it.
+"""What each part of the first stage earns: nDCG@10 and recall without it.
 
 The variants after the second also go without the recurrent encoder, which takes most of the time.
 Those that drop a term keep the whole model's settings, and fit the weights of the terms again.
@@ -19,11 +19,11 @@ from lacuna.models.recommender.model import Recommender, bias_terms
 from lacuna_workers.evaluation import splits
 from lacuna_workers.evaluation.metrics import model_lists
 from lacuna_workers.evaluation.splits import Split
-from lacuna_workers.training.crae.text_network import TextNetwork
-from lacuna_workers.training.recommender import default_preset, factors, fitted, tuning
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.recommender import factors, first_stage, fitted, tuning
+from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.embeddings import cache_of
 from lacuna_workers.training.recommender.links import fit_links
-from lacuna_workers.training.recommender.train import RecommenderConfig, train
 
 SPLITS = {
     "p1": lambda data, rng: splits.per_user(data, 1, rng),
@@ -34,11 +34,7 @@ SPLITS = {
 ONE_FIT = RecommenderConfig(tuning_seconds=1e-3)
 
 
-def no_network(catalogue, prior, *_, **__):
-    return TextNetwork(prior, Artifact(), {})
-
-
-def no_links(strengths):
+def no_links(strengths, side=0):
     return csr_array((strengths.shape[1],) * 2, dtype=np.float32)
 
 
@@ -50,37 +46,45 @@ def only_bias_terms(*kept: int):
 
 
 def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifact]]:
-    links = {}
+    data, validation, links = split.train, splits.validation(split.train), {}
 
-    def links_once(strengths):
+    def links_once(strengths, side):
         if strengths.nnz not in links:
-            links[strengths.nnz] = fit_links(strengths)
+            links[strengths.nnz] = fit_links(strengths, side)
         return links[strengths.nnz]
 
-    def trained(config, *patches):
+    def trained(config, *patches, network=False):
         with ExitStack() as stack:
-            for change in (patch.object(default_preset, "fit_links", links_once), *patches):
+            for change in (patch.object(first_stage, "fit_links", links_once), *patches):
                 stack.enter_context(change)
-            return train(split.train, config, previous=cache)
+            first = first_stage.FirstStage(data, config, 0, Monitor(), cache)
+            first.tune(validation)
+            return (
+                first.linked(first.fit_with_network(Monitor()), first.fit_links(data))
+                if network
+                else first.fit(data)
+            )
 
-    whole = trained(RecommenderConfig())
-    cache, settings = cache_of(whole), tuning.Settings(**whole.manifest["settings"])
+    whole = trained(RecommenderConfig(), network=True)
+    cache, settings = cache_of(whole), tuning.Hyperparameters(**whole.manifest["settings"])
     yield "whole model", whole
-    plain = patch.object(default_preset, "train_text_network", no_network)
-    tuned = patch.object(tuning.Settings, "untuned", lambda _: settings), patch.object(tuning, "STEPS", ())
+    tuned = (
+        patch.object(tuning.Hyperparameters, "untuned", lambda _: settings),
+        patch.object(tuning, "STEPS", ()),
+    )
     changes = {
         "recurrent encoder": [],
         "neighbours in prior": [patch.object(factors.Texts, "prior", lambda texts, _: texts.topics)],
         "text links": [patch.object(factors.Texts, "links", no_links(split.train.strengths))],
-        "EASE links": [patch.object(default_preset, "fit_links", no_links)],
+        "EASE links": [patch.object(first_stage, "fit_links", no_links)],
         "popularity": only_bias_terms(2),
         "length": only_bias_terms(0, 1),
         "damped confidences": [patch.object(factors, "DAMPING", (0, 0))],
     }
     for name, patches in changes.items():
-        yield f"no {name}", trained(ONE_FIT, plain, *tuned, *patches)
-    yield "no pretrained encoder", trained(RecommenderConfig(encoder=None), plain)
-    yield "no tuning", trained(RecommenderConfig(tuning_seconds=0), plain)
+        yield f"no {name}", trained(ONE_FIT, *tuned, *patches)
+    yield "no pretrained encoder", trained(RecommenderConfig(encoder=None))
+    yield "no tuning", trained(RecommenderConfig(tuning_seconds=0))
 
 
 def main() -> None:

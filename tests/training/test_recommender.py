@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lacuna.models.arrays import unit_rows
 from lacuna.models.recommender.model import Recommender
 from lacuna_client.errors import Invalid
 from lacuna_workers.evaluation import splits
@@ -60,6 +61,18 @@ def test_a_later_item_is_placed_among_its_topic(artifact):
     factors, bias = model.place(model.embed([title(topic, rng) for topic in range(TOPICS)]))
     assert (np.argmax(factors @ model.factors.T, axis=1) % TOPICS).tolist() == list(range(TOPICS))
     assert model.bias.min() - 0.5 < bias.min() <= bias.max() < model.bias.max() + 0.5
+
+
+def test_an_item_listed_again_under_the_same_text_takes_its_twins_place():
+    rng = np.random.default_rng(0)
+    titles = [" ".join(rng.choice([a + b for a in "klmnopqrst" for b in "aeiouy"], 4)) for _ in DATA.items]
+    model = Recommender(
+        train(interactions(DATA.strengths, titles), CONFIG.model_copy(update={"tuning_seconds": 0}))
+    )
+    factors, _ = model.place(model.embed(titles))
+    twins = np.sum(unit_rows(factors) * unit_rows(model.factors), axis=1)
+    print(twins.mean())
+    assert twins.mean() > 0.8
 
 
 def test_strengths_weigh_likes_and_a_dislike_sinks_its_topic(artifact):

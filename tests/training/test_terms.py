@@ -28,18 +28,19 @@ def test_links_are_ease_whichever_side_is_inverted(seed, users, items):
     np.testing.assert_allclose(links.fit_links(csr_array(likes)).toarray(), ease(likes), atol=1e-4)
 
 
-def test_the_most_liked_items_keep_their_strongest_links(monkeypatch):
+def test_the_most_liked_items_keep_their_strongest_links_and_the_others_are_linked_too(monkeypatch):
     monkeypatch.setattr(links, "PER_ITEM", 5)
-    monkeypatch.setattr(links, "MAX_ITEMS", 20)
     likes = np.random.default_rng(0).random((200, 40)) < np.tile([0.05, 0.4], 20)
-    found = links.fit_links(csr_array(likes, dtype=np.float32))
-    assert np.diff(found.indptr).tolist() == [0, 5] * 20
-    assert (found.indices % 2 == 1).all()
+    likes[:, 2] = likes[:, 0]
+    found = links.fit_links(csr_array(likes, dtype=np.float32), side=20).toarray()
+    assert np.count_nonzero(found[1::2, 1::2], axis=1).tolist() == [5] * 20
+    assert found[::2].any(axis=1).all() and found[:, ::2].any(axis=0).all()
+    assert found[0, ::2].argmax() == 1
 
 
 def test_neighbours_are_the_closest_other_texts():
     topics = unit_rows(np.random.default_rng(0).standard_normal((1200, 16), np.float32))
-    found = placement.nearest(topics, topics[:700]).toarray() > 0
+    found = placement.nearest(topics, topics[:700], np.arange(700)).toarray() > 0
     cosines = topics @ topics[:700].T
     expected = cosines >= np.sort(cosines)[:, -placement.NEIGHBOURS, None]
     np.fill_diagonal(expected, False)

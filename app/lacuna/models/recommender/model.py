@@ -13,7 +13,7 @@ from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks
 from lacuna.models.recommender import als
-from lacuna.models.recommender.placement import Placement, TextSpace
+from lacuna.models.recommender.placement import TWIN_WEIGHT, Placement, TextSpace, nearest
 from lacuna.models.retrieval.index import UserQuery
 from lacuna.models.text.word_vectors import WordVectors
 from lacuna.models.vocabulary import Vocabulary
@@ -67,10 +67,12 @@ class Recommender:
     def place(self, embeddings: Floats) -> tuple[Floats, Floats]:
         """The factors (n, K) and bias (n,) of items that have a text and no feedback."""
         topics = TextSpace(**self.artifact.part("text_space").arrays).topics(embeddings)
-        prior = Placement(**self.artifact.part("placement").arrays).prior(topics)
-        factors = prior @ self.artifact.arrays["whitening"]
+        placement = Placement(**self.artifact.part("placement").arrays)
+        neighbours, usual = nearest(topics, placement.topics), self.artifact.manifest.get("usual_length")
+        if not usual:  # format 1, which passes over identical texts, and does not standardise lengths
+            neighbours.data[neighbours.data >= TWIN_WEIGHT], usual = 0, (1, 1)
+        factors = placement.prior(topics, neighbours) @ self.artifact.arrays["whitening"]
         likes = np.full(len(factors), self.artifact.manifest["presumed_likes"], np.float32)
-        usual = self.artifact.manifest.get("usual_length", (1, 1))  # format 1 did not standardise
         return factors, bias_terms(likes, factors, usual) @ self.artifact.arrays["bias_weights"]
 
     @cached_property

@@ -15,6 +15,7 @@ from lacuna.models.blocks import in_blocks, largest
 
 NEIGHBOURS = 30
 SHARPNESS = 8
+TWIN_WEIGHT = np.exp(SHARPNESS * (0.999 - 1))  # only a neighbour with the same text has more
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,16 @@ class Placement:
     factors: Floats  # (anchors, K), each as long as its vote is strong
     own: Floats  # (): the weight of a text's own topic, where its neighbours have 1
 
-    def prior(self, topics: Floats, neighbours: csr_array | None = None) -> Floats:
+    def prior(self, topics: Floats, neighbours: csr_array) -> Floats:
         """(n, K) unit rows, and zeros for no text."""
-        neighbours = nearest(topics, self.topics) if neighbours is None else neighbours
         return unit_rows(self.own * topics + unit_rows(neighbours @ self.factors))
 
 
-def nearest(topics: Floats, anchors: Floats) -> csr_array:
-    """(n, anchors): a weight on each topic's closest anchors. Its own text is not among them."""
+def nearest(topics: Floats, anchors: Floats, own: NDArray[np.intp] | None = None) -> csr_array:
+    """(n, anchors): a weight on each topic's closest anchors, among them any with the very same text.
+
+    Where the anchors are rows of `topics`, `own` numbers them, and none is its own neighbour.
+    """
     count = min(NEIGHBOURS, len(anchors))
     columns, cosines = np.zeros((len(topics), count), np.int32), np.zeros((len(topics), count), np.float32)
 
@@ -62,6 +65,8 @@ def nearest(topics: Floats, anchors: Floats) -> csr_array:
         cosines[block] = np.take_along_axis(similarity, columns[block], axis=1)
 
     in_blocks(search, len(topics) if count else 0, len(anchors))
-    weights = np.exp(SHARPNESS * (cosines - 1)) * ((cosines > 0) & (cosines < 0.999))
+    weights = np.exp(SHARPNESS * (cosines - 1)) * (cosines > 0)
+    if own is not None:
+        weights[own[columns] == np.arange(len(topics))[:, None]] = 0
     starts = np.arange(len(topics) + 1, dtype=np.int32) * count
     return csr_array((weights.ravel(), columns.ravel(), starts), (len(topics), len(anchors)))

@@ -14,7 +14,6 @@ from lacuna_workers.evaluation.validation import judged_users, validate
 from lacuna_workers.training.monitor import Monitor, Step
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.first_stage import FirstStage
-from lacuna_workers.training.recommender.links import fit_links
 from lacuna_workers.training.recommender.second_stage import train_ranker
 from lacuna_workers.training.recommender.sources import SOURCES, fit_text
 from lacuna_workers.training.recommender.tuning import Hyperparameters
@@ -34,7 +33,7 @@ def train_default(
 
     def links(monitor: Monitor) -> Artifact:
         monitor.report("links", 0)
-        return Artifact().with_matrix("ease", fit_links(data.strengths))
+        return Artifact().with_matrix("ease", first.fit_links(data))
 
     def titles(monitor: Monitor) -> Artifact:
         return train_extractor(data.catalogue, previous=previous, seed=seed, monitor=monitor)

@@ -58,7 +58,7 @@ class Texts:
     def of(cls, topics: Floats, popularity: Floats) -> Self:
         order = np.argsort(-popularity, kind="stable")
         anchors = np.sort(order[np.flatnonzero(topics[order].any(axis=1))][:MAX_ANCHORS])
-        return cls(topics, anchors, nearest(topics, topics[anchors]))
+        return cls(topics, anchors, nearest(topics, topics[anchors], anchors))
 
     @cached_property
     def links(self) -> csr_array:

@@ -20,7 +20,7 @@ from lacuna_workers.training.recommender.encoders import fetch_encoder
 from lacuna_workers.training.recommender.factors import Factorisation, Texts, relative_whitening
 from lacuna_workers.training.recommender.fitted import FittedModel
 from lacuna_workers.training.recommender.holdout import is_dated
-from lacuna_workers.training.recommender.links import fit_links
+from lacuna_workers.training.recommender.links import DATED_SIDE, MAX_SIDE, fit_links
 from lacuna_workers.training.recommender.tuning import Hyperparameters, tune
 from lacuna_workers.training.recommender.warm_start import can_start_from
 from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
@@ -45,6 +45,7 @@ class FirstStage:
         previous: Artifact | None = None,
     ) -> None:
         self.data, self.config, self.seed, self._previous = data, config, seed, previous
+        self._dated = is_dated(data.log)
         self._read = monitor.run({"texts": self._read_texts}, (0, 0.2))["texts"]
         self.embeddings = self._read.arrays["embeddings"]
         self.space = TextSpace(**self._read.part("text_space").arrays)
@@ -63,7 +64,7 @@ class FirstStage:
     def tune(self, split: Split, monitor: Monitor = SILENT) -> Artifact:
         """Settle the settings, and fit them without the split's hidden events. The plain EASE comes too."""
         monitor.report("links", 0)
-        links, fitted = fit_links(split.train.strengths), None
+        links, fitted = self.fit_links(split.train), None
         if saved := monitor.load("settings"):
             self.settings = Hyperparameters(**saved.manifest)
         else:
@@ -75,7 +76,7 @@ class FirstStage:
     def fit(self, data: Interactions) -> Artifact:
         """Factors and links for some of the events, with no text network."""
         fitted = Factorisation(data, self.texts, self.settings.factors, self.seed)
-        return self.linked(self._artifact(data, fitted), fit_links(data.strengths))
+        return self.linked(self._artifact(data, fitted), self.fit_links(data))
 
     def fit_with_network(self, monitor: Monitor) -> Artifact:
         """Factors for all the events, whose prior the recurrent encoder has corrected. It lacks links."""
@@ -104,6 +105,9 @@ class FirstStage:
         artifact = self._artifact(self.data, fitted).nest("crae", network.part("crae"))
         artifact.manifest |= {"warm": self.warm is not None, "network": network.manifest["report"]}
         return artifact
+
+    def fit_links(self, data: Interactions) -> csr_array:
+        return fit_links(data.strengths, DATED_SIDE if self._dated else MAX_SIDE)
 
     def linked(self, artifact: Artifact, ease: csr_array) -> Artifact:
         """A fit, with its links and with what reads new texts."""
@@ -160,6 +164,4 @@ class FirstStage:
         width, strengths = self.space.basis.shape[1], self.data.strengths
         seconds = 0.5 + width * (5e-9 * strengths.nnz + 5e-10 * width * sum(strengths.shape))
         # Where events are dated, the factors are one signal of many, and their settings matter little.
-        return min(
-            1 if is_dated(self.data.log) else MOST_FITS, int(np.ceil(self.config.tuning_seconds / seconds))
-        )
+        return min(1 if self._dated else MOST_FITS, int(np.ceil(self.config.tuning_seconds / seconds)))
