@@ -69,10 +69,15 @@ def test_an_item_listed_again_under_the_same_text_takes_its_twins_place():
     model = Recommender(
         train(interactions(DATA.strengths, titles), CONFIG.model_copy(update={"tuning_seconds": 0}))
     )
-    factors, _ = model.place(model.embed(titles))
-    twins = np.sum(unit_rows(factors) * unit_rows(model.factors), axis=1)
-    print(twins.mean())
-    assert twins.mean() > 0.8
+
+    def likeness():
+        return np.sum(
+            unit_rows(model.place(model.embed(titles))[0]) * unit_rows(model.factors), axis=1
+        ).mean()
+
+    with_twins = likeness()
+    del model.artifact.manifest["usual_length"]  # as in format 1
+    assert with_twins > 0.85 > 0.75 > likeness()
 
 
 def test_strengths_weigh_likes_and_a_dislike_sinks_its_topic(artifact):
