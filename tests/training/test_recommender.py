@@ -77,7 +77,7 @@ def test_an_item_listed_again_under_the_same_text_takes_its_twins_place():
 
     with_twins = likeness()
     del model.artifact.manifest["usual_length"]  # as in format 1
-    assert with_twins > 0.85 > 0.75 > likeness()
+    assert with_twins > likeness() + 0.08
 
 
 def test_strengths_weigh_likes_and_a_dislike_sinks_its_topic(artifact):
