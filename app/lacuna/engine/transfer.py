@@ -131,10 +131,7 @@ def _event_batches(spool: Spool) -> Iterator[pl.DataFrame]:
         spool = Spool(frame.with_columns(pl.col("user_id").fill_null(""), guest=guest) for frame in spool)
         key.append("guest")
     for part in spool.ranges(key):
-        rows = upserts.event_rows(part.drop("guest", strict=False))
-        yield from map(
-            upserts.in_key_order, _slices(rows.sort(upserts.rank(rows["user_id"]), maintain_order=True))
-        )
+        yield from map(upserts.in_key_order, _slices(upserts.event_rows(part.drop("guest", strict=False))))
 
 
 def _without_replaced(spool: Spool) -> Spool:

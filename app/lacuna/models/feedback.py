@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats, Numbers, fingerprints
 from lacuna_client.limits import MAGNITUDE
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 USUAL_SCALES = [(0, 1), (-1, 1), (1, 5), (0.5, 5), (0, 5), (1, 10), (0, 10), (-10, 10), (0, 20), (0, 100)]
 STRAY_SHARE = 0.001
@@ -84,8 +86,10 @@ class Pairs:
     ratings: Floats  # the latest, or NaN
     timestamps: NDArray[np.float64]  # the latest, or NaN
 
-    def matrix(self, values: NDArray[np.floating], shape: tuple[int, int]) -> csr_array:
+    def matrix(self, values: NDArray[np.floating], shape: tuple[int, int]) -> "csr_array":
         """`values`, one for each pair, as users × items. Zeros stay stored."""
+        from scipy.sparse import csr_array  # slow to load, and an import of a file needs only the scales
+
         starts = np.searchsorted(self.users, np.arange(shape[0] + 1, dtype=np.int32)).astype(np.int32)
         return csr_array((values, self.items, starts), shape)
 
@@ -97,7 +101,7 @@ class FeedbackWeights(NamedTuple):
     scale: Scale | None  # None while no rating has been seen
 
 
-def rating_checksums(ratings: csr_array, item_ids: Iterable[str]) -> NDArray[np.uint64]:
+def rating_checksums(ratings: "csr_array", item_ids: Iterable[str]) -> NDArray[np.uint64]:
     """One number for each user, which changes when any of their ratings does. NaN is no rating."""
     terms = fingerprints(item_ids)[ratings.indices]
     terms *= np.where(np.isnan(ratings.data), 0, ratings.data.view(np.uint32) + 1)

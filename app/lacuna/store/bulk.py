@@ -29,7 +29,7 @@ class Incoming:
     @classmethod
     def of_frame(cls, table: Table, frame: pl.DataFrame, **shared: Any) -> Self:
         first, *others = frame
-        shared |= {column.name: column[0] for column in others if column.eq_missing(column[0]).all()}
+        shared |= {column.name: column[0] for column in others if not varies(column)}
         columns = [first, *(column for column in others if column.name not in shared)]
         values: list[Any] = [None] * (len(columns) * len(frame))
         for at, column in enumerate(columns):
@@ -49,7 +49,9 @@ class Incoming:
         return sum(connection.exec_driver_sql(*both).rowcount for both in self._statements(connection, sql))
 
     def insert(self, connection: Connection, on_conflict: str = "DO NOTHING") -> int:
-        columns = ", ".join([*self.names, *self.shared])
+        columns = ", ".join(
+            [*self.names, *(name for name, value in self.shared.items() if value is not None)]
+        )
         insert = f"INSERT INTO {self.table.name} ({columns}) SELECT {columns} FROM {{incoming}}"
         return self.execute(connection, f"{insert} WHERE true ON CONFLICT {on_conflict}")
 
@@ -78,6 +80,11 @@ def _values(names: tuple[str, ...], shared: tuple[str, ...], count: int) -> str:
     columns += [f"column{number} AS {name}" for number, name in enumerate(names, 1)]
     rows = ", ".join([f"({', '.join('?' * len(names))})"] * count)
     return f"(SELECT {', '.join(columns)} FROM (VALUES {rows})) AS incoming"
+
+
+def varies(column: pl.Series) -> bool:
+    first = column[0]
+    return column.count() > 0 and (first != column[-1] or not column.eq_missing(first).all())
 
 
 def can_copy(connection: Connection, frame: pl.DataFrame) -> bool:

@@ -47,11 +47,14 @@ class Event(NamedTuple):
         return self._make((*kept, self.arrival, self.import_id))
 
 
-class Owner(NamedTuple):
-    """Whose events those of some id are."""
+class Owners(NamedTuple):
+    """Whose the events of some ids are."""
 
-    user_id: str  # another id, if this one was merged into it
-    known: bool  # whether they have any
+    merged: dict[str, str]  # the ids that stand for another
+    known: set[str]  # the owners who have events
+
+    def of(self, user_id: str) -> str:
+        return self.merged.get(user_id, user_id)
 
 
 def default_kind(order_id: str | None, quantity: float | None) -> str:
@@ -61,8 +64,11 @@ def default_kind(order_id: str | None, quantity: float | None) -> str:
 
 
 _HAS_EVENTS = "(SELECT 1 FROM events WHERE events.user_id = {} LIMIT 1) IS NOT NULL"
-_OWNER = "coalesce((SELECT user_id FROM merged_users WHERE visitor_id = incoming.user_id), incoming.user_id)"
-_OWNERS = f"SELECT incoming.user_id, {_OWNER}, {_HAS_EVENTS.format(_OWNER)} FROM {{incoming}}"
+_OWNERS = f"""
+    SELECT incoming.user_id, merged_users.user_id, {_HAS_EVENTS.format("merged_users.user_id")}
+    FROM {{incoming}} LEFT JOIN merged_users ON merged_users.visitor_id = incoming.user_id
+    WHERE merged_users.user_id IS NOT NULL OR {_HAS_EVENTS.format("incoming.user_id")}
+"""
 _KNOWN = f"SELECT incoming.user_id FROM {{incoming}} WHERE {_HAS_EVENTS.format('incoming.user_id')}"
 _SAME_KEY = " AND ".join(f"events.{name} = incoming.{name}" for name in KEY)
 SAME_ID = "events.event_id = incoming.event_id AND events.event_id <> ''"
@@ -82,10 +88,10 @@ def _users(user_ids: Iterable[str]) -> Incoming:
     return Incoming(events, ["user_id"], list(user_ids), {})
 
 
-def owners(connection: Connection, user_ids: Iterable[str]) -> dict[str, Owner]:
-    return {
-        id_: Owner(owner, bool(known)) for id_, owner, known in _users(user_ids).select(connection, _OWNERS)
-    }
+def owners(connection: Connection, user_ids: Iterable[str]) -> Owners:
+    found = _users(user_ids).select(connection, _OWNERS)
+    merged = {user_id: owner for user_id, owner, _ in found if owner}
+    return Owners(merged, {owner or user_id for user_id, owner, known in found if known or not owner})
 
 
 def known(connection: Connection, user_ids: Iterable[str]) -> set[str]:

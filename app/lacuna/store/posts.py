@@ -32,7 +32,7 @@ def post(db: Database, requests: Sequence[Sequence[Event]]) -> None:
                 if given.item_id in deleted:
                     continue
                 timestamp = instant if given.timestamp in (NULL, NOW) else given.timestamp
-                event = Event(owners[given.user_id].user_id, given.item_id, timestamp, *given[3:])
+                event = Event(owners.of(given.user_id), given.item_id, timestamp, *given[3:])
                 earlier = rows.pop(identity := event.identity, None)
                 rows[identity] = event.after(earlier) if earlier else event
                 stamped[identity] = given.timestamp
@@ -42,8 +42,7 @@ def post(db: Database, requests: Sequence[Sequence[Event]]) -> None:
         new = [event for identity, event in rows.items() if identity not in retries]
         arrivals = revision.arrivals(len(new))
         new = [Event(*event[:-2], arrival) for event, arrival in zip(new, arrivals, strict=True)]
-        strangers = {user_id for user_id, known in owners.values() if not known}
-        events.put(revision, new, strangers & {event.user_id for event in new})
+        events.put(revision, new, {event.user_id for event in new} - owners.known)
         if outdated:
             events.discard(revision, outdated)
 

@@ -1,7 +1,7 @@
 """Frames of items and of events into the tables. A null keeps the stored value."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import orjson
 import polars as pl
@@ -43,6 +43,7 @@ EVENT_SCHEMA = pl.Schema(
 )
 ABSENT = {"user_id": events.GUEST, "timestamp": UNDATED, "order_id": "", "event_id": ""}  # in place of NULL
 
+_MOST_NAMED = 200_000
 _FIELDS = ITEM_SCHEMA.names()[1:]
 _MERGE_ITEMS = "(item_id) DO UPDATE SET {} WHERE {}".format(
     ", ".join(f"{name} = coalesce(excluded.{name}, items.{name})" for name in _FIELDS),
@@ -57,12 +58,15 @@ _RESTATED = """
 """
 
 
-class Origin(NamedTuple):
+@dataclass
+class Origin:
     """The import that a batch belongs to. What was written after it was asked for outranks its rows."""
 
     import_id: int
     arrival: int
     merges_attributes: bool = False
+    named: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))  # items that had a row
+    revision: int = 0  # when they did
 
 
 def upsert_items(db: Database, frame: pl.DataFrame) -> int:
@@ -89,7 +93,7 @@ def item_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def event_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    """As the table holds them, one for each identity, in the order given."""
+    """As the table holds them, one for each identity, by user and then in the order given."""
     omitted = [pl.lit(None, dtype).alias(name) for name, dtype in EVENT_SCHEMA.items() if name not in frame]
     frame, quantity = frame.with_columns(omitted), pl.col("quantity")
     default_kind = (
@@ -102,15 +106,18 @@ def event_rows(frame: pl.DataFrame) -> pl.DataFrame:
     if frame["event_id"].count():
         frame = frame.filter(pl.col("event_id").is_null() | pl.col("event_id").is_last_distinct())
     fills = [pl.col(name).fill_null(fill) for name, fill in (ABSENT | {"kind": default_kind}).items()]
-    return _merge_repeats(frame.with_columns(fills), events.KEY)
+    rows = _merge_repeats(frame.with_columns(fills), events.KEY)
+    return rows.sort(_rank(rows["user_id"]), maintain_order=True)
 
 
 def in_key_order(rows: pl.DataFrame) -> pl.DataFrame:
-    """Events so that a transaction writes few pages. `arrival` keeps the order that they had."""
-    return rows.with_row_index("arrival").sort(rank(rows["user_id"]), rank(rows["item_id"]), "timestamp")
+    """What `event_rows` gave, so that a transaction writes few pages. `arrival` keeps its order."""
+    return rows.with_row_index("arrival").sort(
+        pl.col("user_id").rle_id(), _rank(rows["item_id"]), "timestamp"
+    )
 
 
-def rank(ids: pl.Series) -> pl.Expr:
+def _rank(ids: pl.Series) -> pl.Expr:
     """Ids repeat, so sorting their ranks takes half the time of sorting their text."""
     return pl.col(ids.name).cast(pl.Enum(ids.unique().sort())).to_physical()
 
@@ -120,7 +127,9 @@ def _merge_repeats(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
 
     The merged row then meets the stored one as a whole, so that storing a frame twice changes nothing.
     """
-    if len(frame) < 2 or frame.select(key).hash_rows().n_unique() == len(frame):
+    if len(frame) < 2 or frame.select(
+        key[0], *(name for name in key[1:] if bulk.varies(frame[name]))
+    ).hash_rows().n_unique() == len(frame):
         return frame
     merged = frame.with_row_index("place").group_by(key).agg(pl.all().drop_nulls().last())
     return merged.sort("place").select(frame.columns)
@@ -142,16 +151,15 @@ def put_items(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | N
 def put_events(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | None = None) -> None:
     """Store what `in_key_order` gave."""
     connection, first = revision.connection, revision.arrivals(len(rows)).start
-    owners = events.owners(connection, rows["user_id"].unique().to_list())
-    if merged := {id_: owner.user_id for id_, owner in owners.items() if owner.user_id != id_}:
+    merged, known = events.owners(connection, rows["user_id"].unique().to_list())
+    if merged:
         rows = _merge_repeats(
             rows.sort("arrival").with_columns(pl.col("user_id").replace(merged)), events.KEY
         )
-    known = {owner.user_id for owner in owners.values() if owner.known}
     if origin:
         rows = erasures.without_erased(connection, origin.import_id, rows)
         rows = _without_restated(revision, rows, known, origin)
-    if deleted := items.name(revision, rows["item_id"].unique().to_list()):
+    if deleted := _name_items(revision, rows["item_id"].unique(), origin):
         rows = rows.filter(~pl.col("item_id").is_in(deleted))
     if rows.is_empty():
         return
@@ -172,6 +180,19 @@ def put_events(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | 
         events.put_incoming(revision, incoming, len(rows), strangers, origin.arrival if origin else None)
 
 
+def _name_items(revision: changes.Revision, item_ids: pl.Series, origin: Origin | None) -> set[str]:
+    """Most batches name the same items, and none has gone unless another writer has had a turn."""
+    if not origin:
+        return items.name(revision, item_ids.to_list())
+    if revision.before.position.revision != origin.revision:
+        origin.named = origin.named.clear()
+    item_ids = item_ids.filter(~item_ids.is_in(origin.named.implode()))
+    deleted = items.name(revision, item_ids.to_list())
+    origin.named = pl.concat([origin.named, item_ids.filter(~item_ids.is_in(deleted))]).head(_MOST_NAMED)
+    origin.revision = revision.position.revision
+    return deleted
+
+
 def _without_restated(
     revision: changes.Revision, rows: pl.DataFrame, known: set[str], origin: Origin
 ) -> pl.DataFrame:
@@ -179,7 +200,7 @@ def _without_restated(
     timeless = (pl.col("timestamp") == UNDATED) & pl.coalesce("rating", "weight").is_not_null()
     user_ids = list(known.intersection(rows.filter(timeless)["user_id"].unique().to_list())) if known else []
     users = Incoming(schema.events, ["user_id"], user_ids, {})
-    if not (pairs := users.select(revision.connection, _RESTATED.format(**origin._asdict()))):
+    if not (pairs := users.select(revision.connection, _RESTATED.format(**vars(origin)))):
         return rows
     restated = pl.concat_str("user_id", "item_id", separator="\0").is_in(["\0".join(pair) for pair in pairs])
     return rows.filter(~(timeless & restated))

@@ -30,7 +30,7 @@ def events_of(connection: Connection, user_id: str, before: Sequence[int], limit
 
 
 def unknown(connection: Connection, user_id: str) -> NotFound:
-    owner = events.owners(connection, [user_id])[user_id].user_id
+    owner = events.owners(connection, [user_id]).of(user_id)
     return (
         NoSuch("user", user_id)
         if owner == user_id
@@ -44,7 +44,7 @@ def merge(db: Database, user_id: str, visitor_id: str) -> tuple[str, int]:
         raise Invalid("from: give the id that the user had before, not their own.")
     with changes.revise(db) as revision:
         connection = revision.connection
-        owner = events.owners(connection, [user_id])[user_id].user_id
+        owner = events.owners(connection, [user_id]).of(user_id)
         if owner == visitor_id:
             return owner, 0
         connection.execute(delete(merged_users).filter_by(visitor_id=visitor_id))
