@@ -119,6 +119,7 @@ def _spelt(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 class ListQuery(ListOptions):
     scenario: Name | None = Field(None, description="Saved options, which this request adds to.")
+    preview: bool = Field(False, description="Count this list nowhere, and keep it out of experiments.")
     cursor: str | None = Field(
         None, max_length=CURSOR_LENGTH, description="A `next_cursor`, with the same options."
     )

@@ -14,7 +14,7 @@ from lacuna.serving.pipeline.ranking import Ranking
 from lacuna.serving.pipeline.shortlist import Shortlist
 from lacuna_client.errors import Invalid
 
-_MAY_CHANGE = {"m", "explain", "attributes", "cursor", "exclude", "user_id", "user_ids"}
+_MAY_CHANGE = {"m", "explain", "attributes", "cursor", "preview", "exclude", "user_id", "user_ids"}
 
 
 def resume(query: Query, cursor: Cursor) -> Progress:
