@@ -16,17 +16,6 @@ SEEDS = st.integers(0, 2**32 - 1)
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-def on_each_device(name):
-    return pytest.mark.parametrize(
-        name,
-        [
-            pytest.param(getattr(als, name), id="numba"),
-            pytest.param(partial(getattr(als_cuda, name), device="cpu"), id="torch"),
-            pytest.param(getattr(als_cuda, name), id="cuda", marks=NEEDS_GPU),
-        ],
-    )
-
-
 def confidences(rng, rows, columns):
     """Likes, a few dislikes, and rows with no entry."""
     signs = rng.choice([0, 1, -1], (rows, columns), p=[0.7, 0.25, 0.05]) * (rng.random((rows, 1)) > 0.1)
@@ -43,19 +32,25 @@ def dense_solve(entries, fixed, ridges, priors, background):
     return np.array(result)
 
 
-@on_each_device("solve")
 @given(SEEDS, st.integers(1, 12), st.integers(1, 40), st.integers(1, 20), st.sampled_from([0.01, 1]))
-def test_the_update_is_the_papers(solve, seed, rows, columns, width, background):
+def test_the_update_is_the_papers(seed, rows, columns, width, background):
     rng = np.random.default_rng(seed)
     entries, ridges = confidences(rng, rows, columns), rng.uniform(0.5, 20, rows).astype(np.float32)
     fixed, prior, start = (rng.standard_normal((n, width), np.float32) for n in (columns, rows, rows))
-    found = solve(
+    found = als.solve(
         csr_array(entries), fixed, ridges, prior=prior, start=start, background=background, steps=80
     )
     np.testing.assert_allclose(found, dense_solve(entries, fixed, ridges, prior, background), atol=3e-3)
 
 
-@on_each_device("alternate")
+@pytest.mark.parametrize(
+    "alternate",
+    [
+        pytest.param(als.alternate, id="numba"),
+        pytest.param(partial(als_cuda.alternate, device="cpu"), id="torch"),
+        pytest.param(als_cuda.alternate, id="cuda", marks=NEEDS_GPU),
+    ],
+)
 def test_sweeps_over_many_blocks_are_the_two_updates_in_turn(alternate, monkeypatch):
     monkeypatch.setattr(als_cuda, "BLOCK_FLOATS", 500_000)
     rng = np.random.default_rng(0)

@@ -1,4 +1,7 @@
-"""`lacuna.models.recommender.als` for a GPU: the same conjugate gradients, on a block of rows at once."""
+"""`als.alternate` for a GPU: the same conjugate gradients, on a block of rows at once."""
+
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,65 +14,61 @@ from lacuna.models.recommender.als import TOLERANCE
 BLOCK_FLOATS = 2**26  # in the factors gathered for one block
 
 
-def solve(
-    confidence: csr_array,
-    fixed: Floats,
-    ridge: float | Floats,
-    *,
-    prior: Floats | None = None,
-    start: Floats | None = None,
-    background: float = 1.0,
-    steps: int = 3,
-    device: str = "cuda",
-) -> Floats:
-    rows, width = confidence.shape[0], fixed.shape[1]
-    y = torch.tensor(fixed, device=device)
-    spectrum, basis = torch.linalg.eigh(background * (y.T @ y))
-    spectrum, y = spectrum.clamp(min=0), y @ basis
-    ridges = torch.tensor(np.broadcast_to(ridge, rows).astype(np.float32), device=device)[:, None]
-    result = np.empty((rows, width), np.float32)
+class _Block(NamedTuple):
+    """Some rows of a confidence matrix, entry by entry."""
 
-    work = confidence.indptr[:-1] + np.arange(rows)
-    for block in np.split(np.arange(rows), np.flatnonzero(np.diff(work // (BLOCK_FLOATS // width))) + 1):
-        x, pulls = (
-            y.new_zeros(len(block), width) if a is None else torch.tensor(a[block], device=device) @ basis
-            for a in (start, prior)
-        )
-        diagonal, pulls = spectrum + ridges[block], ridges[block] * pulls
-        x = _solve_rows(confidence[block], background, y, diagonal, pulls, x, steps)
-        result[block] = (x @ basis.T).cpu().numpy()
-    return result
+    span: slice
+    rows: Tensor  # counted from the block's first
+    columns: Tensor
+    entries: Tensor  # (entries, 1)
 
 
 def alternate(
     confidences: tuple[csr_array, csr_array],
     factors: tuple[Floats, Floats],
     ridges: tuple[float, float],
-    prior: Floats | None,
+    prior: Floats,
     sweeps: int,
+    steps: int = 3,
     device: str = "cuda",
 ) -> None:
-    users, items = factors
+    """Everything goes to the device once, and only the last factors come back."""
+    users, items, pull = (torch.tensor(a, device=device) for a in (*factors, ridges[1] * prior))
+    by_user, by_item = (_blocks(matrix, items.shape[1], device) for matrix in confidences)
     for _ in range(sweeps):
-        users[:] = solve(confidences[0], items, ridges[0], start=users, device=device)
-        items[:] = solve(confidences[1], users, ridges[1], prior=prior, start=items, device=device)
+        _update(users, by_user, items, ridges[0], None, steps)
+        _update(items, by_item, users, ridges[1], pull, steps)
+    for side, found in zip(factors, (users, items), strict=True):
+        side[:] = found.cpu().numpy()
 
 
-def _solve_rows(
-    confidence: csr_array,
-    background: float,
-    y: Tensor,
-    diagonal: Tensor,
-    pulls: Tensor,
-    x: Tensor,
-    steps: int,
-) -> Tensor:
-    cells = confidence.tocoo()
-    rows, columns = (torch.tensor(a, device=y.device).long() for a in cells.coords)
-    entries, gathered = y.new_tensor(cells.data)[:, None], y[columns]
+def _blocks(confidence: csr_array, width: int, device: str) -> list[_Block]:
+    count = confidence.shape[0]
+    work = (confidence.indptr[:-1] + np.arange(count)) // (BLOCK_FLOATS // width)
+    blocks = []
+    for start, stop in pairwise([*np.flatnonzero(np.diff(work, prepend=-1)), count]):
+        cells = confidence[start:stop].tocoo()
+        parts = (torch.tensor(a, device=device) for a in (*cells.coords, cells.data[:, None]))
+        blocks.append(_Block(slice(start, stop), *parts))
+    return blocks
+
+
+def _update(
+    x: Tensor, blocks: list[_Block], fixed: Tensor, ridge: float, pull: Tensor | None, steps: int
+) -> None:
+    spectrum, basis = torch.linalg.eigh(fixed.T @ fixed)
+    diagonal, turned = spectrum.clamp(min=0) + ridge, fixed @ basis
+    for block in blocks:
+        start = x[block.span] @ basis
+        pulls = torch.zeros_like(start) if pull is None else pull[block.span] @ basis
+        x[block.span] = _solve_rows(block, turned, diagonal, pulls, start, steps) @ basis.T
+
+
+def _solve_rows(block: _Block, y: Tensor, diagonal: Tensor, pulls: Tensor, x: Tensor, steps: int) -> Tensor:
+    rows, entries, gathered = block.rows, block.entries, y[block.columns]
 
     def times(vectors: Tensor) -> Tensor:
-        gains = (entries.abs() - background) * (vectors[rows] * gathered).sum(1, keepdim=True)
+        gains = (entries.abs() - 1) * (vectors[rows] * gathered).sum(1, keepdim=True)
         return (diagonal * vectors).index_add(0, rows, gains * gathered)
 
     residual = times(x) - pulls.index_add(0, rows, entries.clamp(min=0) * gathered)
