@@ -8,18 +8,21 @@ import orjson
 from lacuna.engine import Engine
 from lacuna.models.arrays import Numbers
 from lacuna.models.retrieval.index import Ranked
+from lacuna.rules import scenarios
 from lacuna.serving import neighbours
 from lacuna.serving.pipeline import paging
 from lacuna.serving.pipeline.cursors import Cursor
 from lacuna.serving.pipeline.entries import Json, entries
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.run import make_list
+from lacuna.serving.pipeline.sources.search import embed_search
 from lacuna.serving.state.current import State, SuppliedEvent
-from lacuna_client.errors import TooLarge
+from lacuna_client.errors import NoSuch, TooLarge
 from lacuna_client.types.lists import (
     AudienceQuery,
     HistoryEvent,
     LeaningQuery,
+    ListOptions,
     ListQuery,
     RecommendQuery,
     SearchQuery,
@@ -54,7 +57,7 @@ def together(engine: Engine, item_id: str, request: LeaningQuery) -> Json:
 
 def search(engine: Engine, request: SearchQuery) -> Json:
     query = query_of(engine, request, "search", request.user_id)
-    query.embedding = query.state.embed(request.q)
+    query.embedding = embed_search(query.state, request.q)
     return _answer(engine, query)
 
 
@@ -93,9 +96,16 @@ def query_of(
     cursor = Cursor.decode(request.cursor) if request.cursor else None
     if cursor and cursor.revision > engine.live.state.position.revision:
         engine.live.catch_up()
-    query = Query(state or engine.live.state, request, source, user_id)
+    scenario = _scenario(engine, request.scenario) if request.scenario else None
+    query = Query(state or engine.live.state, request, source, user_id, scenario)
     query.cursor = cursor
     return query
+
+
+def _scenario(engine: Engine, name: str) -> ListOptions:
+    if (scenario := engine.live.definitions.parsed(scenarios.KIND, ListOptions).get(name)) is None:
+        raise NoSuch(scenarios.KIND, name)
+    return scenario
 
 
 def _about(engine: Engine, item_id: str, request: LeaningQuery, source: str) -> Json:
