@@ -121,7 +121,9 @@ def test_meaning_finds_what_words_do_not_and_pages_agree_with_one_list(bookshop,
     monkeypatch.setattr("lacuna.serving.pipeline.sources.search.FIRST_LOOK", 1)
     catalogue = {item["item_id"]: item for item in bookshop.get("/items?limit=1000").json()["items"]}
     unworded = [
-        catalogue[id_] for id_ in search(bookshop, "piano") if "piano" not in str(catalogue[id_]).lower()
+        catalogue[id_]
+        for id_ in search(bookshop, "piano", m=100)
+        if "piano" not in str(catalogue[id_]).lower()
     ]
     assert unworded and all("music" in item["tags"] for item in unworded)
     assert search(bookshop, "asdfgh") == []

@@ -45,7 +45,7 @@ def remove(connection: Connection, kind: str, name: str) -> bool:
 
 def read(connection: Connection, kind: str) -> dict[str, dict[str, Any]]:
     bodies = select(definitions.c.name, definitions.c.body).where(definitions.c.kind == kind)
-    return dict(connection.execute(bodies.order_by(definitions.c.name)).tuples().all())
+    return dict(connection.execute(bodies.order_by(definitions.c.name)).all())
 
 
 class Definitions:
