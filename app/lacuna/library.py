@@ -9,7 +9,20 @@ from typing import Any, Self, TypeVar
 import structlog
 from pydantic import BaseModel
 
-from lacuna.engine import Engine, admin, events, imports, items, lists, ratings, tables, titles
+from lacuna.engine import (
+    Engine,
+    admin,
+    events,
+    imports,
+    items,
+    lists,
+    measuring,
+    ratings,
+    scenarios,
+    tables,
+    titles,
+    tokens,
+)
 from lacuna.jobs import scheduler
 from lacuna.serving.state.live import POLL_SECONDS
 from lacuna.settings import Settings
@@ -45,6 +58,10 @@ _FROM_STATE: dict[str, UseCase] = {
     "POST /recommendations": lists.recommend,
     "GET /items/{}/similar": lists.similar_items,
     "GET /users/{}/similar": lists.similar_users,
+    "GET /items/{}/together": lists.together,
+    "GET /items/{}/audience": lists.audience,
+    "GET /users/{}/again": lists.again,
+    "GET /trending": lists.trending,
     "GET /search": lists.search,
     "POST /impute": _from_json(ratings.impute, ImputeQuery),
     "POST /titles/generate": titles.generate,
@@ -71,6 +88,17 @@ USE_CASES: dict[str, UseCase] = {
     "POST /impute/table": tables.impute_table,
     "GET /impute/table/{}": _filled_table,
     "GET /impute/table/{}/report": tables.table_report,
+    "GET /admin/scenarios": scenarios.list_scenarios,
+    "PUT /admin/scenarios/{}": scenarios.put_scenario,
+    "GET /admin/scenarios/{}": scenarios.get_scenario,
+    "DELETE /admin/scenarios/{}": scenarios.delete_scenario,
+    "GET /admin/experiments": measuring.list_experiments,
+    "PUT /admin/experiments/{}": measuring.put_experiment,
+    "GET /admin/experiments/{}": measuring.get_experiment,
+    "POST /admin/experiments/{}/adopt": measuring.adopt_variant,
+    "DELETE /admin/experiments/{}": measuring.delete_experiment,
+    "GET /admin/reports": measuring.report,
+    "POST /tokens": tokens.create_token,
     "POST /admin/retrain": admin.retrain,
     "GET /admin/jobs": admin.list_jobs,
     "GET /admin/jobs/{}": admin.get_job,
@@ -92,11 +120,13 @@ class Library(Blocking, Operations):
 
     def __init__(self, settings: Settings) -> None:
         if not structlog.is_configured():  # left to itself, it would print among the program's own output
-            structlog.configure(logger_factory=structlog.stdlib.LoggerFactory())
+            plain: list[Any] = [structlog.processors.format_exc_info, structlog.processors.KeyValueRenderer()]
+            structlog.configure(plain, logger_factory=structlog.stdlib.LoggerFactory())
         self._engine = Engine(Database(settings))
         self._open = ExitStack()
         self._open.callback(self._engine.close)
         self._open.enter_context(scheduler.running(self._engine.db))
+        self._open.enter_context(self._engine.meter.running())
 
     def __enter__(self) -> Self:
         return self
@@ -118,7 +148,7 @@ class Library(Blocking, Operations):
         if route in _FROM_STATE:
             self._settle()
         result = USE_CASES[route](self._engine, *ids, *(part for part in (upload, request) if part))
-        return answer.model_validate(result) if issubclass(answer, BaseModel) else result  # type: ignore[no-any-return]
+        return answer.model_validate(result) if issubclass(answer, BaseModel) else result
 
     def _settle(self) -> None:
         """Do now what a server does in the background, so that an answer never depends on timing."""

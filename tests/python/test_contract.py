@@ -31,7 +31,30 @@ def test_lists(shop):
 
     assert shop.similar_items("box/12", m=3, user_id=7).source == "similar"
     assert "Jazz Piano" in shop.search("jazz piano", tag=["music"]).items[0].title
-    assert len(shop.similar_users("u1", m=3).users) == 3
+    assert len(shop.similar_users("u1", m=3).users) == 3 == len(shop.audience("b1", m=3).users)
+    assert shop.trending(m=2).source == "trending" and shop.again("u1").source == "again"
+    assert "b1" not in ids(shop.together("b1")) + ids(shop.recommend(basket=["b1"]))
+    rules = {"filter": "price IN :prices", "params": {"prices": [5, 6]}, "attributes": True}
+    for found in (shop.recommend("u1", **rules), shop.similar_items("b1", max_per={"price": 1}, **rules)):
+        assert {entry.attributes["price"] for entry in found.items} == {5, 6}
+
+
+def test_scenarios_experiments_and_reports(shop):
+    saved = shop.put_scenario("home", m=2, filter="price < 9")
+    assert shop.scenarios() == {"home": saved} == {"home": shop.get_scenario("home")}
+    variants = {"a": {"share": 0.5, "m": 3}, "b": {"share": 0.5, "m": 3, "source": "trending"}}
+    assert shop.put_experiment("trial", scenario="home", variants=variants).verdict is None
+    shown = shop.recommend("u1", scenario="home")
+    bought = {"user_id": "u1", "item_id": ids(shown)[2], "kind": "purchase", "value": 8}
+    shop.add_feedback([bought | {"recommendation_id": shown.recommendation_id}])
+    (row,) = shop.report(scenario="home", since=date(2024, 1, 5)).rows
+    assert (row.variant, row.lists, row.value) == (shown.variant, 1, 8)
+    assert shop.get_experiment("trial").variants[shown.variant].conversions == 1
+    assert shop.adopt_variant("trial", "b").adopted == "b" == shop.experiments()["trial"].adopted
+    assert shop.create_token("u1", scenarios=["home"], seconds=60).token
+    shop.delete_experiment("trial")
+    shop.delete_scenario("home")
+    assert not shop.scenarios() and not shop.experiments()
 
 
 def test_ratings_and_titles(shop):

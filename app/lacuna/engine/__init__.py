@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from lacuna.store.database import Database
 
 if TYPE_CHECKING:
+    from lacuna.measuring.meter import Meter
     from lacuna.serving.state.live import Live
 
 
@@ -25,6 +26,12 @@ class Engine:
         from lacuna.serving.state.live import Live  # it loads compiled kernels, which a write does not need
 
         return Live(self.db)
+
+    @cached_property
+    def meter(self) -> "Meter":
+        from lacuna.measuring.meter import Meter
+
+        return Meter(self.db)
 
     @property
     def loaded(self) -> bool:

@@ -51,10 +51,11 @@ def _settled(db: Database, state: State) -> State:
 def recommendations(
     engine: Engine, request: ListQuery, users: Path | None, columns: Columns, progress: Progress
 ) -> Iterator[pl.DataFrame]:
-    """For the users in a file, known or not, or else for all."""
+    """For the users in a file, known or not, or else for all. A scenario's lists count as served."""
     state = _settled(engine.db, engine.live.state)
     user_ids = _listed_users(users) if users else [state.users.ids[n] for n in _known_users(state).tolist()]
     items, options = _item_columns(state, columns), lists.query_of(engine, request, "personal", None).options
+    request = request.model_copy(update={"explain": options.explain})  # whatever a variant says
 
     def rows(block: Sequence[str]) -> pl.DataFrame:
         queries = [lists.query_of(engine, request, "personal", user_id, state) for user_id in block]
@@ -75,6 +76,10 @@ def recommendations(
         frame = frame.hstack([listed["item_id"], pl.Series("score", scores), *listed.drop("item_id")])
         if options.explain:
             frame = frame.with_columns(because=pl.Series(because, dtype=pl.String))
+        if request.scenario and not request.preview:
+            served = [(engine.meter.record(query.arm, query.user_id), query.arm.variant) for query in queries]
+            schema = {"recommendation_id": pl.String, "variant": pl.String}
+            frame = frame.hstack(pl.DataFrame(served, schema, orient="row")[owners])
         return frame
 
     yield rows([])
@@ -84,6 +89,7 @@ def recommendations(
         for first in range(0, len(blocks), CORES):
             progress("ranking", first / len(blocks))
             yield from pool.map(rows, blocks[first : first + CORES])
+            engine.meter.flush()
 
 
 def factors(engine: Engine, of: Literal["items", "users"]) -> Iterator[pl.DataFrame]:

@@ -6,6 +6,7 @@ from itertools import compress
 import orjson
 
 from lacuna.engine import Engine
+from lacuna.measuring.arms import Arm
 from lacuna.models.arrays import Numbers
 from lacuna.models.retrieval.index import Ranked
 from lacuna.rules import scenarios
@@ -33,6 +34,10 @@ from lacuna_client.types.lists import (
 MOST_EVENTS = 2_000_000
 MOST_EXPLAINED = 5_000
 MOST_BYTES = 32 * 2**20  # of titles and attributes
+
+
+class CountedQuery(Query):
+    arm: Arm
 
 
 def recommend_to_user(engine: Engine, user_id: str, request: ListQuery) -> Json:
@@ -91,14 +96,19 @@ def audience(engine: Engine, item_id: str, request: AudienceQuery) -> Json:
 
 def query_of(
     engine: Engine, request: ListQuery, source: str, user_id: str | None, state: State | None = None
-) -> Query:
+) -> CountedQuery:
     """A request takes the state once, so that it sees one version."""
     cursor = Cursor.decode(request.cursor) if request.cursor else None
     if cursor and cursor.revision > engine.live.state.position.revision:
         engine.live.catch_up()
     scenario = _scenario(engine, request.scenario) if request.scenario else None
-    query = Query(state or engine.live.state, request, source, user_id, scenario)
-    query.cursor = cursor
+    arm = engine.meter.arm(engine.live.definitions, request.scenario, None if request.preview else user_id)
+    if scenario and arm.overrides:
+        scenario = scenario.model_copy(update=arm.overrides)
+    query = CountedQuery(state or engine.live.state, request, source, user_id, scenario)
+    query.cursor, query.arm = cursor, arm
+    if not request.preview:
+        query.trials = engine.meter.trials
     return query
 
 
@@ -114,7 +124,7 @@ def _about(engine: Engine, item_id: str, request: LeaningQuery, source: str) -> 
     return _answer(engine, query)
 
 
-def _answer(engine: Engine, query: Query) -> Json:
+def _answer(engine: Engine, query: CountedQuery) -> Json:
     with query.state.lock:
         page, ranking, more = make_list(query)
         cursor = paging.next_cursor(query, page.numbers, ranking) if more else None
@@ -123,6 +133,8 @@ def _answer(engine: Engine, query: Query) -> Json:
         "source": ranking.source if ranking else "personal",
         "model_version": query.state.models.recommender_version,
         "next_cursor": cursor,
+        "recommendation_id": "" if query.request.preview else engine.meter.record(query.arm, query.user_id),
+        "variant": query.arm.variant,
     }
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import lru_cache
@@ -16,6 +16,7 @@ from lacuna.measuring.arms import Arm, Split
 from lacuna.serving.state.trials import Trial, Trials
 from lacuna.store import definitions, measuring
 from lacuna.store.database import Database
+from lacuna_client.errors import Unavailable
 from lacuna_client.types.measuring import Run
 
 FLUSH_SECONDS = 1.0
@@ -65,6 +66,8 @@ class Meter:
     def running(self) -> Iterator[None]:
         with repeating(self.flush, FLUSH_SECONDS), repeating(self.prune, PRUNE_SECONDS):
             yield
+        with suppress(Unavailable):
+            self.flush()
 
     def flush(self) -> None:
         """What cannot be written is kept for the next time, but never for longer than an erasure is."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, FromClause, case, func, select, tuple_, union_all
 
 from lacuna.models.kinds import Kind, kind_of
-from lacuna.store.measuring import ARM_LENGTH, DAY_LENGTH, START_LENGTH, start_of_ids
+from lacuna.store.measuring import ARM_LENGTH, DAY_LENGTH, START_LENGTH, of_days
 from lacuna.store.schema import UNDATED, events
 
 WINDOW = 7 * 86_400 * 10**6  # microseconds, from an event that names a list to a purchase that does not
@@ -44,7 +44,7 @@ def _credited(connection: Connection, since: date, until: date, arms: Collection
     """Every event that is credited to these lists, and perhaps some that are credited to others."""
 
     def names_one(table: FromClause) -> ColumnElement[bool]:
-        days = table.c.recommendation_id.between(start_of_ids(since), start_of_ids(until, "~"))
+        days = of_days(table.c.recommendation_id, since, until)
         return days if arms is None else days & _arm(table.c.recommendation_id).in_(arms)
 
     naming, earlier = events.alias("naming"), events.alias("earlier")

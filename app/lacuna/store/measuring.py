@@ -12,6 +12,7 @@ import orjson
 from sqlalchemy import (
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     Double,
     Index,
@@ -91,6 +92,10 @@ def start_of_ids(day: date, arm: str = "") -> str:
     return f"{day.isoformat().replace('-', '')}-{arm}"
 
 
+def of_days(ids: ColumnElement[str], since: date, until: date) -> ColumnElement[bool]:
+    return (ids >= start_of_ids(since)) & (ids < start_of_ids(until, "~"))
+
+
 def add_lists(connection: Connection, counts: Iterable[ListCount]) -> None:
     if rows := [count._asdict() for count in sorted(counts, key=lambda count: count.start)]:
         new = _insert(connection, list_counts)
@@ -127,7 +132,7 @@ def add_trials(connection: Connection, shown: Mapping[str, tuple[int, float]]) -
 
 
 def read_lists(connection: Connection, since: date, until: date, **equal: object) -> list[ListCount]:
-    days = list_counts.c.start.between(start_of_ids(since), start_of_ids(until, "~"))
+    days = of_days(list_counts.c.start, since, until)
     rows = select(list_counts).where(days).filter_by(**equal).order_by(list_counts.c.start)
     return list(map(ListCount._make, connection.execute(rows)))
 

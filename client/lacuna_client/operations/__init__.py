@@ -4,7 +4,8 @@ from lacuna_client.operations.jobs import Jobs
 from lacuna_client.operations.lists import Lists
 from lacuna_client.operations.models import Models
 from lacuna_client.operations.records import Records
+from lacuna_client.operations.scenarios import Scenarios
 
 
-class Operations(Lists, Records, Models, Jobs):
+class Operations(Lists, Records, Models, Jobs, Scenarios):
     pass

@@ -6,6 +6,8 @@ from typing import Any, TypedDict, Unpack
 from lacuna_client.calls import AnyId, Caller, checked, checked_id, listing, operation, plain
 from lacuna_client.types import lists
 from lacuna_client.types.lists import (
+    AudienceQuery,
+    Choice,
     Entry,
     HistoryEvent,
     ItemList,
@@ -39,6 +41,7 @@ class Options(TypedDict, total=False):
     max_per: Mapping[str, int]
     diversity: float
     explore: float
+    source: Choice | None
     explain: bool
     attributes: bool
 
@@ -46,6 +49,7 @@ class Options(TypedDict, total=False):
 class Query(Options, total=False):
     scenario: str | None
     cursor: str | None
+    preview: bool
 
 
 class Recommend(Query, total=False):
@@ -89,6 +93,25 @@ class Lists(Caller):
         return await self._call(ItemList, "GET /items/{}/similar", checked_id(item_id), request=query)
 
     @operation
+    async def together(
+        self, item_id: AnyId, *, user_id: AnyId | None = None, **options: Unpack[Query]
+    ) -> ItemList:
+        """Items to take with this one."""
+        query = _leaning(LeaningQuery, user_id, options)
+        return await self._call(ItemList, "GET /items/{}/together", checked_id(item_id), request=query)
+
+    @operation
+    async def again(self, user_id: AnyId, **options: Unpack[Query]) -> ItemList:
+        """The user's own items, those that are due first."""
+        query = checked(ListQuery, **options)
+        return await self._call(ItemList, "GET /users/{}/again", checked_id(user_id), request=query)
+
+    @operation
+    async def trending(self, *, user_id: AnyId | None = None, **options: Unpack[Query]) -> ItemList:
+        """What is popular now."""
+        return await self._call(ItemList, "GET /trending", request=_leaning(LeaningQuery, user_id, options))
+
+    @operation
     async def search(self, q: str, *, user_id: AnyId | None = None, **options: Unpack[Query]) -> ItemList:
         """Items by id, words and meaning."""
         query = _leaning(SearchQuery, user_id, {"q": q, **options})
@@ -99,6 +122,12 @@ class Lists(Caller):
         """Users with like taste."""
         query = checked(UsersQuery, m=m)
         return await self._call(UserList, "GET /users/{}/similar", checked_id(user_id), request=query)
+
+    @operation
+    async def audience(self, item_id: AnyId, *, m: int = 10, keep_seen: bool = False) -> UserList:
+        """The users who are likeliest to want an item."""
+        query = checked(AudienceQuery, m=m, keep_seen=keep_seen)
+        return await self._call(UserList, "GET /items/{}/audience", checked_id(item_id), request=query)
 
     @listing
     async def follow(

@@ -10,6 +10,7 @@ from lacuna.serving.pipeline.cursors import Cursor
 from lacuna.serving.state.current import State, SuppliedEvent
 from lacuna.serving.state.histories import History
 from lacuna.serving.state.logs import LATEST
+from lacuna.serving.state.trials import NO_TRIALS, Trials
 from lacuna_client.types.lists import ListOptions, ListQuery
 
 
@@ -22,6 +23,7 @@ class Query:
     embedding: Floats | None = None  # of a text or a search
     candidates: Numbers | None = None
     cursor: Cursor | None = None
+    trials: Trials = NO_TRIALS
     until: int | None = None  # the last arrival that counts: that of the first page, if more have come since
 
     # Set by the filter.

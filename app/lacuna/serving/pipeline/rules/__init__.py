@@ -6,10 +6,10 @@ from lacuna.models.retrieval.index import Ranked
 from lacuna.serving.pipeline.cursors import Progress
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
-from lacuna.serving.pipeline.rules import best, pins
+from lacuna.serving.pipeline.rules import best, explore, pins
 from lacuna.serving.pipeline.rules.page import Page
 
-RULES: tuple[Callable[[Page], None], ...] = (pins.place, best.place, pins.place_the_rest)
+RULES: tuple[Callable[[Page], None], ...] = (pins.place, explore.place, best.place, pins.place_the_rest)
 
 
 def place(query: Query, ranking: Ranking, progress: Progress) -> tuple[Ranked, bool]:
