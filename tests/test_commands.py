@@ -6,7 +6,7 @@ import sys
 import polars as pl
 import pytest
 
-from lacuna.cli.demo import bookshop as demo_frames
+from lacuna.demo.books import bookshop as demo_frames
 from lacuna.settings import Settings
 from tests import shop
 from tests.shop import ids, lacuna

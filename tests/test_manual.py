@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from lacuna.cli.demo import bookshop
+from lacuna.demo.books import bookshop
 from lacuna.settings import Settings
 from tests import shop
 from tests.servers import eventually

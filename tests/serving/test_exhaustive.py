@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lacuna.cli.demo import SHELVES, bookshop
+from lacuna.demo.books import SHELVES, bookshop
 from lacuna.engine import Engine, lists
 from lacuna.models.recommender.data import item_text
 from lacuna.serving.state import snapshots

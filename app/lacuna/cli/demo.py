@@ -7,31 +7,17 @@ import typer
 from lacuna import keys
 from lacuna.demo.books import SHELVES as SHELVES
 from lacuna.demo.books import bookshop as bookshop
-from lacuna.engine import Engine, admin
+from lacuna.demo.setup import set_up
 from lacuna.settings import Settings
-from lacuna.store import upserts, versions
-from lacuna.store.database import Database
-from lacuna_client.types.admin import Model, Retrain
 
 
 def prepare(address: str) -> None:
     """Point this process at a store of its own, fill and train it once, and say how to try it."""
     os.environ["LACUNA_HOME"] = str(Settings().home / "demo")
     os.environ["LACUNA_DATABASE_URL"] = os.environ["LACUNA_REDIS_URL"] = ""
-    os.environ.setdefault("LACUNA_ENCODER", "none")  # so that the demo downloads nothing
-    db = Database(Settings())
-    models: tuple[Model, ...] = ("recommender", "imputer")
-    with db.read() as connection:
-        untrained = [model for model in models if not versions.active(connection, model)]
-    if untrained:
-        items, feedback = bookshop()
-        upserts.upsert_items(db, items)
-        upserts.upsert_feedback(db, feedback)
-    for model in untrained:
-        typer.echo(f"Training the demo's {model}…")
-        admin.train(Engine(db), Retrain(model=model))
-    db.close()
-    found = keys.load(db.settings)
+    os.environ["LACUNA_SIMULATED"] = "true"
+    set_up(settings := Settings(), typer.echo)
+    found = keys.load(settings)
     typer.echo(
         f'\n  curl -H "Authorization: Bearer {found["read"][0]}" {address}/users/reader-1/recommendations'
     )
