@@ -1,7 +1,9 @@
 """Lists of items and of users: their options, in a body or a query string, and their answers."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_origin
+from zlib import crc32
 
 from pydantic import BaseModel, Field, FiniteFloat, StrictBool, StrictInt, Tag, model_validator
 
@@ -123,6 +125,12 @@ class ListQuery(ListOptions):
     cursor: str | None = Field(
         None, max_length=CURSOR_LENGTH, description="A `next_cursor`, with the same options."
     )
+
+    @cached_property
+    def order_checksum(self) -> int:
+        """Of the options that must stay the same from page to page."""
+        free = {"m", "explain", "attributes", "cursor", "preview", "exclude", "user_id", "user_ids"}
+        return crc32(self.__pydantic_serializer__.to_json(self, exclude=free, exclude_defaults=True))
 
 
 class LeaningQuery(ListQuery):

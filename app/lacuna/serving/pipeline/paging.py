@@ -14,8 +14,6 @@ from lacuna.serving.pipeline.ranking import Ranking
 from lacuna.serving.pipeline.shortlist import Shortlist
 from lacuna_client.errors import Invalid
 
-_MAY_CHANGE = {"m", "explain", "attributes", "cursor", "preview", "exclude", "user_id", "user_ids"}
-
 
 def resume(query: Query, cursor: Cursor) -> Progress:
     """Take `query` back to the cursor's first page. Items that the user has seen since count as served."""
@@ -72,7 +70,5 @@ def _shortened(query: Query, cursor: Cursor, ranking: Ranking) -> Cursor:
 
 def _checksum(query: Query) -> int:
     """Of what the request says of the order. A scenario may change between pages, as an item may."""
-    request = query.request
     subject = query.state.items.ids[query.subject] if query.subject >= 0 else ""
-    given = request.__pydantic_serializer__.to_json(request, exclude=_MAY_CHANGE, exclude_defaults=True)
-    return crc32(f"{query.user_id}\0{subject}\0{query.route}".encode(), crc32(given))
+    return crc32(f"{query.user_id}\0{subject}\0{query.route}".encode(), query.request.order_checksum)

@@ -8,6 +8,8 @@ from lacuna.serving.pipeline.cursors import Progress
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
 
+CODE_BITS = 64
+
 
 class Page:
     def __init__(self, query: Query, ranking: Ranking, progress: Progress) -> None:
@@ -16,9 +18,11 @@ class Page:
         self.waiting: list[tuple[int, float]] = []  # items and scores that are pinned to a later page
         self.more = False  # whether an eligible item is left for the next page
         self._places: dict[int, tuple[int, float]] = {}
-        self._rules, self._caps = query.state.items.rules, query.options.max_per
-        self._counts = {name: dict[int, int]() for name in self._caps}  # of each value, by its code
-        self._values: dict[int, tuple[tuple[int, ...], ...]] = {}  # each item's codes, for each cap
+        self._rules, self._caps = query.state.items.rules, [*query.options.max_per.items()]
+        # A group is the items that share a value under one cap: the cap's number, then the value's code.
+        self._groups: dict[int, tuple[int, ...]] = {}  # by item
+        self._counts: dict[int, int] = {}
+        self._full: set[int] = set()
 
     def top(self, m: int, within: Mask | None = None) -> Ranked:
         """The best items that no page has taken."""
@@ -27,45 +31,45 @@ class Page:
             np.concatenate([self.progress.served, taken], dtype=np.int32) if taken else self.progress.served
         )
         ranked = self.ranking.top(m, skip, within, self.progress.after)
-        self._look_up(ranked.numbers)
+        self.look_up(ranked.numbers)
         return ranked
 
-    def fits(self, number: int) -> bool:
-        if self._caps and number not in self._values:
-            self._look_up(np.array([number], np.int32))
-        for (name, most), codes in zip(self._caps.items(), self._values.get(number, ()), strict=True):
-            for code in codes:
-                if self._counts[name].get(code, 0) >= most:
-                    return False
-        return True
+    def look_up(self, numbers: Numbers) -> None:
+        """Find the groups of items that may be offered. `top` does so for its own."""
+        groups: list[tuple[int, ...]] = []
+        for cap, (name, _) in enumerate(self._caps):
+            its = self._rules.groups(name, numbers)
+            if cap:
+                its = [
+                    (*old, *(cap << CODE_BITS | code for code in new))
+                    for old, new in zip(groups, its, strict=True)
+                ]
+            groups = its
+        self._groups.update(zip(numbers.tolist(), groups, strict=False))
 
     def fitting(self) -> Mask:
-        """`fits` for every item."""
+        """The items that are in no full group."""
         mask = np.ones_like(self.query.allowed)
-        for name, most in self._caps.items():
-            mask &= ~self._rules.in_groups(
-                name, [code for code, n in self._counts[name].items() if n >= most]
-            )
+        for cap, (name, _) in enumerate(self._caps):
+            codes = [group % 2**CODE_BITS for group in self._full if group >> CODE_BITS == cap]
+            mask &= ~self._rules.in_groups(name, codes)
         return mask
 
     def offer(self, place: int, number: int, score: float) -> bool:
-        """Give a free place to the item, if it fits."""
-        if not self.fits(number):
+        """Give a free place to the item, unless one of its groups is full."""
+        groups = self._groups[number] if self._caps else ()
+        if not self._full.isdisjoint(groups):
             return False
         self.free.remove(place)
         self._places[place] = number, score
-        for counts, codes in zip(self._counts.values(), self._values.get(number, ()), strict=True):
-            for code in codes:
-                counts[code] = counts.get(code, 0) + 1
+        for group in groups:
+            self._counts[group] = count = self._counts.get(group, 0) + 1
+            if count == self._caps[group >> CODE_BITS][1]:
+                self._full.add(group)
         return True
 
     def ranked(self) -> Ranked:
         """Places that stayed empty close up."""
         entries = [self._places[place] for place in sorted(self._places)]
-        return Ranked(
-            np.array([e[0] for e in entries], np.int32), np.array([e[1] for e in entries], np.float32)
-        )
-
-    def _look_up(self, numbers: Numbers) -> None:
-        by_cap = [self._rules.groups(name, numbers) for name in self._caps]
-        self._values.update(zip(numbers.tolist(), zip(*by_cap, strict=True), strict=False))
+        numbers, scores = zip(*entries, strict=True) if entries else ((), ())
+        return Ranked(np.array(numbers, np.int32), np.array(scores, np.float32))
