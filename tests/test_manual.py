@@ -1,23 +1,28 @@
-"""The examples in the README and the API's page, run as they are written."""
+"""The examples in the README, the guide and the reference, run as they are written."""
 
 import json
 import os
 import re
 import subprocess
+import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 from lacuna.demo.books import bookshop
+from lacuna.demo.trade import trade
 from lacuna.settings import Settings
 from tests import shop
-from tests.servers import eventually
+from tests.servers import eventually, free_port
 
 ROOT = Path(__file__).parent.parent
+SPACE = [f"book-{number}" for number in range(37, 73)]
 
 
-def examples(page):
-    return re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+def examples(page, language="sh"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def shell(script, settings, folder=None):
@@ -47,28 +52,56 @@ def like_movielens(folder):
     ratings[:100].write_csv(folder / "u1.test", separator="\t", include_header=False)
 
 
-def test_the_readme_goes_from_files_to_answers(tmp_path):
-    settings = Settings(home=tmp_path / "home", encoder="none")
-    _, commands, requests = examples("README.md")
+@pytest.fixture
+def exports(tmp_path):
+    """The simulated shop's catalogue and orders, under a shop's own headers."""
+    items, events, _ = trade(datetime(2024, 6, 1, tzinfo=UTC))
+    products = pl.DataFrame(items).unnest("attributes").drop("tags")
+    products.rename({"item_id": "SKU", "title": "Name"}).write_csv(tmp_path / "products.csv")
+    orders = pl.DataFrame([event for event in events if event["kind"] == "purchase"]).drop("kind")
+    headers = {"user_id": "Customer ID", "item_id": "SKU", "order_id": "Invoice", "timestamp": "Date"}
+    orders.rename(headers).write_csv(tmp_path / "orders.csv")
+    return products
+
+
+def test_the_readme_and_the_guide_go_from_files_to_an_experiment(exports, tmp_path):
+    settings, port = Settings(home=tmp_path / "home", encoder="none"), free_port()
+    commands = examples("README.md")[1].replace("8000", str(port))
+    assert len(commands.replace("\\\n", "").splitlines()) == 5
+    commands = commands.replace("serve &", f'serve --port {port} >&2 &\ntrap "kill $!; wait" EXIT')
+    (together,) = shell(commands, settings, tmp_path)
+    in_stock = set(exports.filter(pl.col("stock") > 0)["SKU"])
+    assert together["source"] == "together" and len(set(shop.ids(together)) & in_stock) == 10
+
+    trained, *steps = examples("docs/guide.md")
+    assert trained in commands
+    with shop.server(settings) as client:
+        *_, found, _, experiment, report = shell(at(client, "".join(steps)), settings, tmp_path)
+        program = (
+            "".join(examples("docs/guide.md", "python")) + "assert result.variants['lacuna'].share == 0.5"
+        )
+        env = shop.environment(settings, URL=str(client.base_url), NO_PROXY="*")
+        subprocess.run([sys.executable, "-c", program], env=env, check=True)
+        assert client.get("/admin/reports?scenario=home").json()["clicks"] == 1
+    assert "Jazz Piano" in found["items"][0]["title"]
+    assert (experiment["verdict"], report["lists"]) == (None, 1)
+    assert pl.read_csv(tmp_path / "email.csv").columns[4:7] == ["title", "price", "recommendation_id"]
+
+
+def test_movielens_goes_from_files_to_answers(tmp_path):
     like_movielens(tmp_path / "ml-100k")
-    assert len(commands.splitlines()) <= 5
-    shell(commands, settings, tmp_path)
+    shell(examples("docs/reference/files.md")[0], Settings(home=tmp_path / "home", encoder="none"), tmp_path)
     assert pl.read_csv(tmp_path / "top.csv")["rank"].max() == 10
     assert pl.read_csv(tmp_path / "ratings.csv")["rating"].is_between(1, 5).sum() == 100
-
-    with shop.server(settings) as client:
-        _, personal, found, imputed, filled = shell(at(client, requests), settings)
-    assert personal["items"][0]["because"][0]["item_id"] == "50"
-    assert "Star Wars à Paris" in found["items"][0]["title"]
-    assert imputed["ratings"][0]["source"] == "model"
-    assert filled["titles"][0]["title"].startswith("Star ")
 
 
 def test_the_demo_prints_a_line_that_works_and_leaves_other_data_alone(tmp_path):
     settings, log = Settings(home=tmp_path / "home"), tmp_path / "home/serve.log"
-    with shop.server(settings, "--demo"):
+    with shop.server(settings, "--demo") as client:
         line = eventually(lambda: re.search(r"curl .*", log.read_text()))[0]
         (answer,) = shell(line, settings)
+        assert client.get("/admin/experiments/simulated-home-test").json()["adopted"] == "personal"
+        assert client.get("/search?q=a+book+about+stars+and+planets").json()["items"][0]["item_id"] in SPACE
     assert answer["source"] == "personal" and len(answer["items"]) == 10
     assert not (settings.home / "lacuna.db").exists()
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from lacuna.demo.trade import Row, Trade, subject_of
+from lacuna.demo.trade import Row, Trade
 from lacuna.engine import Engine, lists
 from lacuna.measuring.arms import Split
 from lacuna.serving.pipeline.run import make_list
@@ -13,9 +13,9 @@ from lacuna.store import definitions, measuring
 from lacuna_client.types.lists import ListQuery
 from lacuna_client.types.measuring import Run
 
-NAME, SCENARIO, DAYS, VISITS = "simulated-home-test", "home", 21, 4
+NAME, SCENARIO, DAYS, VISITS = "simulated-home-test", "home", 21, 6
 VARIANTS = {"best-sellers": {"share": 0.5, "source": "popular"}, "personal": {"share": 0.5}}
-CLICK_FAVOURITE, CLICK_OTHER, BUY = 0.12, 0.02, 0.3
+CLICK_FAVOURITE, CLICK_OTHER, BUY = 0.08, 0.01, 0.3
 
 
 def simulate(engine: Engine, trade: Trade, end: datetime) -> list[Row]:
@@ -23,9 +23,10 @@ def simulate(engine: Engine, trade: Trade, end: datetime) -> list[Row]:
     given = {"scenario": SCENARIO, "variants": VARIANTS, "seed": 1, "started_at": end - timedelta(DAYS)}
     run, rng = Run.model_validate(given), np.random.default_rng(0)
     split, prices = Split(NAME, run), {item["item_id"]: item["attributes"]["price"] for item in trade.items}
+    shelves = {item["item_id"]: item["tags"][0] for item in trade.items}
     served, users, events = Counter[tuple[str, int]](), defaultdict(set), list[Row]()
     for user_id, favourites in trade.favourites.items():
-        arm, subjects = split.arm(user_id), set(map(subject_of, favourites))
+        arm, liked = split.arm(user_id), Counter(map(shelves.get, favourites)).most_common(2)
         query = lists.query_of(engine, ListQuery(filter="stock > 0", **arm.overrides), "personal", user_id)
         shown = [query.state.items.ids[number] for number in make_list(query).page.numbers.tolist()]
         users[arm].add(user_id)
@@ -35,7 +36,7 @@ def simulate(engine: Engine, trade: Trade, end: datetime) -> list[Row]:
             served[start, split.arms.index(arm)] += 1
             source = {"user_id": user_id, "recommendation_id": f"{start}-{len(events):x}{visit}"}
             for item_id in shown:
-                if rng.random() < (CLICK_FAVOURITE if subject_of(item_id) in subjects else CLICK_OTHER):
+                if rng.random() < (CLICK_FAVOURITE if shelves[item_id] in dict(liked) else CLICK_OTHER):
                     event = source | {"item_id": item_id, "timestamp": moment}
                     events.append(event | {"kind": "view"})
                     if rng.random() < BUY:

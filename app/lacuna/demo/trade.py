@@ -35,7 +35,7 @@ SUPPLIES = [
 class Trade(NamedTuple):
     items: list[Row]
     events: list[Row]
-    favourites: dict[str, list[str]]  # by user: the books that they rated highly, and so their subjects
+    favourites: dict[str, list[str]]  # by user: the books that they rated highly
 
 
 def trade(end: datetime, seed: int = 0) -> Trade:
