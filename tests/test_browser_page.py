@@ -70,3 +70,4 @@ def test_the_page_shows_a_list_and_reports_views_and_clicks(trained):
         page.get_by_role("link").nth(2).click()
         expect(page).to_have_url(f"{listed}/products/{expected[2]}")
         assert eventually(lambda: reported("click")) == {expected[2]: answer["recommendation_id"]}
+        eventually(lambda: client.get("/admin/reports?scenario=home").json()["clicks"] == 1)

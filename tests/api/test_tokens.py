@@ -8,7 +8,6 @@ from base64 import urlsafe_b64encode
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-import jwt
 import pytest
 
 from lacuna import keys
@@ -123,13 +122,13 @@ def test_a_users_rate_is_limited_whichever_token_they_use(bookshop, monkeypatch)
     assert post(bookshop, issue(bookshop), *batch).is_success
 
 
-def signed(claims, key):
+def signed(claims, key, algorithm="HS256"):
     """By RFC 7519, with no library."""
 
     def encoded(part):
         return urlsafe_b64encode(part).rstrip(b"=")
 
-    message = b".".join(encoded(json.dumps(part).encode()) for part in ({"alg": "HS256"}, claims))
+    message = b".".join(encoded(json.dumps(part).encode()) for part in ({"alg": algorithm}, claims))
     return (message + b"." + encoded(hmac.digest(key.encode(), message, "sha256"))).decode()
 
 
@@ -144,7 +143,7 @@ def test_any_back_end_signs_a_token_and_a_rotation_revokes_it(tmp_path):
             signed(claims | {"exp": time.time() - 1}, key["api"][0]),
             signed({"sub": ME}, key["api"][0]),
             signed(claims | {"scenarios": "kitchen"}, key["api"][0]),
-            jwt.encode(claims, None, "none"),
+            signed(claims, "", "none").rpartition(".")[0] + ".",
             "a.b.c",
         ):
             assert post(client, bearing(wrong), {}).status_code == 401

@@ -2,6 +2,7 @@
 
 import math
 import time
+from base64 import urlsafe_b64encode
 from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import scrypt
@@ -44,11 +45,9 @@ def verify(token: bytes, api_key: str) -> Claims:
 
 
 @lru_cache(8)
-def _secret(api_key: str) -> bytes:
+def _secret(api_key: str) -> jwt.PyJWK:
     """Whoever holds a token can test guesses at its secret offline, so a short key is made slow to guess."""
-    key = api_key.encode()
-    return (
-        key
-        if len(key) >= SECRET_BYTES
-        else scrypt(key, salt=b"lacuna", n=2**14, r=8, p=1, dklen=SECRET_BYTES)
-    )
+    secret = api_key.encode()
+    if len(secret) < SECRET_BYTES:
+        secret = scrypt(secret, salt=b"lacuna", n=2**14, r=8, p=1, dklen=SECRET_BYTES)
+    return jwt.PyJWK({"kty": "oct", "k": urlsafe_b64encode(secret).rstrip(b"=").decode()}, ALGORITHM)
