@@ -13,7 +13,7 @@ import httpx
 from starlette.testclient import TestClient
 
 from lacuna.api.server import create_app
-from lacuna.cli.demo import bookshop
+from lacuna.demo.books import bookshop
 from lacuna.settings import Settings
 from lacuna.store import jobs, upserts
 from lacuna_workers.local import drain

@@ -9,7 +9,7 @@ import pytest
 from lacuna.engine import transfer
 from lacuna.engine.transfer import import_file
 from lacuna.jobs import dispatch
-from lacuna.store import schema
+from lacuna.store import imports, schema
 from lacuna.store.database import Database
 from lacuna_client.errors import Conflict, Invalid
 from lacuna_client.types.files import ImportOptions
@@ -36,15 +36,14 @@ def rows(client, *fields):
 def after_a_batch(monkeypatch, action):
     """Store one row a batch, and act once between the first two."""
     monkeypatch.setattr(transfer, "_BATCH_ROWS", 1)
-    slices, actions = transfer._slices, [action]
+    storing, actions = imports.storing, [action]
 
-    def interrupted(frame):
-        for batch in slices(frame):
-            yield batch
-            if actions:
-                actions.pop()()
+    def interrupted(db, import_id, batch):
+        if batch and actions:
+            actions.pop()()
+        return storing(db, import_id, batch)
 
-    monkeypatch.setattr(transfer, "_slices", interrupted)
+    monkeypatch.setattr(imports, "storing", interrupted)
 
 
 def test_an_undo_puts_back_what_was_overwritten_in_any_order(settings, load):

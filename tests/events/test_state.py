@@ -134,6 +134,7 @@ def test_an_id_that_is_posted_again_starts_afresh(trained):
 
 def test_a_large_users_lists_are_made_from_their_latest_events(tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "LATEST", 3)
+    monkeypatch.setattr(logs, "_MANY_CHANGED", 0)
     client = shop.client_of(settings := Settings(home=tmp_path, **shop.KEYS))
     for day in range(1, 7):
         like(client, "ann", day, kind="purchase", timestamp=f"2024-01-0{day}")
@@ -151,3 +152,5 @@ def test_a_large_users_lists_are_made_from_their_latest_events(tmp_path, monkeyp
     assert said(state.since(arrival)) == [("5", 0)]
     assert sorted(state.items.ids[item] for item in state.users.seen(user, ["buy"])) == list("12346")
     assert len(state.history("ann").items) == 6
+    like(client, "ann", 7)
+    assert said(state.users.events(user))[-1] == ("7", 1)

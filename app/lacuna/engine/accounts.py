@@ -37,7 +37,9 @@ def notes(db: Database, records: Records) -> list[str]:
             f"leave those cells empty. If they are right, set LACUNA_RATING_SCALE='[{low}, {high}]'."
         )
     on_scale = f", with ratings on a scale of {scale.low:g} to {scale.high:g}" if ratings else ""
-    counted = [f"The rows are {counts}{on_scale}."] if likes < records.batches.rows or ratings else []
+    counted = (
+        [f"Likes: {likes:,}. Dislikes: {dislikes:,}{on_scale}."] if dislikes or ratings or not likes else []
+    )
     return [*counted, *_unmatched(db, records.batches), *_deleted(db, records.batches)]
 
 

@@ -1,13 +1,11 @@
 """Importing an upload as a job, listing imports, and taking one back."""
 
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import Row
 
 from lacuna.engine import Engine
 from lacuna.jobs import dispatch
 from lacuna.store import imports
+from lacuna.store.bulk import AnyRow
 from lacuna_client.limits import LIST_LENGTH
 from lacuna_client.types.admin import Job
 from lacuna_client.types.events import Import, ImportQuery, Imports
@@ -38,5 +36,5 @@ def undo_import(engine: Engine, import_id: int) -> Import:
         return _shown(imports.undo(db, import_id))
 
 
-def _shown(record: Row[Any]) -> Import:
+def _shown(record: AnyRow) -> Import:
     return Import(**record._mapping, needs=_NEEDS.get(record.state))

@@ -1,14 +1,13 @@
 """Writing, reading and deleting items."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import orjson
 import polars as pl
-from sqlalchemy import Row
 
 from lacuna.engine import Engine, paging
 from lacuna.store import items, upserts
+from lacuna.store.bulk import AnyRow
 from lacuna_client.errors import NoSuch
 from lacuna_client.types.items import ItemOut, ItemPage, ItemPatch, ItemsIn, Paging, Written
 
@@ -57,7 +56,7 @@ def delete_item(engine: Engine, item_id: str) -> None:
         items.remove(db, item_id, holders)
 
 
-def _shown(row: Row[Any]) -> ItemOut:
+def _shown(row: AnyRow) -> ItemOut:
     return ItemOut(
         item_id=row.item_id,
         title=row.title or None,

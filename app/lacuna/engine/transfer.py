@@ -1,7 +1,9 @@
 """From a file into the store and back, for the command line and the import job alike."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +29,7 @@ _REPEATS = {
     "To keep repeats apart, give each its timestamp, order_id or event_id.",
 }
 _BATCH_ROWS, _BATCH_BYTES = 50_000, 2**23  # of one transaction, which other writers wait for
+_PAUSE_SECONDS = 0.003  # between two, in which a writer that is waiting takes its turn
 _EXPORT_ROWS = {"items": 2_000, "feedback": 50_000}
 _READING = 0.4  # its share of an import's time
 
@@ -83,6 +86,7 @@ def import_file(
             with imports.storing(db, record.id, number) as revision:
                 put(revision, batch, origin)
             report.changed += revision.rows_changed
+            time.sleep(_PAUSE_SECONDS)
     imports.finish(db, record.id)
     if record.batches:
         report.notes.append(
@@ -106,12 +110,21 @@ def _fingerprint(spool: Spool) -> str:
 
 def _counted(entity: Entity, records: Records, stage: str, progress: Progress) -> Iterator[pl.DataFrame]:
     done, rows = 0, records.batches.rows
-    for batch in (_event_batches if entity == "feedback" else _item_batches)(records.batches):
+    for batch in _ahead((_event_batches if entity == "feedback" else _item_batches)(records.batches)):
         progress(stage, _READING + (1 - _READING) * done / rows)
         yield batch
         done += len(batch)
     if done < rows:
         records.report.notes.append(f"{rows - done:,} row(s) {_REPEATS[entity]}")
+
+
+def _ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Sort the next batch while the database stores this one."""
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(next, batches, None)
+        while (batch := following.result()) is not None:
+            following = pool.submit(next, batches, None)
+            yield batch
 
 
 def _item_batches(spool: Spool) -> Iterator[pl.DataFrame]:
@@ -171,6 +184,6 @@ def _stored_frames(db: Database, entity: Entity) -> Iterator[pl.DataFrame]:
 
     yield pl.DataFrame(schema=stored).with_columns(typed)
     with db.read() as connection:
-        query = select(table.c[tuple(columns)]).order_by(*table.c[tuple(order)])
+        query = select(*table.c[tuple(columns)]).order_by(*table.c[tuple(order)])
         for rows in connection.execute(query.execution_options(yield_per=_EXPORT_ROWS[entity])).partitions():
             yield pl.DataFrame(list(map(tuple, rows)), stored, orient="row").with_columns(typed)

@@ -1,6 +1,6 @@
 """Events, which are the truth, and the pairs of user and item that are derived from them."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, types
@@ -28,7 +28,7 @@ class EventLog(NamedTuple):
     arrivals: NDArray[np.int64]  # rises with the order of commits, and is the same in every process
 
     @classmethod
-    def of(cls, users: Any, items: Any, **given: Any) -> Self:
+    def of(cls, users: Any, items: Any, **given: Any) -> "EventLog":
         """From columns in any order. What is not given is that of plain, undated likes."""
         count = len(items)
         usual = cls(users, items, Kind.LIKE, 1, np.nan, np.nan, NO_ORDER, np.arange(count))  # type: ignore[arg-type]
@@ -40,8 +40,8 @@ class EventLog(NamedTuple):
     def size(self) -> int:
         return len(self.items)
 
-    def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> Self:
-        return self._make(column[which] for column in self)
+    def take(self, which: NDArray[np.integer] | NDArray[np.bool_] | slice) -> "EventLog":
+        return EventLog._make(column[which] for column in self)
 
 
 _DTYPES = ("i4", "i4", "u1", "f4", "f4", "f8", "i8", "i8")

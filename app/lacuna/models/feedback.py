@@ -56,7 +56,7 @@ class RatingTally(NamedTuple):
     @property
     def scale(self) -> Scale:
         """The smallest usual scale that holds all but stray ratings; failing that, their own range."""
-        if self.ratings < FEW_RATINGS and not self.outside[USUAL_SCALES.index(STARS)]:
+        if self.ratings < FEW_RATINGS and not self.outside[USUAL_SCALES.index((1, 5))]:
             return STARS
         for usual, outside in zip(USUAL_SCALES, self.outside, strict=True):
             if outside <= STRAY_SHARE * self.ratings:

@@ -108,7 +108,8 @@ def of_kinds(records: Records, spellings: Iterable[str]) -> Mask:
     for spelling in spellings:
         kind = kind_of(spelling)
         wanted |= records["kinds"] == kind if kind else records["spellings"] == crc32(spelling.encode())
-    return wanted & (records["taken_back"] == 0)
+    wanted &= records["taken_back"] == 0
+    return wanted
 
 
 def view_of(records: Records) -> EventLog:
@@ -144,7 +145,7 @@ def _cancel_in_pair(records: Any, pair: NDArray[np.intp]) -> None:
     for at in pair:
         has_rating |= not np.isnan(records[at].ratings)
     rated = disliked = liked = False
-    totalled = {-1}  # the spellings whose running total has been met
+    totalled = {np.int64(-1)}  # the spellings whose running total has been met
     units, lines = np.zeros(2), np.zeros(2)  # taken back, of purchases and of additions to the cart
     for at in pair[::-1]:
         event = records[at]

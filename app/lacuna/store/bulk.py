@@ -11,6 +11,8 @@ from sqlalchemy import Connection, Row, Table
 
 _STATEMENT_ROWS = 128  # in SQLite, running a statement costs more than a row of it
 
+AnyRow = Row[*tuple[Any, ...]]
+
 
 class Incoming:
     """Rows with some of a table's columns, which SQL reads as `{incoming}`.
@@ -36,7 +38,7 @@ class Incoming:
             values[at :: len(columns)] = column.to_list()
         return cls(table, [column.name for column in columns], values, shared)
 
-    def select(self, connection: Connection, sql: str) -> list[Row[Any]]:
+    def select(self, connection: Connection, sql: str) -> list[AnyRow]:
         return [
             row
             for statement, runs in self._statements(connection, sql)

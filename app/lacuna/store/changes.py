@@ -10,14 +10,14 @@ An entry names what changed, and the tables say what it is now:
 """
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, and_, bindparam, delete, func, select, update
+from sqlalchemy import Connection, and_, bindparam, delete, func, select, update
 
 from lacuna.store.bulk import Incoming
 from lacuna.store.database import Database
@@ -55,19 +55,27 @@ _HEAD = select(head)
 _ADVANCE = update(head)
 _LATER = changes.c.revision > bindparam("since")
 _ANCHOR = select(changes.c.at).where(changes.c.revision == bindparam("since")).limit(1)
-_ENTRIES = select(changes.c["user_id", "item_id", "timestamp"]).where(_LATER).distinct().subquery()
+_ENTRIES = select(*changes.c["user_id", "item_id", "timestamp"]).where(_LATER).distinct().subquery()
 _HELD = events.c["kind", "order_id", "rating", "weight", "quantity", "arrival"]
-_SLOTS = select(_ENTRIES, _HELD).outerjoin(events, and_(*(c == events.c[c.name] for c in _ENTRIES.c)))
-_TOUCHED = select(changes.c.item_id).where(_LATER)
-_ITEMS = select(items).where(items.c.item_id.in_(_TOUCHED))
-_DELETED = select(deleted_items.c.item_id).where(
-    deleted_items.c.item_id.in_(_TOUCHED), deleted_items.c.revision > bindparam("since")
+_SLOTS = select(_ENTRIES, *_HELD).outerjoin(events, and_(*(c == events.c[c.name] for c in _ENTRIES.c)))
+_DELETED = and_(deleted_items.c.item_id == items.c.item_id, deleted_items.c.revision > bindparam("since"))
+_ITEMS = (
+    select(items, deleted_items.c.revision)
+    .outerjoin(deleted_items, _DELETED)
+    .where(items.c.item_id.in_(select(changes.c.item_id).where(_LATER)))
 )
+_HEAD_AND_ANCHOR = select(head, _ANCHOR.scalar_subquery())
 
 
 def read_head(connection: Connection) -> Head:
     revision, at, *rest = connection.execute(_HEAD).one()
     return Head(Position(revision, at), *rest)
+
+
+def look_back(connection: Connection, position: Position) -> tuple[Head, bool]:
+    """The head, and whether the log still leads to it from `position`."""
+    revision, at, *rest, anchor = connection.execute(_HEAD_AND_ANCHOR, {"since": position.revision}).one()
+    return Head(Position(revision, at), *rest), anchor == position.at
 
 
 def counts(connection: Connection) -> dict[str, int]:
@@ -147,8 +155,8 @@ class Held(NamedTuple):
 class Delta:
     """What has become of everything that was touched after some position."""
 
-    items: dict[str, Row[Any] | None]  # None if deleted
-    deleted_items: list[str]  # even if they have been posted again
+    items: dict[str, Sequence[Any] | None]  # rows of the table; None if deleted
+    reposted_items: list[str]  # which were deleted first
     erased_users: list[str]
     slots: list[Held]
     complete: bool  # or there is more, which only the tables know
@@ -156,7 +164,7 @@ class Delta:
 
 def reaches(connection: Connection, position: Position) -> bool:
     """Whether the log still leads from `position` to the present."""
-    return bool(connection.scalar(_ANCHOR, {"since": position.revision}) == position.at)
+    return look_back(connection, position)[1]
 
 
 def lists_all(connection: Connection, revision: int, within: int) -> bool:
@@ -173,10 +181,10 @@ def since(connection: Connection, revision: int) -> Delta:
     entries = list(map(Held._make, connection.execute(_SLOTS, after).all()))
     # An event that is gone again leaves the item that it named.
     touched = {entry.item_id for entry in entries if entry.item_id and not entry.kind}
-    rows = connection.execute(_ITEMS, after) if touched else ()
+    rows = [row for row in connection.execute(_ITEMS, after) if row.item_id in touched] if touched else []
     return Delta(
-        items=dict.fromkeys(touched) | {row.item_id: row for row in rows if row.item_id in touched},
-        deleted_items=list(connection.scalars(_DELETED, after)) if touched else [],
+        items=dict.fromkeys(touched) | {row.item_id: row[:-1] for row in rows},
+        reposted_items=[row.item_id for row in rows if row.revision],
         erased_users=[entry.user_id for entry in entries if entry.user_id and not entry.item_id],
         slots=[entry for entry in entries if entry.timestamp is not None],
         complete=all(entry.user_id or entry.item_id for entry in entries),

@@ -110,7 +110,7 @@ def _coded(texts: pl.Series) -> tuple[list[str], NDArray[np.integer]]:
 
 
 def _event_frames(connection: Connection) -> Iterator[pl.DataFrame]:
-    query = select(events.c[tuple(_READ)]).order_by(events.c.user_id).execution_options(yield_per=FETCH_ROWS)
+    query = select(*events.c[tuple(_READ)]).order_by(events.c.user_id).execution_options(yield_per=FETCH_ROWS)
     fetches = connection.execute(query).partitions()
     while True:
         columns: list[list[Any]] = [[] for _ in _READ]

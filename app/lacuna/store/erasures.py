@@ -25,7 +25,7 @@ def note(
 
 def without_erased(connection: Connection, import_id: int, frame: pl.DataFrame) -> pl.DataFrame:
     """A batch of items or events, less the rows that have been erased since the import was asked for."""
-    rows = connection.execute(select(erasures.c[tuple(_NOTED)]).filter_by(import_id=import_id)).all()
+    rows = connection.execute(select(*erasures.c[tuple(_NOTED)]).filter_by(import_id=import_id)).all()
     if not rows:
         return frame
     noted, kept = pl.DataFrame(list(map(tuple, rows)), _NOTED, orient="row"), frame

@@ -1,9 +1,9 @@
 """Adding and removing events. Every way in or out of the table ends here, so the head's counts stay true."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, select, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, tuple_
 
 from lacuna.store.bulk import Incoming
 from lacuna.store.changes import Revision
@@ -39,12 +39,12 @@ class Event(NamedTuple):
         """All that the sender said."""
         return self[:-2]
 
-    def after(self, earlier: "Event") -> Self:
+    def after(self, earlier: "Event") -> "Event":
         """What two rows of one identity make. Without an event_id, a null keeps the earlier value."""
         if self.event_id:
             return self
         kept = (old if new is None else new for new, old in zip(self.content, earlier.content, strict=True))
-        return self._make((*kept, self.arrival, self.import_id))
+        return Event._make((*kept, self.arrival, self.import_id))
 
 
 class Owners(NamedTuple):
@@ -63,7 +63,8 @@ def default_kind(order_id: str | None, quantity: float | None) -> str:
     return "purchase" if order_id or quantity is not None else "like"
 
 
-_HAS_EVENTS = "(SELECT 1 FROM events WHERE events.user_id = {} LIMIT 1) IS NOT NULL"
+# Without the order, PostgreSQL may read the table in the hope of an early match.
+_HAS_EVENTS = "(SELECT 1 FROM events WHERE events.user_id = {} ORDER BY events.item_id LIMIT 1) IS NOT NULL"
 _OWNERS = f"""
     SELECT incoming.user_id, merged_users.user_id, {_HAS_EVENTS.format("merged_users.user_id")}
     FROM {{incoming}} LEFT JOIN merged_users ON merged_users.visitor_id = incoming.user_id
@@ -82,6 +83,7 @@ _RIVALS = [
     f"SELECT {_BOTH} FROM {{incoming}} CROSS JOIN events WHERE {match} AND ({_DIFFERS})"
     for match in (f"incoming.event_id = '' AND {_SAME_KEY}", SAME_ID)
 ]
+_DISCARD = delete(events).where(*(column == bindparam(column.name) for column in events.primary_key))
 
 
 def _users(user_ids: Iterable[str]) -> Incoming:
@@ -146,9 +148,7 @@ def count_in(revision: Revision, added: int, new_users: set[str]) -> None:
 
 def discard(revision: Revision, rows: Collection[Event]) -> None:
     """Remove events that this transaction has read."""
-    key = ", ".join(KEY)
-    keys = Incoming.of(events, KEY, [event[: len(KEY)] for event in rows])
-    keys.execute(revision.connection, f"DELETE FROM events WHERE ({key}) IN (SELECT {key} FROM {{incoming}})")
+    revision.connection.execute(_DISCARD, [dict(zip(KEY, event, strict=False)) for event in rows])
     _count_out(revision, [event[:3] for event in rows])
 
 

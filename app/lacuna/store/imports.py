@@ -3,12 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from lacuna.store import changes, events, items, schema, sweeps
-from lacuna.store.bulk import Incoming
+from lacuna.store.bulk import AnyRow, Incoming
 from lacuna.store.database import Database
 from lacuna.store.events import Event
 from lacuna.store.schema import erasures, imports, replaced_events
@@ -40,11 +39,11 @@ def _withdraw(connection: Connection, import_id: int) -> None:
         connection.execute(delete(erasures).filter_by(import_id=import_id))
 
 
-def start(db: Database, import_id: int, job_id: int | None, fingerprint: str | None, rows: int) -> Row[Any]:
+def start(db: Database, import_id: int, job_id: int | None, fingerprint: str | None, rows: int) -> AnyRow:
     """The record to store under: an earlier attempt's, the same rows' unfinished import's, or its own."""
     with db.write() as connection:
 
-        def find(**which: object) -> Row[Any] | None:
+        def find(**which: object) -> AnyRow | None:
             given = None not in which.values()
             return connection.execute(select(imports).filter_by(**which)).first() if given else None
 
@@ -90,14 +89,14 @@ def finish(db: Database, import_id: int) -> None:
         connection.execute(delete(erasures).filter_by(import_id=import_id))
 
 
-def listed(connection: Connection, limit: int) -> list[Row[Any]]:
+def listed(connection: Connection, limit: int) -> list[AnyRow]:
     """Those of events, newest first."""
     return list(
         connection.execute(select(imports).where(_UNDOABLE).order_by(imports.c.id.desc()).limit(limit))
     )
 
 
-def undo(db: Database, import_id: int) -> Row[Any]:
+def undo(db: Database, import_id: int) -> AnyRow:
     """Remove an import's events, and put back those that it overwrote. If this stops, call it again."""
     mark = update(imports).where(imports.c.id == import_id, _UNDOABLE).returning(imports)
     with db.write() as connection:

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Connection, Result, Row, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Result, bindparam, delete, insert, select, update
 
 from lacuna.store import changes, erasures, events, measuring, schema
-from lacuna.store.bulk import Incoming
+from lacuna.store.bulk import AnyRow, Incoming
 from lacuna.store.database import Database
 from lacuna.store.schema import deleted_items, items, replaced_events
 from lacuna_client.errors import Invalid, NoSuch
@@ -32,11 +32,11 @@ class Holders(NamedTuple):
     position: changes.Position
 
 
-def get_items(connection: Connection, item_ids: Sequence[str]) -> Sequence[Row[Any]]:
+def get_items(connection: Connection, item_ids: Sequence[str]) -> Sequence[AnyRow]:
     return connection.execute(select(items).where(items.c.item_id.in_(item_ids))).all()
 
 
-def listed(connection: Connection, after: str, limit: int) -> Result[Any]:
+def listed(connection: Connection, after: str, limit: int) -> Result[*tuple[Any, ...]]:
     page = select(items).where(items.c.item_id > after).order_by("item_id").limit(limit)
     return connection.execute(page.execution_options(yield_per=100))
 
@@ -55,7 +55,7 @@ def name(revision: changes.Revision, item_ids: Iterable[str]) -> set[str]:
     return {item_id for item_id, deleted in absent if deleted}
 
 
-def patch(db: Database, item_id: str, request: ItemPatch) -> Row[Any]:
+def patch(db: Database, item_id: str, request: ItemPatch) -> AnyRow:
     """Unlike an upsert, this cannot bring back an item that has just been deleted."""
     values = {field: value for field, value in request if value is not None}
     with changes.revise(db) as revision:

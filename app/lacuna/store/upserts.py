@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import orjson
 import polars as pl
@@ -41,7 +42,8 @@ EVENT_SCHEMA = pl.Schema(
         "recommendation_id": pl.String(),
     }
 )
-ABSENT = {"user_id": events.GUEST, "timestamp": UNDATED, "order_id": "", "event_id": ""}  # in place of NULL
+# What the table's key holds in place of NULL.
+ABSENT: dict[str, Any] = {"user_id": events.GUEST, "timestamp": UNDATED, "order_id": "", "event_id": ""}
 
 _MOST_NAMED = 200_000
 _FIELDS = ITEM_SCHEMA.names()[1:]
@@ -107,19 +109,14 @@ def event_rows(frame: pl.DataFrame) -> pl.DataFrame:
         frame = frame.filter(pl.col("event_id").is_null() | pl.col("event_id").is_last_distinct())
     fills = [pl.col(name).fill_null(fill) for name, fill in (ABSENT | {"kind": default_kind}).items()]
     rows = _merge_repeats(frame.with_columns(fills), events.KEY)
-    return rows.sort(_rank(rows["user_id"]), maintain_order=True)
+    # Ids repeat, so sorting their ranks takes half the time of sorting their text.
+    ranks = pl.col("user_id").cast(pl.Enum(rows["user_id"].unique().sort())).to_physical()
+    return rows.sort(ranks, maintain_order=True)
 
 
 def in_key_order(rows: pl.DataFrame) -> pl.DataFrame:
     """What `event_rows` gave, so that a transaction writes few pages. `arrival` keeps its order."""
-    return rows.with_row_index("arrival").sort(
-        pl.col("user_id").rle_id(), _rank(rows["item_id"]), "timestamp"
-    )
-
-
-def _rank(ids: pl.Series) -> pl.Expr:
-    """Ids repeat, so sorting their ranks takes half the time of sorting their text."""
-    return pl.col(ids.name).cast(pl.Enum(ids.unique().sort())).to_physical()
+    return rows.with_row_index("arrival").sort(pl.col("user_id").rle_id(), "item_id", "timestamp")
 
 
 def _merge_repeats(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:

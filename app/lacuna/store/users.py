@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Result, Row, delete, func, insert, select, tuple_, update
+from sqlalchemy import Connection, Result, delete, func, insert, select, tuple_, update
 
 from lacuna.store import changes, erasures, events, measuring, schema
+from lacuna.store.bulk import AnyRow
 from lacuna.store.database import Database
 from lacuna.store.events import Event
 from lacuna.store.schema import items, merged_users, replaced_events
@@ -14,13 +15,15 @@ from lacuna_client.errors import Invalid, NoSuch, NotFound
 _EVENTS = schema.events.c
 
 
-def listed(connection: Connection, after: str, limit: int) -> Sequence[Row[Any]]:
+def listed(connection: Connection, after: str, limit: int) -> Sequence[AnyRow]:
     """Each one's id, and how many events they have."""
     users = select(_EVENTS.user_id, func.count()).where(_EVENTS.user_id > after)
     return connection.execute(users.group_by("user_id").order_by("user_id").limit(limit)).all()
 
 
-def events_of(connection: Connection, user_id: str, before: Sequence[int], limit: int) -> Result[Any]:
+def events_of(
+    connection: Connection, user_id: str, before: Sequence[int], limit: int
+) -> Result[*tuple[Any, ...]]:
     """Newest first, each followed by its item's title. `before` is empty, or a timestamp and an arrival."""
     earlier = [tuple_(_EVENTS.timestamp, _EVENTS.arrival) < tuple(before)] if before else []
     own = select(schema.events).where(_EVENTS.user_id == user_id, *earlier)

@@ -111,9 +111,9 @@ class State:
 
     def advance(self, connection: Connection) -> None:
         """Apply what has happened since `position`. One thread at a time may call this."""
-        head, manifest = changes.read_head(connection), self.snapshot.manifest
+        (head, reaches), manifest = changes.look_back(connection, self.position), self.snapshot.manifest
         if head.position != self.position:
-            if not changes.reaches(connection, self.position):
+            if not reaches:
                 self.outdated = True
                 return
             self._apply(changes.since(connection, self.position.revision), head)
@@ -223,10 +223,13 @@ class State:
         return None if self.outdated else Holders({self.users.ids[user] for user in users}, position)
 
     def _apply(self, delta: changes.Delta, head: changes.Head) -> None:
-        for item_id in delta.deleted_items:
+        for item_id in delta.reposted_items:
             self._remove_item(item_id, delta.complete)
         for item_id, row in delta.items.items():
-            self._put_item(item_id, Item.of(row)) if row else self._remove_item(item_id, delta.complete)
+            if row:
+                self._put_item(item_id, Item.of(row))
+            else:
+                self._remove_item(item_id, delta.complete)
         for user_id in delta.erased_users:
             with self.lock:
                 self._follow(self.users.erase(user_id))

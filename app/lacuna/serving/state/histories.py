@@ -34,8 +34,10 @@ class History(NamedTuple):
     def updated(self, touched: Numbers | list[int], new: "History", ties: NDArray[np.uint64]) -> "History":
         """This history with `new` in place of all that it held about the `touched` items."""
         order = ties[new.items].argsort()
-        sorted_new = (column[order] for column in new)
-        return History(*_merge(*self, np.sort(np.asarray(touched, np.int32)), *sorted_new, ties))
+        items, strengths, ratings = new.items[order], new.strengths[order], new.ratings[order]
+        return History(
+            *_merge(*self, np.sort(np.asarray(touched, np.int32)), items, strengths, ratings, ties)
+        )
 
     def checksum(self, ties: NDArray[np.uint64]) -> int:
         return crc32(self.strengths.data, crc32(ties[self.items].data))

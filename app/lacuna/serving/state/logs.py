@@ -17,6 +17,7 @@ from lacuna.models.feedback import Scale
 from lacuna.models.records import NO_RECORDS, RECORD, Records, join, settle, sort
 
 LATEST = 5_000  # of one user's events, from which their lists are made
+_MANY_CHANGED = 500  # events of one user, whose order is then worth keeping until the next write
 
 Keys = NDArray[np.int64]
 
@@ -42,6 +43,7 @@ class Logs:
         self._holder_starts, self._holders = arrays["holder_starts"], arrays["holders"]
         self._changed: dict[int, dict[int, bytes]] = defaultdict(dict)  # by user and item
         self._later_holders: dict[int, set[int]] = defaultdict(set)
+        self._sorted: dict[int, Records] = {}
         self._erased: set[int] = set()
 
     @staticmethod
@@ -67,8 +69,11 @@ class Logs:
 
     def latest(self, user: int, until: int | None = None) -> Records:
         """In the order of a log. With `until`, as they stood when that was the latest arrival."""
-        packed, *changed = self.parts(user, LATEST if until is None else 2 * LATEST)
-        events = sort(join([packed, *changed])) if changed else packed
+        if (events := self._sorted.get(user)) is None:
+            packed, *changed = self.parts(user, 2 * LATEST)  # with some to spare for `until`
+            events = sort(join([packed, *changed]))[-2 * LATEST :] if changed else packed
+            if changed and len(changed[0]) > _MANY_CHANGED:
+                self._sorted[user] = events
         if until is not None and (later := events["arrivals"] > until).any():
             events = settle(events.compress(~later), self._scale)
         return events[-LATEST:]
@@ -87,6 +92,7 @@ class Logs:
     def erase(self, user: int) -> Change:
         before = join(self.parts(user))
         self._changed.pop(user, None)
+        self._sorted.pop(user, None)
         self._erased.add(user)
         return Change([user], before["items"], before, NO_RECORDS, before, NO_RECORDS)
 
@@ -117,6 +123,7 @@ class Logs:
         ):
             self._changed[user][item] = data[start:end]
             self._later_holders[item].add(user)
+            self._sorted.pop(user, None)
         return Change(users, items, before, after, *_differences(before, after))
 
     def _packed(self, user: int) -> Records:
