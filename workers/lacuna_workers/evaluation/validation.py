@@ -9,13 +9,12 @@ from lacuna.models.arrays import Mask, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.recommender.ranker import Ranker
 from lacuna_workers.evaluation.baselines import RECENT, beside_baselines, popular_lists
 from lacuna_workers.evaluation.metrics import chance, model_lists
 from lacuna_workers.evaluation.splits import Split, cell_hashes
 
 DEPTH = 100
-JUDGED_ONE_IN = 5
+JUDGED_ONE_IN, SCORED_USERS = 5, 2_000
 UNVALIDATED = Artifact({"figures": {}}, {"keys": np.zeros(0, np.uint64), "gains": np.zeros(0)})
 
 
@@ -61,8 +60,7 @@ def headline(version: Artifact) -> dict[str, Any]:
 
 
 def _fair(model: Recommender, split: Split) -> Split:
-    """Without the users whose hidden events the model's ranker has learned from."""
-    learned = Ranker(model).ranks_next or split.repeats.nnz
-    return (
-        split.among(judged_users(split.train)) if learned and "ranker" in model.artifact.manifest else split
-    )
+    """The users to score: not those from whose hidden events the model's ranker has learned."""
+    if model.artifact.manifest.get("ranker", {}).get("networks"):
+        split = split.among(judged_users(split.train))
+    return split.at_most(SCORED_USERS)

@@ -4,7 +4,7 @@ Whatever learns from events is fitted twice. The fit without the held-out events
 the ranker and is scored. The fit on everything is served. A warm start makes only the second.
 """
 
-from collections.abc import Mapping
+from functools import partial
 
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
@@ -39,7 +39,7 @@ def train_default(
         return train_extractor(data.catalogue, previous=previous, seed=seed, monitor=monitor)
 
     def check(monitor: Monitor) -> Artifact:
-        model, judged = _with_sources(done["tuning"], done, "held-out "), judged_users(data)
+        model, judged = _with_sources(done.pop("tuning"), done, "held-out "), judged_users(data)
         if not (ranker := monitor.load("ranker")):
             ranker = train_ranker(data.log, split.hidden, Recommender(model), judged, seed, monitor, (0, 0.9))
             monitor.save("ranker", ranker)
@@ -47,21 +47,21 @@ def train_default(
         model.nest("ranker", ranker)
         return validate(Recommender(model), split, model.matrix("ease", square)).nest("ranker", ranker)
 
-    fits = {"links": links, "text": lambda _: fit_text(first.embeddings), "titles": titles} | _sources(data)
+    once: dict[str, Step] = {"text": lambda _: fit_text(first.embeddings), "titles": titles}
+    final = {"links": links, **_sources(data), "factors": first.fit_with_network}
     if first.warm:
-        done = monitor.run({"factors": first.fit_with_network} | fits, (0.2, 0.95))
-        validation, seen = first.warm.part("validation"), first.warm.part("census")
-        ranker = first.warm.part("ranker")
+        done = monitor.run(once | final, (0.2, 0.95))
+        kept = {name: first.warm.part(name) for name in ("ranker", "validation", "census")}
     else:
-        held_out = {"tuning": lambda monitor: first.tune(split, monitor)} | _sources(split.train, "held-out ")
-        done = monitor.run(held_out | fits, (0.2, 0.55))
+        held_out = {"tuning": partial(first.tune, split)} | _sources(split.train, "held-out ")
+        done = monitor.run(held_out | once, (0.2, 0.5))
         first.settings = Hyperparameters(**done["tuning"].manifest["settings"])
-        done |= monitor.run({"ranker": check, "factors": first.fit_with_network}, (0.55, 0.95))
-        validation, seen = done["ranker"], census(data)
-        ranker = validation.pop("ranker")
+        done |= monitor.run({"ranker": check} | final, (0.5, 0.95))
+        kept = {"ranker": done["ranker"].pop("ranker"), "validation": done["ranker"], "census": census(data)}
     artifact = _with_sources(first.linked(done["factors"], done["links"].matrix("ease", square)), done)
-    artifact.nest("extractor", done["titles"])
-    return artifact.nest("ranker", ranker).nest("validation", validation).nest("census", seen)
+    for name, part in kept.items():
+        artifact.nest(name, part)
+    return artifact.nest("extractor", done["titles"])
 
 
 def _sources(data: Interactions, prefix: str = "") -> dict[str, Step]:
@@ -75,7 +75,8 @@ def _sources(data: Interactions, prefix: str = "") -> dict[str, Step]:
     return {prefix + name: step(name) for name in SOURCES}
 
 
-def _with_sources(model: Artifact, done: Mapping[str, Artifact], prefix: str = "") -> Artifact:
+def _with_sources(model: Artifact, done: dict[str, Artifact], prefix: str = "") -> Artifact:
+    """The sources are taken out of `done`, so that their memory goes with the model's."""
     for name in SOURCES:
-        model.nest(f"source_{name}", done[prefix + name])
+        model.nest(f"source_{name}", done.pop(prefix + name))
     return model.nest("source_text", done["text"])
