@@ -1,6 +1,7 @@
 """Titles from CiteULike-a's abstracts, with a fifth of their titles hidden. It trains no recommender."""
 
 import argparse
+import gc
 import re
 import time
 from pathlib import Path
@@ -44,6 +45,7 @@ def main() -> None:
     learned = train_extractor(shown, previous=None, seed=0, monitor=Monitor())
     print(f"{learned.manifest['pairs']:,} pairs learned in {time.process_time() - start:.0f} CPU-s")
 
+    gc.freeze()  # as a server does: a collection of all that was loaded is no part of a request
     for name, artifact in (("learned", learned), ("with no pairs", Artifact())):
         extractor = Extractor(artifact, library, Phrasebook.of(library), Style(library))
         for method, figures in description_figures(extractor, Catalogue(titles, texts, tags), hidden).items():

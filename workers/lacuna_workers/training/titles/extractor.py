@@ -12,6 +12,7 @@ from lacuna.models.titles.extraction.passage import EDGE, Keys, Passage, keys_of
 from lacuna.models.titles.extraction.phrases import (
     LONGEST,
     MAX_TITLES,
+    SAMPLE,
     Counts,
     Phrasebook,
     phrases_at,
@@ -45,12 +46,11 @@ def train_extractor(
         item: without_full_stop(split(catalogue.titles[item].lower()))
         for item in {*titled[:: 1 + len(titled) // MAX_TITLES], *passages}
     }
-    book = Phrasebook(list(titles.values()))
-    own = {
-        item: Counts.of(title_phrases(np.append(keys_of(titles[item]), np.uint64(EDGE)))) for item in passages
-    }
+    keys = {item: np.append(keys_of(title), np.uint64(EDGE)) for item, title in titles.items()}
+    book = Phrasebook(np.concatenate([*keys.values()]), [*titles.values()][:SAMPLE])
+    own = {item: Counts.of(title_phrases(keys[item])) for item in passages}
     described = {item: np.unique(phrases_at(passage.keys)[:2]) for item, passage in passages.items()}
-    kept = [keys[own[item].at(keys) > 0] for item, keys in described.items()]
+    kept = [phrases[own[item].at(phrases) > 0] for item, phrases in described.items()]
     habits = Habits(
         Counts.of(np.concatenate([*described.values()])), Counts.of(np.concatenate(kept)), len(passages)
     )

@@ -8,13 +8,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lacuna.models.arrays import Floats
+from lacuna.models.text.words import END
 from lacuna.models.titles.extraction.passage import EDGE, Keys, following, keys_of, preceding
 from lacuna.models.titles.grammar import grammar_of
 from lacuna.models.titles.library import Library
 
 LONGEST = 4  # tokens in a phrase
 MAX_TITLES = 50_000  # a sample of so many shows all that more would
-JOINTS = 16
+JOINTS, SAMPLE = 16, 3_000  # the commonest, in so many titles
 QUOTED = 5  # how many titles the description itself counts as, in choosing a joint
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -59,19 +60,21 @@ class Counts(NamedTuple):
 
 
 class Phrasebook:
-    """From the catalogue's titles, as lower-case tokens."""
-
-    def __init__(self, titles: Sequence[Sequence[str]]) -> None:
-        keys = np.concatenate([np.append(keys_of(title), np.uint64(EDGE)) for title in titles])
-        self.titles, self.tokens = len(titles), len(keys) - len(titles)
-        self.usual_length = self.tokens / self.titles
+    def __init__(self, keys: Keys, sample: Sequence[Sequence[str]]) -> None:
+        """From the titles' keys, with an EDGE after each title, and some of them as lower-case tokens."""
+        self.titles = int(np.count_nonzero(keys == EDGE))
+        self.usual_length = len(keys) / self.titles - 1
         self.counts = Counts.of(title_phrases(keys))
-        self.joints, self._joint_counts = _joints(titles)
+        self.joints, self._joint_counts = _joints(sample)
 
     @classmethod
     def of(cls, library: Library) -> Self:
-        keys, sample = list(library.lexicon.keys), library.titled[:: 1 + len(library.titled) // MAX_TITLES]
-        return cls([[keys[word] for word in library.title(item).tolist()] for item in sample.tolist()])
+        tokens, titled = list(library.lexicon.keys), library.titled
+        keys = keys_of(tokens)
+        keys[END] = EDGE
+        words = library.unpack(titled[:: 1 + len(titled) // MAX_TITLES])[1]
+        sample = map(library.title, titled[:: 1 + len(titled) // SAMPLE].tolist())
+        return cls(keys[words], [[tokens[word] for word in title.tolist()] for title in sample])
 
     def joint_chances(self, lasts: Keys, firsts: Keys, passage: Counts) -> Floats:
         """(lasts, firsts, joints): the chance of each joint between two words, if there is one.
@@ -99,7 +102,7 @@ def _joints(titles: Sequence[Sequence[str]]) -> tuple[list[tuple[str, ...]], Flo
     grammar = grammar_of(chain.from_iterable(titles))
     joining = grammar.articles | grammar.links | {", ", ": ", " - ", " – ", " | "}
     counts = Counter[tuple[str, ...]]({(", ",): 1})
-    for title in titles[:: 1 + len(titles) // 5_000]:
+    for title in titles:
         runs = [(joins, tuple(run)) for joins, run in groupby(title, joining.__contains__)]
         counts.update(
             run

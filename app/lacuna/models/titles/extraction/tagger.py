@@ -8,10 +8,11 @@ from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
 from lacuna.models.titles.extraction.features import Habits, Inputs, inputs, sightings
 from lacuna.models.titles.extraction.passage import Passage
-from lacuna.models.titles.extraction.phrases import Counts, Phrasebook
+from lacuna.models.titles.extraction.phrases import LONGEST, Counts, Phrasebook
 
 DILATIONS = 1, 2, 1, 3
 POOLED_AT = 2  # the layer that first sees the rest of the passage
+CONTENT = 0.6  # about the share of a title's tokens that are content words
 FAMILIAR = 0.6  # of the usual familiarity
 MOST_TRUST = 0.97  # in the network, as against the prior
 
@@ -35,6 +36,9 @@ class Tagger:
         seen = sightings(passage, self.book, self.habits)
         given = inputs(passage, seen, self.book, self.habits.pairs, self.common)
         chances: Floats = expit(given.prior)
+        # However long the description, a title has room for only so many of its words.
+        firsts = passage.is_content & (given.groups[:, 0] == np.arange(len(passage)))
+        chances[:, :LONGEST] *= min(CONTENT * self.book.usual_length / (chances[firsts, 0].sum() + 1e-9), 1)
         if self.weights:
             # The network is sure of itself, and wrong, on a description unlike those that it learned from.
             familiar = FAMILIAR * self.manifest["familiarity"]
