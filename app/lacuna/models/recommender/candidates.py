@@ -12,6 +12,7 @@ SHALLOWEST = 12  # choices of the history's lightest items
 PEER_ITEMS = 10  # the history's items whose takers are asked
 PEERS = "today", "this_month", "alongside", "afterwards"
 _PEERS = len(PEERS)
+LEAST_LOG_CHANCE = -6.5
 _BINS = 512
 
 
@@ -107,6 +108,19 @@ def vote_for_peers(
             voted[count] = item
             count += votes[item] == 0
             votes[item] += vote
+    return count
+
+
+@kernel("&f4 &i4 int i4 f4 float")
+def vote_for_likeliest(
+    votes: Floats, voted: Numbers, count: int, items: Numbers, log_chances: Floats, worth: float
+) -> int:
+    """A likely item's vote is the root of its chance."""
+    for at, item in enumerate(items):
+        if log_chances[at] > LEAST_LOG_CHANCE:
+            voted[count] = item
+            count += votes[item] == 0
+            votes[item] += worth * np.exp(min(log_chances[at], 0) / 2)
     return count
 
 

@@ -16,6 +16,7 @@ GROUPS: dict[str, tuple[str, ...]] = {
     **{table: tuple(view.name.lower() for view in View) for table in TABLES},
     "factors": ("last", "short", "taste"),
     "text": ("last", "short", "all"),
+    "sequence": ("next", "before", "alike"),
     "first_stage": ("bias", "score"),
     "own": tuple(fact.name.lower() for fact in Own),
     "habits": HABITS,
@@ -117,6 +118,14 @@ def put_products(
                 b += vector[k] * second[k]
                 c += vector[k] * third[k]
             features[at, column], features[at, column + 1], features[at, column + 2] = a, b, c
+
+
+@kernel("&f4² int int")
+def put_roots(features: Floats, column: int, count: int) -> None:
+    """Turn log-probabilities into square roots of probabilities, whose range `squash` keeps apart."""
+    for row in features:
+        for k in range(column, column + count):
+            row[k] = np.exp(min(row[k], np.float32(10)) * np.float32(0.5))
 
 
 @kernel("&f4² int i4 f8² f8 f8 u4² float")

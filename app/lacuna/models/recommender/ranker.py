@@ -1,5 +1,6 @@
 """The second stage: small networks that score candidates from their features. Nothing here needs torch."""
 
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lacuna.models.retrieval.index import Ranked
 __all__ = ["NO_ITEMS", "Live", "Query", "Ranker"]
 
 MOST_AT_ONCE = 30_000  # candidates, whose rows are counted in 16 bits
+SEQUEL_DAYS = 45  # the absence at which the sequel network counts half as much as the visit's
 SUSPECTS, LOOKALIKES = 12, 2  # for `drivers`: the history's foremost items, and the closest to each candidate
 
 UNTRAINED: dict[Task, dict[str, float]] = {
@@ -22,7 +24,7 @@ UNTRAINED: dict[Task, dict[str, float]] = {
 }
 """Where no network was learned for a task, an item's odds are this sum of its features."""
 UNTRAINED["next"] = UNTRAINED["again"] | {"first_stage.score": 0.1}
-_LEAST_ODDS = np.float32(1e-6)
+_LEAST_ODDS = np.float32(1e-4)
 _UNTRAINED = {task: np.array([of.get(n, 0) for n in NAMES], np.float32) for task, of in UNTRAINED.items()}
 _IDLE = CONTEXT.index("user.idle")
 
@@ -48,28 +50,33 @@ class Network(NamedTuple):
 
 
 class Networks:
-    """A trained ranker's networks, by the kind of holdout that each learned from.
+    """A trained ranker's networks, by what each has learned to foresee.
 
-    "present" says what a user takes next, given the time and the traffic. "sequel" says what follows a
-    history whenever it stopped, and joins in as a user's absence grows. "basket" completes a basket.
+    "event" is the next event of a visit under way, or any further like where data is undated. "visit" is an
+    absent user's next visit and the weeks from it. "sequel" is the event that follows a history, whenever it
+    stopped: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is the rest of
+    a basket.
     """
 
     def __init__(self, packed: Artifact) -> None:
         self.by_name = {name: Network(**packed.part(name).arrays) for name in packed.manifest["networks"]}
-        self.sequel_odds: float = float("sequel" in self.by_name)
-        self.sequel_days: float = 180
-        self._scales, self._context_scales = packed.arrays.get("scales"), packed.arrays.get("context_scales")
+        self._scales = packed.arrays
 
-    def score(self, name: str, features: Floats, context: Floats) -> Floats:
-        assert self._scales is not None and self._context_scales is not None
-        inputs = squash(features, self._scales), squash(context[None], self._context_scales)[0]
-        scores = self.by_name[name](*inputs)
-        if name == "present" and (odds := self.sequel_share(float(context[_IDLE]))) > 0.01:
-            scores = np.logaddexp(scores, self.by_name["sequel"](*inputs) + np.float32(np.log(odds)))
+    def score(self, task: Task, features: Floats, context: Floats) -> Floats:
+        idle, networks = float(context[_IDLE]), self.by_name
+        inputs = (
+            squash(features, self._scales["scales"]),
+            squash(context[None], self._scales["context_scales"])[0],
+        )
+        if task == "basket":
+            return networks["basket"](*inputs)
+        if "visit" not in networks or (task == "next" and not idle and "event" in networks):
+            return networks["event"](*inputs)
+        scores = networks["visit"](*inputs)
+        if task == "next" and idle > SEQUEL_DAYS / 4 and "sequel" in networks:
+            share = idle**2 / (idle**2 + SEQUEL_DAYS**2)
+            scores = np.logaddexp(scores, networks["sequel"](*inputs) + np.float32(log(share)))
         return scores
-
-    def sequel_share(self, idle: float) -> float:
-        return self.sequel_odds * idle**2 / (idle**2 + self.sequel_days**2)
 
 
 class Ranker:
@@ -79,11 +86,11 @@ class Ranker:
         manifest = model.artifact.manifest.get("ranker", {})
         # Networks that were trained on other features than today's cannot read them.
         trained = manifest.get("features") == NAMES + CONTEXT
-        packed = model.artifact.part("ranker") if trained else Artifact({"networks": []})
-        self.ranks_next: bool = packed.manifest.get("ranks_next", False)
-        """Whether validation showed it to beat the first stage at what comes next."""
+        packed = model.artifact.part("ranker") if trained else Artifact({"networks": [], "tasks": []})
         self._signals, self._networks = Signals(model, manifest.get("dated", True)), Networks(packed)
-        self._network_for: dict[Task, str] = packed.manifest.get("tasks", {})
+        self._learned: list[Task] = packed.manifest["tasks"]
+        self.ranks_next = "next" in self._learned
+        """Whether validation showed it to beat the first stage at what comes next."""
 
     def rank(self, query: Query, live: Live, allowed: Mask, excluded: Numbers) -> Ranked:
         """The eligible items that the sources propose, best first, with their log-odds."""
@@ -116,8 +123,11 @@ class Ranker:
 
     def _score(self, task: Task, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         features = self._signals.features(profile, live, numbers)
-        if name := self._network_for.get(task):
-            return self._networks.score(name, features, self._signals.context(profile, live))
-        odds = features @ _UNTRAINED[task]
-        scores: Floats = np.arcsinh(odds / (2 * _LEAST_ODDS)) + np.log(_LEAST_ODDS)  # a logarithm with a sign
-        return scores
+        if task in self._learned:
+            return self._networks.score(task, features, self._signals.context(profile, live))
+        return untrained(task, features)
+
+
+def untrained(task: Task, features: Floats) -> Floats:
+    scores: Floats = np.log(np.maximum(features @ _UNTRAINED[task], 0) + _LEAST_ODDS)
+    return scores

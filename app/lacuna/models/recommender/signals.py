@@ -11,6 +11,7 @@ from lacuna.models.events import GUEST, EventLog
 from lacuna.models.recommender import candidates, features, views
 from lacuna.models.recommender.features import COLUMNS, HABITS, NAMES, TABLES
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.sequence import SequenceNetwork
 from lacuna.models.recommender.trends import Trends
 from lacuna.models.recommender.views import MOST_EVENTS, MOST_IN_BASKET, Summary, View
 from lacuna.models.retrieval.index import Index, UserQuery, taste_offsets
@@ -30,7 +31,8 @@ VOTES: dict[Task, dict[str, float]] = {
         "similar": 0.4,
         "own": 3,
         "trends": 0.3,
-        "peers": 0.15,
+        "peers": 0.06,
+        "sequence": 2,
     },
     "basket": {
         "follows": 0.5,
@@ -76,6 +78,7 @@ class Profile(NamedTuple):
     weights: Floats  # beside `rows`
     taste: UserQuery  # of `rows`
     peers: tuple[Numbers, Floats]
+    sequence: Floats | None  # the sequence network's queries
 
 
 class _Scratch(threading.local):
@@ -102,6 +105,8 @@ class Signals:
             for name in TABLES
             if f"{name}/starts" in found.arrays
         }
+        recurrent = model.artifact.part("sequence").arrays if "sequence" in model.artifact.manifest else {}
+        self._sequence = SequenceNetwork(**recurrent) if recurrent and dated else None
         self._links = Table(model.links.indptr, model.links.indices, model.links.data)
         self._topics: Floats = found.arrays.get("topics", np.zeros((0, 0), np.float32))
         self._habits: Floats = found.arrays.get("habits", np.zeros((0, len(HABITS)), np.float32))
@@ -121,18 +126,21 @@ class Signals:
         summary = Summary(*views.summarise(*columns, basket, trends.now, muted, self._scratch.slots))
         rows, weights = views.foremost(summary.views, BREADTH if self.dated else UNDATED_BREADTH)
         strengths = (summary.views[rows, View.VISIT] > 0) if len(basket) else summary.strengths[rows]
-        taste = self._model.taste(factors.take(summary.items[rows], axis=0), strengths)
+        taste = self._model.user_query(factors.take(summary.items[rows], axis=0), strengths)
         user = int(events.users[0]) if events.size else GUEST
         peers = candidates.peer_items(
             *trends.takers, *trends.taken, user, trends.now, summary.items, summary.views, rows
         )
-        return Profile(summary, rows, weights, taste, peers)
+        sequence = None
+        if self._sequence and query.task != "basket":
+            sequence = self._sequence.queries(*columns[:3], muted)
+        return Profile(summary, rows, weights, taste, peers, sequence)
 
     def candidates(
         self, task: Task, profile: Profile, live: Live, allowed: Mask, excluded: Numbers
     ) -> Numbers:
         """Eligible items, the most promising first."""
-        summary, rows, weights, taste, peers = profile
+        summary, rows, weights, taste, peers, sequence = profile
         votes, voted = self._scratch.votes, self._scratch.voted
         if task == "again":
             liked = summary.items[summary.strengths > 0]
@@ -150,6 +158,12 @@ class Signals:
             count = candidates.vote_for_neighbours(
                 votes, voted, count, starts, targets, summary.items, rows, weights, worth[name]
             )
+        if self._sequence and sequence is not None:
+            frequent = self._sequence.frequent
+            log_chances = self._sequence.vectors[1 : 1 + len(frequent)] @ sequence[0]
+            count = candidates.vote_for_likeliest(
+                votes, voted, count, frequent, log_chances, worth["sequence"]
+            )
         own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
         count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
         if (fresh := len(self._model.items) + allowed[len(self._model.items) :].nonzero()[0][-FRESH:]).size:
@@ -159,7 +173,7 @@ class Signals:
 
     def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         """(numbers, NAMES), for distinct items."""
-        summary, rows, _, taste, peers = profile
+        summary, rows, _, taste, peers, sequence = profile
         history, slots = (summary.items, summary.views, rows), self._scratch.slots
         out = np.zeros((len(numbers), len(NAMES)), np.float32)
         candidates.seat(slots, numbers, True)
@@ -177,6 +191,12 @@ class Signals:
         features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, queries)
         queries = features.view_vectors(self._topics, *history)
         features.put_products(out, COLUMNS["text"], numbers, self._topics, queries)
+        if self._sequence and sequence is not None:
+            column = COLUMNS["sequence"]
+            features.put_products(
+                out, column, self._sequence.rows_of(numbers), self._sequence.vectors, sequence
+            )
+            features.put_roots(out, column, 2)
         out[:, _SCORE - 1] = bias = live.bias[numbers]
         out[:, _SCORE] = bias + out[:, _TASTE] + out[:, _LINKS]
         self._put_facts(out, COLUMNS["habits"], COLUMNS["trends"], numbers, live.trends)

@@ -13,12 +13,14 @@ from lacuna.models.recommender.trends import DAY
 from lacuna.models.recommender.views import MOST_EVENTS
 from lacuna_workers.training.recommender import holdout
 
-Holdout = Literal["event", "visit", "basket", "random"]
+Holdout = Literal["event", "visit", "basket"]
 
-MOST: dict[Holdout, int] = {"event": 24_000, "visit": 14_000, "basket": 10_000, "random": 12_000}
+MOST: dict[Holdout, int] = {"event": 24_000, "visit": 14_000, "basket": 10_000}
 COPIES = 5  # the most examples that one visit or basket gives
 WEEKS = 42 * DAY
 STALE_SHARE = 0.5  # of the examples within a visit, which see the traffic as of some earlier moment
+STRANGER_SHARE = 0.4  # of the baskets that have a user, who is then someone else: so a user can only lean
+DRAWS = 2
 MOST_GIVEN, MOST_TARGETS = 10, 200
 IDEAL = np.cumsum(1 / np.log2(np.arange(2, 12)), dtype=np.float32)  # the DCG@10 of 1 to 10 hits
 
@@ -42,14 +44,14 @@ def dated_examples(log: EventLog, hidden: Mask, rng: np.random.Generator) -> lis
 def random_examples(log: EventLog, hidden: Mask, rng: np.random.Generator) -> list[Example]:
     """Each user's hidden likes, given their other events."""
     wanted = hidden & (log.strengths > 0) & (log.users != GUEST)
-    users = rng.permutation(np.unique(log.users[wanted]))[: MOST["random"]]
+    users = rng.permutation(np.unique(log.users[wanted]))[: MOST["event"]]
     examples = []
     for user, start, end in zip(users, *np.searchsorted(log.users, [users, users + 1]), strict=True):
         own = slice(start, end)
         known, targets = log.take(own).take(~hidden[own]), np.unique(log.items[own][wanted[own]])
         if (known.strengths > 0).any():
             examples.append(
-                Example("random", user, 0, Query("next", known), known.items, targets, _gains(targets))
+                Example("event", user, 0, Query("next", known), known.items, targets, _gains(targets))
             )
     return examples
 
@@ -90,13 +92,15 @@ class _Source:
         ends = holdout.bounds(baskets)
         firsts = positions[ends[:-1]]
         late = np.flatnonzero(self._hidden[firsts])
-        for basket in rng.permutation(np.tile(late, COPIES))[: MOST["basket"]]:
+        late = late[np.argsort(likes.timestamps[firsts[late]])]
+        for place in rng.permutation(np.tile(np.arange(len(late)), COPIES))[: MOST["basket"]]:
+            basket, holder = late[place], firsts[late[max(place - (rng.random() < STRANGER_SHARE), 0)]]
             at, own = firsts[basket], positions[ends[basket] : ends[basket + 1]]
             items = rng.permutation(np.unique(likes.items[own[:MOST_TARGETS]]))
             given = min(rng.geometric(0.4), MOST_GIVEN, len(items) - 1)
             if given:
-                signed_in = likes.users[at] != GUEST and rng.random() < 0.5
-                query = Query("basket", self._history(at) if signed_in else NO_EVENTS, items[:given])
+                signed_in = likes.users[holder] != GUEST and rng.random() < 0.5
+                query = Query("basket", self._history(holder) if signed_in else NO_EVENTS, items[:given])
                 rest = np.sort(items[given:])
                 yield Example(
                     "basket", likes.users[at], self._lagging(at), query, query.basket, rest, _gains(rest)
@@ -123,12 +127,12 @@ class _Source:
         return self._log.take(slice(max(self._user_starts[self._likes.users[at]], end - MOST_EVENTS), end))
 
     def _sample(self, positions: NDArray[np.intp], most: int, copies: int = 1) -> list[int]:
-        """A user with n positions has about √n of the draws, so that a few busy users do not decide all."""
+        """A user with n positions has about DRAWS √n draws, so that a few busy users do not decide all."""
         users = self._likes.users[positions]
         weights = np.tile(np.bincount(users)[users] ** -0.5, copies)
         draws = self._rng.exponential(size=len(weights)) / weights
         chosen: list[int] = np.tile(positions, copies)[
-            np.argsort(draws)[: min(most, int(1.5 * weights.sum()))]
+            np.argsort(draws)[: min(most, int(DRAWS * weights.sum()))]
         ].tolist()
         return chosen
 

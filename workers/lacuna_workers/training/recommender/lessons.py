@@ -1,6 +1,6 @@
 """Examples as lists of candidates with features, made by serving's own code on a replay of the log."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.events import GUEST, EventLog
+from lacuna.models.recommender.features import CONTEXT, HABITS, NAMES
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.ranker import untrained
 from lacuna.models.recommender.signals import CANDIDATES, Live, Signals
 from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index
@@ -21,21 +23,27 @@ DRAWN = np.minimum(
     1, 14 / (1 + np.arange(CANDIDATES))
 )  # by rank, the chance that a candidate is learned from
 MOST_TRIALS = 1_500  # of each kind of holdout
+NEW_SHARE = 0.03
 REPORT_EVERY = 2_000
+
+_KNOWN_OF_NEW = np.array([name.startswith(("own", "peers", "trends")) for name in NAMES])
+_KNOWN_FROM_NEW = _KNOWN_OF_NEW | [name.startswith(("habits", "first_stage.bias")) for name in NAMES]
+_CONTEXT_OF_NEW = np.array([not name.endswith(HABITS) for name in CONTEXT])
 
 
 class Trial(NamedTuple):
-    """A judged user's whole list, beside the first stage's."""
+    """A judged user's whole list, beside the one that would be served with no network."""
 
     features: Floats
     context: Floats
     gains: Floats
-    first_stage_gains: Floats  # in its own order
+    rival_gains: Floats  # in the rival's own order
 
 
 class Material(NamedTuple):
     dated: bool
     lessons: dict[Holdout, list[Lesson]]
+    judged: dict[Holdout, list[Lesson]]  # the judged users' lessons
     trials: dict[Holdout, list[Trial]]
 
 
@@ -44,31 +52,37 @@ def gather(
 ) -> Material:
     rng, dated = np.random.default_rng(seed), holdout.is_dated(log)
     examples = (dated_examples if dated else random_examples)(log, hidden, rng)
-    material = Material(dated, defaultdict(list), defaultdict(list))
+    material = Material(dated, defaultdict(list), defaultdict(list), defaultdict(list))
     signals, first_stage = Signals(model, dated), Signals(model, dated=False)
     allowed = np.ones(len(model.items), bool)
-    for done, (example, live) in enumerate(replay(log, hidden, model, _thinned(examples, judged, rng))):
+    on_trial = Counter(example.holdout for example in examples if _is_judged(example, judged))
+    for done, (example, live) in enumerate(replay(log, hidden, model, examples)):
         if done % REPORT_EVERY == 0:
             report(done / len(examples))
-        query, excluded = example.query, example.excluded
+        kind, query, excluded = example.holdout, example.query, example.excluded
         profile = signals.profile(query, live)
         numbers = signals.candidates(query.task, profile, live, allowed, excluded)
-        gains = _gains(example, numbers)
-        if _is_judged(example, judged):
-            rival = numbers
-            if dated and query.task == "next":
+        gains, is_judged = _gains(example, numbers), _is_judged(example, judged)
+        if is_judged and rng.random() * on_trial[kind] < MOST_TRIALS:
+            features, context = signals.features(profile, live, numbers), signals.context(profile, live)
+            if kind == "basket":
+                rival = numbers[np.argsort(-untrained("basket", features))]
+            else:
                 rival = first_stage.candidates(
                     "next", first_stage.profile(query, live), live, allowed, excluded
                 )
-            inputs = signals.features(profile, live, numbers), signals.context(profile, live)
-            material.trials[example.holdout].append(Trial(*inputs, gains, _gains(example, rival)))
-        elif len(numbers) and (gains.any() or rng.random() < MISSES_KEPT):
+            material.trials[kind].append(Trial(features, context, gains, _gains(example, rival)))
+        if len(numbers) and (gains.any() or rng.random() < MISSES_KEPT):
             chances = np.where(gains > 0, 1, DRAWN[: len(numbers)]).astype(np.float32)
             drawn, weight = rng.random(len(numbers)) < chances, 1 if gains.any() else 1 / MISSES_KEPT
-            inputs = signals.features(profile, live, numbers[drawn]), signals.context(profile, live)
-            material.lessons[example.holdout].append(
-                Lesson(*inputs, gains[drawn], 1 / chances[drawn], weight)
+            features, context = (
+                signals.features(profile, live, numbers[drawn]),
+                signals.context(profile, live),
             )
+            if dated:
+                _make_some_new(features, context, rng)
+            lessons = (material.judged if is_judged else material.lessons)[kind]
+            lessons.append(Lesson(features, context, gains[drawn], 1 / chances[drawn], weight))
     return material
 
 
@@ -87,14 +101,15 @@ def replay(
         yield example, live
 
 
-def _thinned(examples: list[Example], judged: Mask, rng: np.random.Generator) -> list[Example]:
-    """Without the judged users' examples past MOST_TRIALS of a kind."""
-    kept, counts = np.ones(len(examples), bool), defaultdict[Holdout, int](int)
-    for at in rng.permutation(len(examples)):
-        if _is_judged(examples[at], judged):
-            counts[examples[at].holdout] += 1
-            kept[at] = counts[examples[at].holdout] <= MOST_TRIALS
-    return [examples[at] for at in np.flatnonzero(kept)]
+def _make_some_new(features: Floats, context: Floats, rng: np.random.Generator) -> None:
+    """Blank what training knew of a few candidates, or of the whole history, as if it had never met them.
+
+    So the networks learn to place new items by the live signals, even from a log that has none.
+    """
+    features[rng.random(len(features)) < NEW_SHARE] *= _KNOWN_OF_NEW
+    if rng.random() < NEW_SHARE:
+        features *= _KNOWN_FROM_NEW
+        context *= _CONTEXT_OF_NEW
 
 
 def _is_judged(example: Example, judged: Mask) -> bool:

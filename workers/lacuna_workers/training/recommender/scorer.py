@@ -15,7 +15,7 @@ from lacuna_workers.training.optimiser import AdamW
 
 HIDDEN, INNER = 47, 16
 BATCH, EPOCHS, LEAST_STEPS = 64, 6, 300
-RATE, DECAY = 0.01, 0.1
+RATE, DECAY = 0.01, 550  # the weight decay is this over the number of steps, so fewer lessons get more
 LEVEL = 0.3  # the weight of the loss on a list's total, beside that on its order
 
 
@@ -81,9 +81,9 @@ def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], seed: int) -
     level = float(np.log((by_row[1].sum() / by_row[2].sum()).item() + 1e-9))
 
     scorer = _Scorer(features.shape[1], shared.shape[1], torch.Generator().manual_seed(seed)).to(device)
-    optimiser = AdamW(scorer.parameters(), DECAY)
     batches = ceil(len(lessons) / BATCH)
     epochs = max(EPOCHS, min(4 * EPOCHS, LEAST_STEPS // batches))
+    optimiser = AdamW(scorer.parameters(), min(DECAY / (epochs * batches), 1))
     order = (batch for _ in range(epochs) for batch in np.array_split(rng.permutation(len(lessons)), batches))
     for step, batch in enumerate(order):
         sizes = lengths[batch]

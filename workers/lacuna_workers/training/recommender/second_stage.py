@@ -1,29 +1,29 @@
-"""Training the ranker on hidden events, with sources that were fitted without them."""
+"""Training the ranker on hidden events, and keeping only those parts of it that validation supports."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
 from lacuna.models.recommender.features import CONTEXT, NAMES, is_timely, squash
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.recommender.ranker import Networks
+from lacuna.models.recommender.ranker import Network, Networks
+from lacuna.models.recommender.signals import Task
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.examples import Holdout
 from lacuna_workers.training.recommender.lessons import Material, Trial, gather
-from lacuna_workers.training.recommender.scorer import fit_network
+from lacuna_workers.training.recommender.scorer import Lesson, fit_network
 
-TEACHERS: dict[str, tuple[Holdout, ...]] = {
-    "present": ("event", "visit", "random"),
-    "sequel": ("event",),
-    "basket": ("basket",),
-}
+TEACHERS: dict[str, Holdout] = {"event": "event", "visit": "visit", "sequel": "event", "basket": "basket"}
 LEAST_HITS = 200  # lists with a target among their candidates; fewer teach a network nothing that lasts
-LEAST_TRIALS, LEAST_LEAD = 30, 1.5  # the lead over the first stage is in standard errors
+LEAST_TRIALS, CLEAR_LEAD = 30, 1.5  # a lead is in standard errors
 SHARPNESS = 4  # a feature's upper quartile, squashed, is log₂ of one more than this
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+_VISITS = NAMES.index("own.visits")
 
 
 def train_ranker(
@@ -35,89 +35,121 @@ def train_ranker(
     monitor: Monitor | None = None,
     span: tuple[float, float] = (0, 1),
 ) -> Artifact:
-    """The part "ranker" of a version. It holds nothing by item, so it suits the sources' later fits too.
+    """A version's part "ranker". It holds nothing by item, and so suits the sources' later fits too.
+
+    Its manifest says whether it reads the "sequence" network. Its own part "checked" is the same ranker as
+    learned from no judged user, to be scored on them and then dropped.
 
     Args:
         hidden: The events that `model` and its sources were fitted without: `log_end` where `is_dated`.
-        judged: (users,), those whose hidden events are kept for validation.
+        judged: (users,), those whose hidden events validate.
     """
 
     def report(fraction: float) -> None:
         (monitor or Monitor()).report("ranker", span[0] + (span[1] - span[0]) * fraction)
 
     material = gather(log, hidden, model, judged, seed, lambda done: report(done / 2))
-    return learn(material, seed, lambda done: report((1 + done) / 2))
+    checked = _choose(material, seed)
+    report(0.75)
+    everyone = {kind: material.lessons[kind] + material.judged[kind] for kind in TEACHERS.values()}
+    school = School(everyone, material.dated, seed)
+    silenced = () if checked.manifest["sequence"] else ("sequence",)
+    final = school.pack(school.fit(checked.manifest["networks"], silenced))
+    final.manifest |= {key: checked.manifest[key] for key in ("tasks", "sequence", "validation")}
+    return final.nest("checked", checked)
 
 
-def learn(
-    material: Material, seed: int, report: Callable[[float], None], silenced: tuple[str, ...] = ()
-) -> Artifact:
-    """Fit each network that has enough to learn from. None reads a feature that begins as `silenced`."""
-    packed = Artifact(
-        {"features": NAMES + CONTEXT, "dated": material.dated, "networks": [], "ranks_next": False}
-    )
-    everything = [lesson for kind in material.lessons.values() for lesson in kind]
-    if len(everything) < LEAST_HITS:
+class School:
+    """Lessons, squashed once for every network that learns from them."""
+
+    def __init__(self, lessons: Mapping[Holdout, Sequence[Lesson]], dated: bool, seed: int) -> None:
+        self._dated, self._seed = dated, seed
+        sample = [lesson for kind in lessons.values() for lesson in kind[:: 1 + len(kind) // 700]]
+        self._scales = _scales([lesson.features for lesson in sample], len(NAMES))
+        self._context_scales = _scales([lesson.context[None] for lesson in sample], len(CONTEXT))
+        self._lessons = {
+            kind: list(map(self._squashed, own))
+            for kind, own in lessons.items()
+            if sum(lesson.gains.any() for lesson in own) >= LEAST_HITS
+        }
+
+    def fit(self, names: Iterable[str], silenced: tuple[str, ...] = ()) -> dict[str, Network]:
+        """Those networks that have enough to learn from. None reads a feature that begins as `silenced`."""
+
+        def fit(name: str) -> Network:
+            timeless = name == "sequel" or not self._dated
+            features, context = (
+                np.array([not (n.startswith(silenced) or (timeless and is_timely(n))) for n in inputs])
+                for inputs in (NAMES, CONTEXT)
+            )
+            return fit_network(self._lessons[TEACHERS[name]], (features, context), self._seed)
+
+        return {name: fit(name) for name in names if TEACHERS[name] in self._lessons}
+
+    def pack(self, networks: Mapping[str, Network]) -> Artifact:
+        manifest = {"features": NAMES + CONTEXT, "dated": self._dated, "networks": list(networks)}
+        packed = Artifact(manifest, {"scales": self._scales, "context_scales": self._context_scales})
+        for name, network in networks.items():
+            packed.nest(name, Artifact(arrays=network._asdict()))
         return packed
-    sample = everything[:: 1 + len(everything) // 2000]
-    scales = _scales(np.concatenate([lesson.features for lesson in sample]))
-    context_scales = _scales(np.stack([lesson.context for lesson in sample]))
-    packed.arrays |= {"scales": scales, "context_scales": context_scales}
 
-    def used(names: list[str], timeless: bool) -> Mask:
-        return np.array([not (name.startswith(silenced) or (timeless and is_timely(name))) for name in names])
+    def ndcg(
+        self, networks: Mapping[str, Network], task: Task, trials: Sequence[Trial]
+    ) -> NDArray[np.float64]:
+        """Each trial's nDCG@10."""
+        served, figures = Networks(self.pack(networks)), np.zeros(len(trials))
+        for at, (features, context, gains, _) in enumerate(trials):
+            if gains.any():
+                figures[at] = _dcg(gains[np.argsort(-served.score(task, features, context))])
+        return figures
 
-    for done, (name, kinds) in enumerate(TEACHERS.items()):
-        report(done / len(TEACHERS))
-        lessons = [lesson for kind in kinds for lesson in material.lessons[kind]]
-        needless = name == "sequel" and not material.lessons["visit"]  # nobody has ever come back
-        if not needless and sum(lesson.gains.any() for lesson in lessons) >= LEAST_HITS:
-            lessons = [
-                lesson._replace(
-                    features=squash(lesson.features, scales),
-                    context=squash(lesson.context[None], context_scales)[0],
-                )
-                for lesson in lessons
-            ]
-            timeless = name == "sequel" or not material.dated
-            network = fit_network(lessons, (used(NAMES, timeless), used(CONTEXT, timeless)), seed)
-            packed.nest(name, Artifact(arrays=network._asdict())).manifest["networks"].append(name)
-    _validate(packed, material)
+    def _squashed(self, lesson: Lesson) -> Lesson:
+        context = squash(lesson.context[None], self._context_scales)[0]
+        return lesson._replace(features=squash(lesson.features, self._scales), context=context)
+
+
+def _choose(material: Material, seed: int) -> Artifact:
+    """The sequence network must clearly help, the sequel must not clearly hurt, and each task must gain."""
+    school, trials = School(material.lessons, material.dated, seed), material.trials
+    networks, silenced = school.fit(["event"], ("sequence",)), ("sequence",)
+    if networks and any(trial.features[:, NAMES.index("sequence.next")].any() for trial in trials["event"]):
+        recurrent = school.fit(["event"])
+        with_it, without = (school.ndcg(choice, "next", trials["event"]) for choice in (recurrent, networks))
+        if _lead(with_it - without) > CLEAR_LEAD:
+            networks, silenced = recurrent, ()
+    networks |= school.fit(["visit", "basket"], silenced)
+    if "visit" in networks:
+        joined = networks | school.fit(["sequel"], silenced)
+        with_it, without = (school.ndcg(choice, "next", trials["visit"]) for choice in (joined, networks))
+        networks = networks if _lead(without - with_it) > CLEAR_LEAD else joined
+
+    figures, leads = {}, dict[Task, list[float]](next=[], basket=[])
+    for kind in ("event", "visit", "basket"):
+        task: Task = "basket" if kind == "basket" else "next"
+        if kind in networks and trials[kind]:
+            ours = school.ndcg(networks, task, trials[kind])
+            rivals = np.array([_dcg(trial.rival_gains) for trial in trials[kind]])
+            figures[kind] = {"lists": len(ours), "ndcg@10": ours.mean(), "without": rivals.mean()}
+            leads[task].extend(ours - rivals)
+    repeats = sum(lesson.gains @ lesson.features[:, _VISITS] > 0 for lesson in material.lessons["visit"])
+    gains = {
+        "next": _lead(leads["next"]) > CLEAR_LEAD,
+        "again": _lead(leads["next"]) > CLEAR_LEAD and repeats >= LEAST_HITS,
+        "basket": _lead(leads["basket"]) > 0,
+    }
+    tasks = [task for task, gained in gains.items() if gained]
+    packed = school.pack(
+        {name: n for name, n in networks.items() if gains["basket" if name == "basket" else "next"]}
+    )
+    packed.manifest |= {"tasks": tasks, "sequence": not silenced and "next" in tasks, "validation": figures}
     return packed
 
 
-def _validate(packed: Artifact, material: Material) -> None:
-    """Give each task its network, where that beats what would serve without it."""
-    networks, tasks, figures, leads = Networks(packed), {}, {}, {}
-    for name in networks.by_name.keys() & {"present", "basket"}:
-        differences = []
-        for kind in TEACHERS[name]:
-            if trials := material.trials[kind]:
-                ours = np.array([_ndcg(networks, name, trial) for trial in trials])
-                theirs = np.array([_dcg(trial.first_stage_gains) for trial in trials])
-                figures[kind] = {"lists": len(trials), "ndcg@10": ours.mean(), "without": theirs.mean()}
-                differences.extend(ours - theirs)
-        if len(differences) >= LEAST_TRIALS:
-            leads[name] = np.mean(differences) * len(differences) ** 0.5 / (np.std(differences) + 1e-9)
-    if leads.get("present", 0) > LEAST_LEAD:
-        tasks["next"] = "present"
-        own = NAMES.index("own.visits")
-        lessons = material.lessons["visit"]
-        if sum(lesson.gains @ lesson.features[:, own] > 0 for lesson in lessons) >= LEAST_HITS:
-            tasks["again"] = "present"
-    if leads.get("basket", 0) > 0:
-        tasks["basket"] = "basket"
-    packed.manifest |= {
-        "tasks": tasks,
-        "ranks_next": "next" in tasks,
-        "validation": dict(sorted(figures.items())),
-    }
-
-
-def _ndcg(networks: Networks, name: str, trial: Trial) -> float:
-    if not trial.gains.any():
+def _lead(differences: Sequence[float] | NDArray[np.float64]) -> float:
+    """Their mean in standard errors; none where they are too few to tell."""
+    if len(differences) < LEAST_TRIALS:
         return 0
-    return _dcg(trial.gains[np.argsort(-networks.score(name, trial.features, trial.context))])
+    return float(np.mean(differences) * len(differences) ** 0.5 / (np.std(differences) + 1e-9))
 
 
 def _dcg(gains: Floats) -> float:
@@ -125,8 +157,8 @@ def _dcg(gains: Floats) -> float:
     return float(gains[: len(DISCOUNTS)] @ DISCOUNTS[: len(gains)])
 
 
-def _scales(values: Floats) -> Floats:
-    sizes = [np.abs(column[column != 0]) for column in values.T]
-    return np.array(
-        [SHARPNESS / max(np.quantile(size, 0.75), 1e-9) if len(size) else 0 for size in sizes], np.float32
-    )
+def _scales(rows: list[Floats], width: int) -> Floats:
+    sizes = [
+        np.abs(column[column != 0]) for column in np.concatenate([np.zeros((0, width), np.float32), *rows]).T
+    ]
+    return np.array([SHARPNESS / max(np.quantile(s, 0.75), 1e-9) if len(s) else 0 for s in sizes], np.float32)

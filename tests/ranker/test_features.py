@@ -1,0 +1,104 @@
+"""Features know nothing of the future, and are the same in training as in serving."""
+
+import numpy as np
+import pytest
+
+from lacuna.models.events import EventLog
+from lacuna.models.recommender.features import NAMES
+from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.signals import Live, Query, Signals
+from lacuna.models.recommender.trends import DAY
+from lacuna.store.interactions import load_interactions
+from lacuna_workers.training.recommender.examples import Example, dated_examples
+from lacuna_workers.training.recommender.holdout import log_end
+from lacuna_workers.training.recommender.lessons import replay
+from tests.ranker.shops import ITEMS, shop, with_sources
+from tests.shop import engine_of, train
+
+
+def inputs(signals: Signals, query: Query, live: Live, numbers: np.ndarray) -> np.ndarray:
+    """Each item's features, beside the context and whether the item is a candidate."""
+    profile, allowed = signals.profile(query, live), np.ones(len(numbers), bool)
+    stands = np.isin(numbers, signals.candidates(query.task, profile, live, allowed, numbers[:0]))
+    context = np.tile(signals.context(profile, live), (len(numbers), 1))
+    return np.column_stack([signals.features(profile, live, numbers), context, stands])
+
+
+def test_events_from_a_target_on_change_none_of_its_features() -> None:
+    log, rng, everything = shop(150), np.random.default_rng(0), np.arange(ITEMS, dtype=np.int32)
+    hidden = log_end(log)
+    moment = np.median(log.timestamps[hidden])
+    future = log.timestamps >= moment
+    other = log._replace(items=np.where(future, rng.permutation(log.items), log.items))
+
+    def features_until_then(log: EventLog) -> dict[tuple, np.ndarray]:
+        model = Recommender(with_sources(log.take(~hidden)))
+        signals, found = Signals(model, dated=True), {}
+        for example, live in replay(log, hidden, model, asked):
+            events = log.take(np.isin(log.arrivals, example.query.events.arrivals))
+            found[len(found), example.holdout] = inputs(
+                signals, example.query._replace(events=events), live, everything
+            )
+        return found
+
+    def target_time(example: Example) -> float:
+        """Of the user's first hidden event with a target, after the history."""
+        later = hidden & (log.users == example.user) & np.isin(log.items, example.targets)
+        later &= (log.timestamps >= example.moment) & ~np.isin(log.arrivals, example.query.events.arrivals)
+        return log.timestamps[later].min()
+
+    examples = dated_examples(log, hidden, rng)[::7]
+    for example in examples:
+        assert example.query.events.timestamps.max(initial=0) <= target_time(example)
+    asked = [example for example in examples if target_time(example) < moment]
+    before, after = features_until_then(log), features_until_then(other)
+    assert {kind for _, kind in before} == {"event", "visit", "basket"}
+    assert all(np.array_equal(before[key], after[key]) for key in before)
+    assert (
+        np.any([features[:, : len(NAMES)].any(axis=0) for features in before.values()], axis=0).mean() > 0.9
+    )
+
+
+def test_live_features_equal_those_of_training(client) -> None:
+    log, engine = shop(60), engine_of(client)
+    log, cut = log.take(log.timestamps.argsort(kind="stable")), np.quantile(log.timestamps, 0.8)
+
+    def post(events: EventLog) -> None:
+        rows = [
+            {
+                "user_id": f"u{user}",
+                "item_id": f"i{item}",
+                "kind": "view" if order < 0 else "purchase",
+                "timestamp": time,
+            }
+            for user, item, order, time in zip(
+                *(c.tolist() for c in (events.users, events.items, events.orders, events.timestamps)),
+                strict=True,
+            )
+        ]
+        client.post("/feedback", json={"feedback": rows}).raise_for_status()
+
+    client.post(
+        "/items", json={"items": [{"item_id": f"i{item}"} for item in range(ITEMS)]}
+    ).raise_for_status()
+    post(log.take(log.timestamps <= cut))
+    assert train(engine.db).error is None
+    engine.live.refresh()
+    for part in np.array_split(np.flatnonzero(log.timestamps > cut), 5):
+        post(log.take(part))
+
+    data, state = load_interactions(engine.db), engine.live.state
+    model, everything = state.recommender, np.arange(ITEMS, dtype=np.int32)
+    assert list(data.items) == list(model.items)
+    signals, end = Signals(model, dated=True), log.timestamps[-1] + DAY
+    nothing = everything[:0]
+    examples = [
+        Example("visit", u, end, Query("next", data.events(u)), nothing, nothing, nothing)
+        for u in range(0, 60, 6)
+    ]
+    for example, replayed in replay(data.log, data.log.timestamps > cut, model, examples):
+        events = state.users.events(state.users.find(data.users[example.user]))
+        served = inputs(signals, Query("next", events), state.vectors.live(state.trends), everything)
+        assert served == pytest.approx(
+            inputs(signals, example.query, replayed, everything), rel=1e-5, abs=1e-7
+        )

@@ -1,0 +1,87 @@
+"""The sources' fits, beside plain dense algebra and on logs whose answers are known."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import csr_array
+
+from lacuna.models.artifact import Artifact
+from lacuna.models.events import GUEST, EventLog
+from lacuna.models.kinds import Kind
+from lacuna.models.recommender.sequence import SequenceNetwork
+from lacuna.models.recommender.signals import Table
+from lacuna.models.recommender.trends import DAY
+from lacuna_workers.training.recommender import sequence, sources
+from lacuna_workers.training.recommender.neighbours import regress
+from tests.ranker.shops import COVERS, ITEMS, START, VOLUMES, shop
+
+
+def dense(table: Table) -> np.ndarray:
+    return csr_array((table.values, table.targets, table.starts), (len(table.starts) - 1,) * 2).toarray()
+
+
+def table_of(source: Artifact, name: str) -> np.ndarray:
+    return dense(Table(*(source.arrays[f"{name}/{field}"] for field in Table._fields)))
+
+
+@pytest.mark.parametrize("ease", [False, True])
+def test_a_table_is_a_ridge_regression_among_frequent_items_and_normalised_counts_elsewhere(
+    ease: bool,
+) -> None:
+    rng, head = np.random.default_rng(0), slice(0, 8)
+    x, y = (rng.random((2, 400, 12)) < np.repeat([0.3, 0.04], [8, 4])).astype(np.float32)
+    y, ridges, gains = x if ease else y, *rng.uniform(1, 5, (2, 12)).astype(np.float32)
+    gram = x.T @ x + np.diag(ridges)
+    expected, inverse = x.T @ y / gram.diagonal()[:, None], np.linalg.inv(gram[head, head])
+    expected[head, head] = -inverse / inverse.diagonal() if ease else inverse @ (x.T @ y)[head, head]
+    expected = (expected * gains).clip(0) * (1 - np.eye(12))
+    expected *= expected >= np.sort(expected)[:, -5:-4]
+    table = regress(csr_array(x), None if ease else csr_array(y), ridges, gains, keep=5)
+    assert dense(table) == pytest.approx(expected, abs=1e-5)
+    assert all((np.diff(row) <= 0).all() for row in np.split(table.values, table.starts))
+
+
+def test_what_is_ordered_together_is_not_what_is_viewed_together() -> None:
+    together = table_of(sources.fit_together(shop(200), ITEMS), "together")
+    assert together[:VOLUMES].argmax(axis=1).tolist() == list(range(COVERS, COVERS + VOLUMES))
+    assert not together[:VOLUMES, :VOLUMES].any()
+
+
+def test_nothing_follows_from_one_guests_order_to_the_next() -> None:
+    orders = np.arange(40) // 2
+    log = EventLog.of(GUEST, [0, 1, 2, 3] * 10, orders=orders, timestamps=START + DAY * orders)
+    fitted = sources.fit_follows(log, 4)
+    assert np.argwhere(table_of(fitted, "follows")).tolist() == [[0, 1], [2, 3]]
+    assert np.argwhere(table_of(fitted, "precedes")).tolist() == [[1, 0], [3, 2]]
+
+
+def test_a_large_catalogue_finds_similar_texts_within_its_cells(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(sources, "LARGEST_CELL", 100)
+    rng = np.random.default_rng(0)
+    twins = rng.standard_normal((200, 80)).repeat(2, axis=0) + 0.01 * rng.standard_normal((400, 80))
+    twins[:2] = 0
+    similar = table_of(sources.fit_text(twins.astype(np.float16)), "similar")
+    assert not similar[:2].any() and not similar[:, :2].any()
+    assert np.mean(similar.argmax(axis=1) == np.arange(400) ^ 1) > 0.95
+
+
+def test_the_sequence_network_learns_what_two_events_say_and_is_served_as_trained(monkeypatch) -> None:
+    for name, value in {"LEAST_STEPS": 0, "EPOCHS": 30, "BATCH": 256, "NEGATIVES": 32}.items():
+        monkeypatch.setattr(sequence, name, value)
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(4, size=(2, 400))
+    items = np.stack([first, 4 + second, 8 + (first + second) % 4], axis=1)  # neither alone says anything
+    log = EventLog.of(np.arange(400).repeat(3), items.ravel(), timestamps=START + 60 * np.arange(1200))
+    fitted = sequence.fit_sequence(log, rng.standard_normal((12, 8), np.float32), 0, lambda _: None)
+    numbers = np.array([*range(11, -1, -1), -1], np.int32)  # a later catalogue, reversed and with a new item
+    fitted = sequence.continue_sequence(
+        fitted, numbers, log._replace(items=11 - log.items), 0, lambda _: None
+    )
+    served, kinds = SequenceNetwork(**fitted.arrays), np.full(2, Kind.LIKE, np.uint8)
+    for history in (11 - items[:20]).astype(np.int32):
+        queries = served.queries(history[:2], kinds, np.ones(2, np.float32), -1)
+        chances = np.exp(served.vectors[served.rows_of(np.arange(14, dtype=np.int32))] @ queries[0])
+        assert chances.argmax() == history[2] and 0.3 < chances.sum() < 3
+        vectors = torch.tensor(served.vectors[served.rows[history[:2]], None, :-1])
+        trained = sequence.Recurrence(served)(vectors, torch.tensor(kinds[:, None]).long(), torch.ones(1))
+        assert queries[[1, 0], :-1] == pytest.approx(trained[:, 0].detach().numpy(), abs=5e-3)
