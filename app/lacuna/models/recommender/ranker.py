@@ -19,7 +19,13 @@ SEQUEL_DAYS = 45  # the absence at which the sequel network counts half as much 
 SUSPECTS, LOOKALIKES = 12, 2  # for `drivers`: the history's foremost items, and the closest to each candidate
 
 UNTRAINED: dict[Task, dict[str, float]] = {
-    "basket": {"together.visit": 1, "peers.alongside": 0.01, "links.visit": 0.05, "trends.share_3": 0.01},
+    "basket": {
+        "together.visit": 1,
+        "peers.alongside": 0.01,
+        "links.visit": 0.05,
+        "factors.taste": 0.003,
+        "trends.share_3": 0.01,
+    },
     "again": {"own.late_visits": 0.1, "own.visit_share": 0.5, "own.nearness": 0.01},
 }
 """Where no network was learned for a task, an item's odds are this sum of its features."""
@@ -123,7 +129,8 @@ class Ranker:
 
     def _score(self, task: Task, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         features = self._signals.features(profile, live, numbers)
-        if task in self._learned:
+        # A basket of items that had no likes at training is too rare in a log for a network to learn from.
+        if task in self._learned and (task != "basket" or self._signals.knows_any(profile.basket)):
             return self._networks.score(task, features, self._signals.context(profile, live))
         return untrained(task, features)
 

@@ -73,6 +73,7 @@ class Table(NamedTuple):
 class Profile(NamedTuple):
     """What is worked out once for a query, whatever its candidates."""
 
+    basket: Numbers
     summary: Summary
     rows: Numbers  # the summary's foremost
     weights: Floats  # beside `rows`
@@ -134,13 +135,13 @@ class Signals:
         sequence = None
         if self._sequence and query.task != "basket":
             sequence = self._sequence.queries(*columns[:3], muted)
-        return Profile(summary, rows, weights, taste, peers, sequence)
+        return Profile(basket, summary, rows, weights, taste, peers, sequence)
 
     def candidates(
         self, task: Task, profile: Profile, live: Live, allowed: Mask, excluded: Numbers
     ) -> Numbers:
         """Eligible items, the most promising first."""
-        summary, rows, weights, taste, peers, sequence = profile
+        _, summary, rows, weights, taste, peers, sequence = profile
         votes, voted = self._scratch.votes, self._scratch.voted
         if task == "again":
             liked = summary.items[summary.strengths > 0]
@@ -173,7 +174,7 @@ class Signals:
 
     def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         """(numbers, NAMES), for distinct items."""
-        summary, rows, _, taste, peers, sequence = profile
+        _, summary, rows, _, taste, peers, sequence = profile
         history, slots = (summary.items, summary.views, rows), self._scratch.slots
         out = np.zeros((len(numbers), len(NAMES)), np.float32)
         candidates.seat(slots, numbers, True)
@@ -204,10 +205,14 @@ class Signals:
 
     def context(self, profile: Profile, live: Live) -> Floats:
         """(CONTEXT,)."""
-        summary, rows, weights = profile[:3]
+        summary, rows, weights = profile.summary, profile.rows, profile.weights
         facts = np.zeros((len(rows), _FACTS), np.float32)
         self._put_facts(facts, 0, len(HABITS), summary.items[rows], live.trends)
         return features.context_of(summary.user, facts, weights)
+
+    def knows_any(self, numbers: Numbers) -> bool:
+        """Whether any of the items had a like at training."""
+        return bool(self._model.popularity[numbers[numbers < len(self._model.popularity)]].any())
 
     def _put_facts(self, out: Floats, habits: int, shares: int, numbers: Numbers, trends: Trends) -> None:
         features.copy_rows(out, habits, numbers, self._habits)
