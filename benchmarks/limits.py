@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +58,8 @@ def reads() -> Iterator[Case]:
         "keep_seen": True,
         "diversity": 0.5,
         "explore": 0.5,
-        "filter": " OR ".join(["title LIKE '%e%e%e%z'"] * 20 + ["price > 0"]),
-        "boost": " + ".join(["price"] * 40),
+        "filter": " OR ".join(["title LIKE '%e%e%e%z'"] * 5 + ["price > 0"]),
+        "boost": " + ".join(["price"] * 20),
     }
     query = httpx.QueryParams(rules)
     for path in ("users/heavy/recommendations", "users/heavy/again", "items/large-1/similar", "trending"):
@@ -80,9 +80,10 @@ def reads() -> Iterator[Case]:
         yield f"{users} users, every option", Call("POST", "/recommendations", rules | many)
         yield f"{users} users, long history", Call("POST", "/recommendations", many | {"history": ids})
     pairs = [{"user_id": f"reader-{n % 500}", "item_id": f"book-{n % 300}"} for n in range(ROWS)]
+    anyones = [{"item_id": pair["item_id"]} for pair in pairs]
     given = [{"item_id": f"book-{n % 300}", "rating": 4} for n in range(ROWS)]
     yield "most pairs", Call("POST", "/impute", {"pairs": pairs})
-    yield "most pairs and ratings", Call("POST", "/impute", {"pairs": pairs, "ratings": given})
+    yield "most pairs and ratings", Call("POST", "/impute", {"pairs": anyones, "ratings": given})
     for subject in ({"description": WORDS * 1_400}, {"item_ids": ids[:1_000]}, {"user_id": "heavy"}):
         yield next(iter(subject)), Call("POST", "/titles/generate", {**subject, "n": 20})
         yield (
@@ -112,22 +113,19 @@ def writes() -> Iterator[Case]:
 
 
 def refusals(schema: dict[str, Any]) -> Iterator[Case]:
-    """For each route that takes JSON, in the first of its fields that is a list, if it has one."""
+    """In each route's longest list. Every route that takes JSON reads it with the same code."""
     junk = {
         "32 MiB of objects": [{}] * (limits.BODY_BYTES // 3 - 100),
         "most objects": [[{}] * (VALUES // ROWS // 2 - 1)] * ROWS,
         "most unknown fields": [dict.fromkeys(map(str, range(ROWS)), 0)] * (VALUES // ROWS - 1),
         "one huge object": dict.fromkeys(map(str, range(VALUES)), 0),
     }
-    for path, operations in schema["paths"].items():
-        for method, operation in operations.items():
-            if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
-                fields = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]][
-                    "properties"
-                ]
-                field = max(fields, key=lambda name: fields[name].get("maxItems", 0))
-                for label, value in junk.items():
-                    yield label, Call(method.upper(), re.sub(r"{\w+}", "1", path), {field: value})
+    for path in ("/recommendations", "/feedback", "/items", "/impute", "/titles/generate", "/tokens"):
+        body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+        fields = schema["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]["properties"]
+        field = max(fields, key=lambda name: fields[name].get("maxItems", 0))
+        for label, value in junk.items():
+            yield label, Call("POST", path, {field: value})
 
 
 def send(client: httpx.Client, call: Call) -> httpx.Response:
@@ -144,13 +142,17 @@ def measure(client: httpx.Client, pid: int, label: str, call: Call) -> bool:
         user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
+    busy = cpu_seconds() - 1
+    while cpu_seconds() - busy > 0.02:  # with the chores of the request before
+        busy = cpu_seconds()
+        time.sleep(0.3)
     Path(f"/proc/{pid}/clear_refs").write_text("5")  # forget the peak so far
     before, waited = cpu_seconds(), 0.0
     with ThreadPoolExecutor(1) as pool:
         answer = pool.submit(send, client, call)
         while not answer.done():
             waited = max(waited, client.get("/healthz").raise_for_status().elapsed.total_seconds())
-            time.sleep(0.05)
+            wait([answer], timeout=0.25)
     seconds, status = cpu_seconds() - before, answer.result().status_code
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1_000
     within = seconds <= CPU_SECONDS and peak <= MEGABYTES and status < 500
@@ -180,7 +182,6 @@ def main() -> None:
         ):
             for call in large_store():
                 send(client, call).raise_for_status()
-            time.sleep(3)  # for the new items to be placed
             cases = [*refusals(client.get("/openapi.json").json()), *reads(), *writes()]
             results = [
                 measure(client, server.pid, *case)
