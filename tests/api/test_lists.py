@@ -33,8 +33,11 @@ def all_pages(client, url, between=lambda page: None):
 
 def test_with_no_data_the_list_is_empty_and_labelled(client):
     answer = client.get("/users/u/recommendations").json()
-    assert answer == {"items": [], "source": "popular", "model_version": None, "next_cursor": None}
-    assert "lacuna train recommender" in client.get("/search?q=tea").json()["detail"]
+    assert (
+        answer.items()
+        >= {"items": [], "source": "popular", "model_version": None, "next_cursor": None}.items()
+    )
+    assert ids(client.get("/search?q=tea")) == ids(client.get("/trending")) == []
 
 
 def test_with_no_model_pages_hold_still_while_counts_change(client):

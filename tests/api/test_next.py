@@ -150,6 +150,11 @@ def test_a_large_boost_lifts_the_last_item_of_any_list(store, url):
     assert ids(store.get(f"{url}m=1000&{boost}")) == [last, *others]
 
 
+@pytest.mark.parametrize("url", LISTS[:4])
+def test_exploring_with_nothing_to_explore_fills_the_page(store, url):
+    assert len(ids(store.get(f"{url}explore=0.5&tag=supplies&keep_seen=true&m=2"))) == 2
+
+
 def test_because_names_nothing_hidden_deleted_or_disliked(store):
     def named(*history):
         answer = post(store, history=list(history), explain=True, m=100)

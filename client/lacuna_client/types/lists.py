@@ -13,6 +13,7 @@ from lacuna_client.types.fields import Id, Kind, Length, Name, Phrase, Rating, R
 
 MOST_USERS = 1_000
 MOST_ENTRIES = 100_000  # in one answer
+MOST_SUPPLIED = 200_000  # history entries, counted once for each user
 MOST_RULES = 100  # tags, kinds, parameters or pins
 MOST_CAPS = 8
 EXPRESSION_LENGTH = 4_000
@@ -187,6 +188,8 @@ class RecommendQuery(ListQuery):
             > MOST_ENTRIES
         ):
             raise ValueError(f"user_ids × m may be at most {MOST_ENTRIES:,}")
+        if len(self.user_ids) * len(self.history) > MOST_SUPPLIED:
+            raise ValueError(f"user_ids × history may be at most {MOST_SUPPLIED:,}")
         return self
 
 

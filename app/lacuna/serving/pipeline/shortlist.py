@@ -38,7 +38,7 @@ class Shortlist:
         head = self.head.take(~np.isin(self.head.numbers, skip)) if len(skip) else self.head
         if within is not None:
             head = head.take(within[head.numbers])
-        if len(head.scores) >= m and head.scores[m - 1] > self._reach:
+        if not m or (len(head.scores) >= m and head.scores[m - 1] > self._reach):
             return head.first(m)
         rest = self.rest.top(m, np.concatenate([skip, self.head.numbers]), within, after)
         return self._sorted(np.append(head.numbers, rest.numbers), np.append(head.scores, rest.scores)).first(
