@@ -32,8 +32,11 @@ def rows_of(rows: Any) -> Iterator[Row]:
         raise Invalid("Give a frame or a list of rows, even for one row.")
     if not is_frame(rows):
         return (row.model_dump(exclude_unset=True) if isinstance(row, BaseModel) else row for row in rows)
-    records = rows.iter_rows(named=True) if hasattr(rows, "iter_rows") else _pandas_records(rows)
-    return map(_known_cells, records)
+    if hasattr(rows, "iter_rows"):
+        return map(_known_cells, rows.iter_rows(named=True))
+    if hasattr(rows, "iloc"):
+        return map(_known_cells, _pandas_records(rows))
+    raise Invalid(f"Give a pandas or Polars DataFrame, not a {type(rows).__name__}.")
 
 
 def bodies(model: type[BaseModel], field: str, rows: Iterable[Row], **others: Any) -> list[bytes]:

@@ -8,10 +8,10 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_origin, overload
 
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -98,12 +98,19 @@ class listing(_Method, Generic[P, T]):
 
 def checked(model: type[M], /, **fields: Any) -> M:
     """A request, refused here as the server would refuse it. None leaves a field at its default."""
+    given = {name: plain(value) for name, value in fields.items() if value is not None}
+    for name in given.keys() & _collections(model):
+        if isinstance(given[name], str):  # one tag, say, and not its letters
+            given[name] = [given[name]]
     try:
-        return model.model_validate(
-            {name: plain(value) for name, value in fields.items() if value is not None}
-        )
+        return model.model_validate(given)
     except ValidationError as error:
         raise invalid(error) from None
+
+
+@cache
+def _collections(model: type[BaseModel]) -> set[str]:
+    return {name for name, field in model.model_fields.items() if get_origin(field.annotation) is tuple}
 
 
 def checked_id(given: AnyId) -> str:
@@ -122,10 +129,10 @@ def invalid(error: ValidationError, first_row: int = 0) -> Invalid:
 
 
 def plain(value: Any) -> Any:
-    """NumPy's scalars and arrays, and a column of either kind of frame, as Python's own."""
+    """NumPy's scalars and arrays, a frame's column and an iterator, as Python's own values and lists."""
     if type(value) in (str, int, float, bool):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Iterator):
         return [plain(one) for one in value]
     if isinstance(value, dict):
         return {key: plain(one) for key, one in value.items()}

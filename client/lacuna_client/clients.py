@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from lacuna_client import problems
 from lacuna_client.calls import Awaiting, Blocking
-from lacuna_client.errors import Unavailable
+from lacuna_client.errors import TooLarge, Unavailable
 from lacuna_client.operations import Operations
 from lacuna_client.types.lists import ListOptions
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.2, 60
 CHUNK_BYTES = 2**20
+URL_LENGTH = 60_000  # httpx refuses little more
 
 # Sending these twice does no harm, so they are sent again even if the first may have arrived.
 _REPEATABLE = (
@@ -58,7 +59,8 @@ class _Http(Operations):
         if isinstance(request, bytes):
             body = request
         elif request and (upload or method in ("GET", "DELETE")):
-            url += _query(request)
+            if len(url := url + _query(request)) > URL_LENGTH:
+                raise TooLarge("These options are too long for a URL. Save them as a scenario.")
         elif request:
             body = request.model_dump_json(exclude_unset=True, by_alias=True).encode()
 

@@ -49,6 +49,7 @@ def test_it_takes_its_share_of_the_places_and_leaves_the_rest_in_order(engine, s
 
 @sqlite_only
 def test_it_keeps_the_rules_and_the_promises_of_a_cursor(engine):
+    assert len(ask(engine, "ann", filter=f"n < {OLD}", explore=0.5)[0]) == 10  # with nothing to explore
     like(engine, [("ann", OLD)])
     rules = {"filter": "n % 7 > 0", "exclude": [OLD + 1], "max_per": {"brand": 2}, "explore": 0.3, "m": 6}
     rules["pin"] = [{"item_id": 1, "position": 4}]

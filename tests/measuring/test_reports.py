@@ -53,6 +53,7 @@ def totals(client, **query):
 def test_events_are_credited_once_to_the_last_list_that_led_to_them(site):
     home, plain, now = show(site, scenario="home"), show(site), time.time()
     assert home["recommendation_id"] != show(site, scenario="home")["recommendation_id"]
+    assert not show(site, scenario="home", preview=True)["recommendation_id"]
     events = [
         did("Order Completed", timestamp=now + 6 * DAY, value=20),  # it arrives before its click
         did("click", after=plain, timestamp=now),

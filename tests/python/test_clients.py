@@ -82,11 +82,13 @@ def test_it_gives_up(waits, answers, error):
     assert len(client.sent) == len(answers)
 
 
-def test_keys(url):
+def test_keys_and_limits(url):
     with Client(url, "wrong", trust_env=False) as client, pytest.raises(errors.Unauthorized):
         client.recommend("u1")
     with Client(url, "test-read", trust_env=False) as client:
-        assert "lacuna_" in client.metrics()
+        assert "lacuna_" in client.metrics() and client.ping() is None
+        with pytest.raises(errors.TooLarge, match="URL"):
+            client.search("jazz", exclude=range(10_000))
         with pytest.raises(errors.Forbidden, match="api key"):
             client.delete_user("u1")
 

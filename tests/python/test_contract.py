@@ -20,7 +20,7 @@ def test_lists(shop):
     mine = shop.recommend("u1", m=5, explain=True)
     assert mine.source == "personal" and len(mine.items) == 5 and mine.items[0].because
     assert ids(shop.recommend("u1", m=4, exclude=pl.Series(ids(mine)[:1]))) == ids(mine)[1:]
-    assert ids(shop.recommend("u1", m=4, exclude=[*range(100, 9_000), ids(mine)[0]])) == ids(mine)[1:]
+    assert ids(shop.recommend("u1", m=4, exclude=iter([*range(100, 9_000), ids(mine)[0]]))) == ids(mine)[1:]
     assert ids(shop.recommend("u1", m=2, pin=[{"item_id": ids(mine)[4], "position": 1}]))[0] == ids(mine)[4]
     assert ids(shop.follow(shop.recommend, "u1", m=4)) == ids(shop.recommend("u1", m=100))
 
@@ -28,9 +28,10 @@ def test_lists(shop):
     users = ["u1", *(f"stranger-{n}" for n in range(150)), "u1"]
     many = shop.recommend_many(users, m=1_000).lists
     assert [one.user_id for one in many] == users and ids(many[-1].items)[:5] == ids(mine)
+    assert len(shop.recommend_many(["u1"] * 201, m=1, explain=True).lists) == 201
 
     assert shop.similar_items("box/12", m=3, user_id=7).source == "similar"
-    assert "Jazz Piano" in shop.search("jazz piano", tag=["music"]).items[0].title
+    assert "Jazz Piano" in shop.search("jazz piano", tag="music").items[0].title
     assert len(shop.similar_users("u1", m=3).users) == 3 == len(shop.audience("b1", m=3).users)
     assert shop.trending(m=2).source == "trending" and shop.again("u1").source == "again"
     assert "b1" not in ids(shop.together("b1")) + ids(shop.recommend(basket=["b1"]))
@@ -141,7 +142,6 @@ def test_jobs_and_versions(shop, tmp_path):
     assert [version.id for version in shop.versions("imputer")] == [3, 2]
     assert shop.compare_versions(2, 3).metrics and shop.roll_back("imputer", to=2).active
     assert shop.readiness().imputer == 2 and shop.activate(3) == shop.get_version(3)
-    assert shop.ping() is None
 
 
 def test_errors_have_their_types(shop):

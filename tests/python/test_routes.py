@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lacuna.library import USE_CASES
+from lacuna.library import USE_CASES, use_case
 from lacuna_client import operations
 from tests import shop
 
@@ -13,7 +13,8 @@ def test_the_clients_and_the_library_have_every_route(store):
     routes = {f"{method.upper()} {re.sub('{.*?}', '{}', path)}" for path in paths for method in paths[path]}
     source = "".join(path.read_text() for path in Path(*operations.__path__).glob("*.py"))
     called = set(re.findall(r'"([A-Z]+ /\S*)"', source))
-    assert {route for route in routes if not route.startswith("HEAD")} == called == USE_CASES.keys()
+    assert {route for route in routes if not route.startswith("HEAD")} == called
+    assert called ^ USE_CASES.keys() == {"GET /metrics"} and all(map(use_case, USE_CASES))
 
 
 def test_the_manual_names_every_method():

@@ -87,6 +87,9 @@ def test_every_route_takes_what_it_took(upgraded):
     then, now = (
         dict(_inputs(schema)) for schema in (RECORDED["openapi"], upgraded.get("/openapi.json").json())
     )
+    del then["get /impute/table/{job_id}"]["report"]  # it works, and is left out of the schema
+    table = next(path for path in RECORDED["files"] if "table" in path)
+    assert upgraded.get(f"{table}?report=true").json()["kind"] == "table"
     for route, inputs in then.items():
         assert inputs.keys() <= now[route].keys(), route
         assert all(inputs.get(name) for name, required in now[route].items() if required), route

@@ -6,6 +6,7 @@ check of the split is Lindon and Malek's (2022).
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 from statistics import NormalDist
 from typing import NamedTuple
@@ -94,6 +95,7 @@ def _fieller(a: _Mean, b: _Mean, z: float) -> Ratio:
     return Ratio(b.value / a.value, max(constant / far, 0), far / square if square > 0 else math.inf)
 
 
+@lru_cache(64)
 def _variance_that_finds(tau: float, alpha: float) -> float:
     """That of the log-lift, at which one look finds a lift of e^τ with POWER. Earlier looks only help."""
 

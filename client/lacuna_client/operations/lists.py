@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import Any, TypedDict, Unpack
 
 from lacuna_client.calls import AnyId, Caller, checked, checked_id, listing, operation, plain
+from lacuna_client.errors import Invalid, TooLarge
 from lacuna_client.types import lists
 from lacuna_client.types.lists import (
     AudienceQuery,
@@ -64,24 +65,31 @@ class Lists(Caller):
     @operation
     async def recommend(self, user_id: AnyId | None = None, **options: Unpack[Recommend]) -> ItemList:
         """What comes next for a user, a `history`, a `basket` or a `text`, or for several together."""
-        if user_id is not None and options.keys() <= Query.__optional_keys__:
-            query = checked(ListQuery, **options)
+        given = plain(options)
+        if "user_ids" in given:
+            raise Invalid("user_ids: call recommend_many.")
+        if user_id is not None and given.keys() <= Query.__optional_keys__:
+            query = checked(ListQuery, **given)
             if not query.params and len(query.exclude) <= MOST_IN_URL:  # a body keeps the types of `params`
                 route = "GET /users/{}/recommendations"
                 return await self._call(ItemList, route, checked_id(user_id), request=query)
-        request = checked(RecommendQuery, user_id=user_id, **options)
+        request = checked(RecommendQuery, user_id=user_id, **given)
         return await self._call(ItemList, "POST /recommendations", request=request)
 
     @operation
     async def recommend_many(self, user_ids: Iterable[AnyId], **options: Unpack[Recommend]) -> ItemLists:
         """One list for each user, in as few requests as the limits allow."""
-        users, shared = [*plain(user_ids)], checked(RecommendQuery, **options)
+        users, given, found = [*plain(user_ids)], plain(options), ItemLists(lists=[])
+        shared = checked(RecommendQuery, **given)
         length = len(shared.candidates or ()) if shared.keep_candidates else shared.m
-        step, found = min(lists.MOST_USERS, lists.MOST_ENTRIES // max(length, 1)), ItemLists(lists=[])
-        given = shared.model_dump(exclude_unset=True)
-        for start in range(0, len(users), step):
-            request = checked(RecommendQuery, user_ids=users[start : start + step], **given)
-            found.lists += (await self._call(ItemLists, "POST /recommendations", request=request)).lists
+        step = min(lists.MOST_USERS, lists.MOST_ENTRIES // max(length, 1))
+        while some := users[len(found.lists) : len(found.lists) + step]:
+            request = checked(RecommendQuery, user_ids=some, **given)
+            try:
+                found.lists += (await self._call(ItemLists, "POST /recommendations", request=request)).lists
+            except TooLarge:  # only the server knows how long their histories are
+                if not (step := len(some) // 2):
+                    raise
         return found
 
     @operation
@@ -134,6 +142,7 @@ class Lists(Caller):
         self, method: Callable[..., ItemList | Awaitable[ItemList]], /, *args: Any, **options: Any
     ) -> AsyncIterator[Entry]:
         """Every entry of a list, with a page fetched as it is needed: `follow(shop.recommend, "ann")`."""
+        options = plain(options)
         while True:
             answer = method(*args, **options)
             page = answer if isinstance(answer, ItemList) else await answer

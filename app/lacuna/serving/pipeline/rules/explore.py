@@ -42,7 +42,8 @@ def place(page: Page) -> None:
     if not (places := _places(page, rng.random())):
         return
     posterior = _posterior(query)
-    drawn = _contenders(page, posterior, DRAWN + len(places), rng)
+    if not len(drawn := _contenders(page, posterior, DRAWN + len(places), rng)):
+        return
     contenders = page.top(len(drawn), query.state.items.among(drawn))
     if len(contenders.numbers) < len(places):  # the source lists few items, as a search does
         contenders = page.top(DRAWN + len(places), posterior.open & (posterior.likes <= FEW_LIKES))
