@@ -1,4 +1,4 @@
-"""Random histories on two API processes, each answer held to the plain contract."""
+"""Random histories on two applications that share a store, each answer held to the plain contract."""
 
 import json
 from collections import Counter
@@ -144,7 +144,7 @@ def held(state):
     return found
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, 3])
 def test_every_answer_follows_the_contract(settings, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(sweeps, "RANGE_ROWS", 7)
     run = Run(settings, tmp_path, f"{seed} {bool(settings.database_url)}")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from lacuna.models.kinds import Kind, kind_of
 from lacuna.store import changes, events, items, schema
@@ -23,21 +24,19 @@ _TOPICS = {Kind.LIKE: "opinion", Kind.DISLIKE: "opinion", Kind.CART: "cart", Kin
 def post(db: Database, requests: Sequence[Sequence[Event]]) -> None:
     """Store some requests' rows in one transaction. No two may share a pair or an event_id."""
     with changes.revise(db) as revision:
-        sent = [event for request in requests for event in request]
-        owners = events.owners(revision.connection, {event.user_id for event in sent})
-        deleted = items.name(revision, {event.item_id for event in sent})
+        owners = events.owners(revision.connection, {event.user_id for event in chain(*requests)})
         now, rows, stamped = round(revision.position.at * 1e6), dict[object, Event](), dict[object, int]()
         for instant, request in enumerate(requests, now):  # one request's purchases are one order
             for given in request:
-                if given.item_id in deleted:
-                    continue
                 timestamp = instant if given.timestamp in (NULL, NOW) else given.timestamp
                 event = Event(owners.of(given.user_id), given.item_id, timestamp, *given[3:])
                 earlier = rows.pop(identity := event.identity, None)
                 rows[identity] = event.after(earlier) if earlier else event
                 stamped[identity] = given.timestamp
 
-        unstamped = [(rows[identity], given) for identity, given in stamped.items() if given in (NULL, NOW)]
+        deleted = items.name(revision, {event.item_id for event in rows.values()})
+        rows = {identity: event for identity, event in rows.items() if event.item_id not in deleted}
+        unstamped = [(event, stamped[key]) for key, event in rows.items() if stamped[key] in (NULL, NOW)]
         retries, outdated = _retries(revision, unstamped, now)
         new = [event for identity, event in rows.items() if identity not in retries]
         arrivals = revision.arrivals(len(new))

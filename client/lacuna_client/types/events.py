@@ -19,7 +19,7 @@ from lacuna_client.types.files import ImportOptions
 from lacuna_client.types.items import Paging
 
 YEARS = (1000, 9998)
-USER_EVENTS = 50_000  # on one page
+USER_EVENTS = 20_000  # on one page
 
 Entity = Literal["items", "feedback"]
 ImportState = Literal["unfinished", "finished", "undoing", "undone"]

@@ -1,6 +1,7 @@
 """Items as they go in and come out."""
 
 import math
+import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, StrictBool
@@ -9,16 +10,19 @@ from pydantic_core import PydanticSerializationError, to_json
 from lacuna_client import limits
 from lacuna_client.types.fields import Description, Id, Length, Request, Title
 
+_SUSPECT = re.compile(rb"\\u0000|NaN|Infinity|[0-9]{19}")  # JSON with none of these needs no walk
+
 
 def check_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     """Raises a ValueError whose message follows the field's name."""
     try:
-        size = len(to_json(attributes))
+        text = to_json(attributes)
     except PydanticSerializationError:
         raise ValueError("cannot be written as JSON") from None
-    if size > limits.ATTRIBUTES_BYTES:
+    if len(text) > limits.ATTRIBUTES_BYTES:
         raise ValueError(f"is larger than {limits.ATTRIBUTES_BYTES:,} bytes of JSON")
-    _check_nested(attributes, limits.ATTRIBUTES_DEPTH)
+    if _SUSPECT.search(text) or text.count(b"[") + text.count(b"{") > limits.ATTRIBUTES_DEPTH:
+        _check_nested(attributes, limits.ATTRIBUTES_DEPTH)
     return attributes
 
 
