@@ -5,8 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import structlog
 from pydantic import BaseModel
@@ -15,7 +14,7 @@ from lacuna.engine import Engine
 from lacuna.jobs import scheduler
 from lacuna.settings import Settings
 from lacuna.store.database import Database
-from lacuna_client.calls import Blocking
+from lacuna_client.calls import Blocking, Call
 from lacuna_client.errors import Conflict
 from lacuna_client.operations import Operations
 from lacuna_client.types.events import FeedbackBatch
@@ -115,23 +114,11 @@ class Library(Blocking, Operations):
         self._open.callback(self._engine.close)
         self._open.enter_context(scheduler.running(self._engine.db))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._open.close()
 
-    async def _call(
-        self,
-        answer: type[T],
-        route: str,
-        *ids: str | int,
-        request: BaseModel | bytes | None = None,
-        upload: Path | None = None,
-    ) -> T:
+    async def _answer(self, answer: type[T], call: Call) -> T:
+        route, ids, request, upload = call
         if route not in USE_CASES:
             raise Conflict(f"Only a server answers {route}.")
         if route in _FROM_STATE:

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from functools import cache, wraps
 from pathlib import Path
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_origin, overload
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, get_origin, overload
 
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -28,8 +28,14 @@ AnyId = str | int  # an integer means its decimal string
 _Path = create_model("Path", id=(Id, ...))
 
 
+class Call(NamedTuple):
+    route: str  # as in "GET /items/{}", with a {} for each id
+    ids: tuple[str | int, ...]
+    request: BaseModel | bytes | None  # bytes are JSON that has been checked
+    upload: Path | None
+
+
 class Caller(ABC):
-    @abstractmethod
     async def _call(
         self,
         answer: type[T],
@@ -38,13 +44,25 @@ class Caller(ABC):
         request: BaseModel | bytes | None = None,
         upload: Path | None = None,
     ) -> T:
-        """`route` is as in "GET /items/{}", with a `{}` for each id. A request in bytes is checked JSON."""
+        return await self._answer(answer, Call(route, ids, request, upload))
+
+    @abstractmethod
+    async def _answer(self, answer: type[T], call: Call) -> T: ...
 
     @abstractmethod
     async def _sleep(self, seconds: float) -> None: ...
 
 
 class Blocking(Caller):
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
     async def _sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 

@@ -16,7 +16,7 @@ import httpx
 from pydantic import BaseModel
 
 from lacuna_client import problems
-from lacuna_client.calls import Awaiting, Blocking
+from lacuna_client.calls import Awaiting, Blocking, Call
 from lacuna_client.errors import TooLarge, Unavailable
 from lacuna_client.operations import Operations
 from lacuna_client.types.lists import ListOptions
@@ -46,14 +46,8 @@ class _Http(Operations):
     @abstractmethod
     async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response: ...
 
-    async def _call(
-        self,
-        answer: type[T],
-        route: str,
-        *ids: str | int,
-        request: BaseModel | bytes | None = None,
-        upload: Path | None = None,
-    ) -> T:
+    async def _answer(self, answer: type[T], call: Call) -> T:
+        route, ids, request, upload = call
         method, path = route.split()
         url, body = self._url + path.format(*map(_segment, ids)), b""
         if isinstance(request, bytes):
@@ -101,12 +95,6 @@ class Client(Blocking, _Http):
         super().__init__(url, retries)
         self._http = httpx.Client(timeout=timeout, **options)
         self._http.headers["Authorization"] = f"Bearer {key}"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._http.close()

@@ -41,20 +41,20 @@ def test_lists(shop):
 
 
 def test_scenarios_experiments_and_reports(shop):
-    saved = shop.put_scenario("home", m=2, filter="price < 9")
-    assert shop.scenarios() == {"home": saved} == {"home": shop.get_scenario("home")}
+    saved = shop.put_scenario("home/top", m=2, filter="price < 9")
+    assert shop.scenarios() == {"home/top": saved} == {"home/top": shop.get_scenario("home/top")}
     variants = {"a": {"share": 0.5, "m": 3}, "b": {"share": 0.5, "m": 3, "source": "trending"}}
-    assert shop.put_experiment("trial", scenario="home", variants=variants).verdict is None
-    shown = shop.recommend("u1", scenario="home")
+    assert shop.put_experiment("trial", scenario="home/top", variants=variants).verdict is None
+    shown = shop.recommend("u1", scenario="home/top")
     bought = {"user_id": "u1", "item_id": ids(shown)[2], "kind": "purchase", "value": 8}
     shop.add_feedback([bought | {"recommendation_id": shown.recommendation_id}])
-    (row,) = shop.report(scenario="home", since=date(2024, 1, 5)).rows
+    (row,) = shop.report(scenario="home/top", since=date(2024, 1, 5)).rows
     assert (row.variant, row.lists, row.value) == (shown.variant, 1, 8)
     assert shop.get_experiment("trial").variants[shown.variant].conversions == 1
     assert shop.adopt_variant("trial", "b").adopted == "b" == shop.experiments()["trial"].adopted
-    assert shop.create_token("u1", scenarios=["home"], seconds=60).token
+    assert shop.create_token("u1", scenarios=["home/top"], seconds=60).token
     shop.delete_experiment("trial")
-    shop.delete_scenario("home")
+    shop.delete_scenario("home/top")
     assert not shop.scenarios() and not shop.experiments()
 
 

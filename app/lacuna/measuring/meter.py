@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -27,12 +27,18 @@ DAY_SECONDS = 86_400
 _outside = lru_cache(2 * definitions.MOST)(Arm)
 
 
+@dataclass(slots=True)
+class _Lists:
+    arm: Arm
+    count: int = 0
+    users: set[str] = field(default_factory=set)  # in an experiment
+
+
 @dataclass
 class _Tally:
     began: float = field(default_factory=time.time)
     ended: float = 0.0
-    lists: Counter[tuple[str, Arm]] = field(default_factory=Counter)  # by the start of their ids
-    users: defaultdict[Arm, set[str]] = field(default_factory=lambda: defaultdict(set))
+    lists: dict[str, _Lists] = field(default_factory=dict)  # by the start of their ids
     trials: dict[str, Trial] = field(default_factory=dict)
 
 
@@ -57,9 +63,11 @@ class Meter:
         """Count one list, and return its recommendation_id."""
         start = _start_of_ids(int(time.time()) // DAY_SECONDS, arm)
         with self._counting:
-            self._tally.lists[start, arm] += 1
+            if not (lists := self._tally.lists.get(start)):
+                lists = self._tally.lists[start] = _Lists(arm)
+            lists.count += 1
             if arm.variant and user_id:
-                self._tally.users[arm].add(user_id)
+                lists.users.add(user_id)
         return f"{start}-{next(self._serials):x}"
 
     @contextmanager
@@ -93,14 +101,13 @@ class Meter:
             measuring.prune(connection, self._db.settings)
 
     def _write(self, tally: _Tally) -> None:
-        rows = [
-            measuring.ListCount(start, arm.scenario, arm.experiment, arm.seed, arm.variant, lists)
-            for (start, arm), lists in tally.lists.items()
-        ]
         with self._db.write_aside() as connection:
-            measuring.add_lists(connection, rows)
-            for arm in sorted(tally.users, key=lambda arm: arm.code):
-                measuring.add_users(connection, arm.seed, arm.code, tally.users[arm], tally.began)
+            for start, lists in sorted(tally.lists.items()):
+                arm = lists.arm
+                names = arm.scenario, arm.experiment, arm.seed, arm.variant
+                measuring.add_lists(connection, measuring.ListCount(start, *names, lists.count))
+                if lists.users:
+                    measuring.add_users(connection, arm.seed, arm.code, lists.users, tally.began)
             measuring.add_trials(connection, tally.trials)
 
     def _by_scenario(self, runs: Mapping[str, Run]) -> dict[str, Split]:

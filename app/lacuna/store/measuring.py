@@ -96,11 +96,12 @@ def of_days(ids: ColumnElement[str], since: date, until: date) -> ColumnElement[
     return (ids >= start_of_ids(since)) & (ids < start_of_ids(until, "~"))
 
 
-def add_lists(connection: Connection, counts: Iterable[ListCount]) -> None:
-    if rows := [count._asdict() for count in sorted(counts, key=lambda count: count.start)]:
-        new = _insert(connection, list_counts)
-        more = {"lists": list_counts.c.lists + new.excluded.lists}
-        connection.execute(new.on_conflict_do_update(index_elements=["start"], set_=more), rows)
+def add_lists(connection: Connection, count: ListCount) -> None:
+    new, more = (
+        _insert(connection, list_counts).values(count._asdict()),
+        {"lists": list_counts.c.lists + count.lists},
+    )
+    connection.execute(new.on_conflict_do_update(index_elements=["start"], set_=more))
 
 
 def add_users(
