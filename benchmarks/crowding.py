@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.load import Call, environment, lacuna, serving_lacuna, wrk
-from lacuna.cli.demo import bookshop
+from lacuna.demo.books import bookshop
 from lacuna.files.writing import write
 from lacuna.settings import Settings
 from lacuna.store import jobs

@@ -22,7 +22,7 @@ import httpx
 import orjson
 
 from benchmarks.load import HEADERS, Call, lacuna, serving_lacuna
-from lacuna.cli.demo import bookshop
+from lacuna.demo.books import bookshop
 from lacuna.files.writing import write
 from lacuna_client import limits
 

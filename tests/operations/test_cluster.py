@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from lacuna.cli.demo import bookshop
+from lacuna.demo.books import bookshop
 from lacuna.files.writing import write
 from lacuna.jobs import broker
 from lacuna_client.types.admin import Job
