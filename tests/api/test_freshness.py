@@ -110,11 +110,13 @@ def test_an_item_that_only_erased_feedback_named_is_known_to_every_process(setti
     assert set(ids(shop.client_of(settings).get("/users/w/recommendations"))) == {"ghost", "phantom"}
 
 
-def test_a_cursor_expires_when_a_new_item_in_the_history_gets_another_text(bookshop):
+def test_pages_repeat_nothing_when_a_new_item_in_the_history_gets_another_text(bookshop):
     like(bookshop, "reader-1", "fresh")
-    cursor = bookshop.get("/users/reader-1/recommendations").json()["next_cursor"]
+    first = bookshop.get("/users/reader-1/recommendations").json()
     bookshop.post("/items", json={"items": [NEW_BOOK]})
-    eventually(lambda: bookshop.get(f"/users/reader-1/recommendations?cursor={cursor}").status_code == 410)
+    shop.engine_of(bookshop).live.settle()
+    rest = ids(bookshop.get(f"/users/reader-1/recommendations?m=1000&cursor={first['next_cursor']}"))
+    assert sorted(ids(first) + rest) == sorted(ids(bookshop.get("/users/reader-1/recommendations?m=1000")))
 
 
 def test_kinds_are_weighed_in_any_case(tmp_path):
