@@ -28,6 +28,8 @@ from tests import shop
 from tests.servers import eventually
 from tests.training.synthetic import Remembering, interactions, store
 
+pytestmark = pytest.mark.usefixtures("short_text_network")
+
 TEXTS = ["Baking sourdough bread", "Loaves from a home oven", "Black holes", "Collapsed stars", " "]
 
 

@@ -16,6 +16,8 @@ from lacuna_workers.training.recommender.blend import Blend
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
 from tests.training.synthetic import TOPICS, Remembering, interactions, title, topical
 
+pytestmark = pytest.mark.usefixtures("short_text_network")
+
 CONFIG = RecommenderConfig(encoder="none")
 DATA = topical(users=240)
 TOPIC_SIZE = len(DATA.items) // TOPICS

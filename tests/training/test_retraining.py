@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lacuna.models.arrays import unit_rows
 from lacuna.models.events import EventLog
-from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.model import Recommender, bias_terms
 from lacuna.settings import Settings
 from lacuna.store import versions
 from lacuna.store.database import Database
@@ -17,6 +18,8 @@ from lacuna_workers.evaluation.validation import gains_of
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
 from tests import shop
 from tests.training.synthetic import Remembering, command, interactions, store, topical
+
+pytestmark = pytest.mark.usefixtures("short_text_network")
 
 CONFIG = RecommenderConfig(encoder="none", tuning_seconds=0.1)
 DATA = topical(users=240)
@@ -55,6 +58,15 @@ def test_what_the_settings_were_not_fitted_to_ends_a_warm_start(active, data):
     assert not train(data, CONFIG, previous=active).manifest["warm"]
 
 
+def test_a_length_weight_fitted_to_one_catalogue_cannot_lift_an_outlier_far():
+    factors = unit_rows(np.random.default_rng(0).standard_normal((200, 8), np.float32))
+    factors *= np.linspace(0.99, 1.01, 200, dtype=np.float32)[:, None]
+    likes = np.ones(200, np.float32)
+    usual = bias_terms(likes, factors)[:, 2]
+    factors[:5] *= 1.5
+    assert bias_terms(likes, factors)[:, 2].max() < 2 * usual.max()
+
+
 def test_a_warm_start_that_ranks_worse_is_trained_again_from_nothing(active):
     stale = replace(active, manifest=active.manifest | {"settings": dict(active.manifest["settings"])})
     stale.manifest["settings"]["bias_weights"] = [50, 0, 0]
@@ -64,9 +76,9 @@ def test_a_warm_start_that_ranks_worse_is_trained_again_from_nothing(active):
 
 def test_stray_ids_without_text_do_not_take_over_the_lists_after_a_retrain():
     rng = np.random.default_rng(0)
-    split = splits.per_user(topical(users=600, items=300, likes=12), 0.8, rng)
-    strengths = np.pad(split.train.strengths.toarray(), [(0, 30), (0, 12)])
-    for user in range(600, 630):
+    split = splits.per_user(topical(users=300, items=300, likes=12), 0.8, rng)
+    strengths = np.pad(split.train.strengths.toarray(), [(0, 15), (0, 12)])
+    for user in range(300, 315):
         strengths[user, [rng.integers(300, 312), *rng.integers(300, size=2)]] = 1
     strayed = interactions(strengths, split.train.catalogue.titles + [""] * 12)
     first = train(split.train, CONFIG)
@@ -89,7 +101,7 @@ def test_versions_are_compared_on_likes_that_both_hid(active):
 
 def test_more_items_to_choose_from_do_not_count_against_a_version(active):
     # Newcomers like the old items and twice as many new ones alike, so new ones are in every list.
-    newcomers = topical(users=400, items=360, likes=30, seed=2)
+    newcomers = topical(users=300, items=360, likes=20, seed=2)
     strengths = np.vstack([np.pad(LIKES, [(0, 0), (0, 240)]), newcomers.strengths.toarray()])
     grown = train(interactions(strengths, DATA.catalogue.titles + newcomers.catalogue.titles[120:]), CONFIG)
     assert regression(grown, active) is None

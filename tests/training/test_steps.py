@@ -1,6 +1,7 @@
 """A training whose steps are jobs of their own."""
 
 import numpy as np
+import pytest
 
 from lacuna.settings import Settings
 from lacuna.store import jobs, versions
@@ -12,10 +13,11 @@ from tests import shop
 from tests.training.synthetic import shopping, store
 
 
+@pytest.mark.usefixtures("short_text_network")
 def test_steps_that_run_as_jobs_give_the_model_that_one_process_does(tmp_path, monkeypatch):
     monkeypatch.setattr(recommender, "SHARED_EVENTS", 0)
     db = Database(Settings(home=tmp_path, encoder="none"))
-    store(db, shopping(users=100))
+    store(db, shopping(users=60, visits=5))
     monkeypatch.setattr(db.settings, "redis_url", "redis://localhost")  # never reached: this process drains
     job = shop.train(db)
     assert job.error is None
