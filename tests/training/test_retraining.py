@@ -15,9 +15,10 @@ from lacuna_workers.evaluation import splits
 from lacuna_workers.evaluation.metrics import model_lists
 from lacuna_workers.evaluation.promotion import judge, regression
 from lacuna_workers.evaluation.validation import gains_of
+from lacuna_workers.training.recommender import default_preset, second_stage, sequence
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
 from tests import shop
-from tests.training.synthetic import Remembering, command, interactions, store, topical
+from tests.training.synthetic import Remembering, command, interactions, shopping, store, topical
 
 pytestmark = pytest.mark.usefixtures("short_text_network")
 
@@ -56,6 +57,22 @@ def test_a_retrain_starts_warm_until_a_tenth_has_changed_since_validation(active
 )
 def test_what_the_settings_were_not_fitted_to_ends_a_warm_start(active, data):
     assert not train(data, CONFIG, previous=active).manifest["warm"]
+
+
+def test_a_sequence_network_that_validation_keeps_is_served_and_goes_on_in_a_warm_start(monkeypatch):
+    def keeping(*arguments):
+        ranker = second_stage.train_ranker(*arguments)
+        ranker.manifest["sequence"] = True
+        return ranker
+
+    monkeypatch.setattr(sequence, "LEAST_STEPS", 0)
+    monkeypatch.setattr(default_preset, "train_ranker", keeping)
+    data = shopping(users=60, visits=5)
+    first = train(data, CONFIG)
+    warm = train(data, CONFIG, previous=first)
+    assert warm.manifest["warm"] and "checked" not in warm.manifest["ranker"]
+    before, after = (version.part("sequence").arrays["vectors"] for version in (first, warm))
+    assert 0 < np.abs(after - before).mean() < 0.1 * np.abs(before).mean()
 
 
 def test_a_length_weight_fitted_to_one_catalogue_cannot_lift_an_outlier_far():
@@ -108,7 +125,7 @@ def test_more_items_to_choose_from_do_not_count_against_a_version(active):
 
 
 def test_the_model_that_would_be_served_is_judged_and_not_only_its_validation_fit(active):
-    spoiled = replace(active, manifest=dict(active.manifest), arrays=dict(active.arrays))
+    spoiled = active.copy()
     spoiled.pop("ranker")
     spoiled.arrays["bias"] = 100 * np.random.default_rng(0).random(len(DATA.items), np.float32)
     spoiled.nest("served", gains_of(Recommender(spoiled), splits.validation(DATA)))

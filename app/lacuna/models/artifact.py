@@ -36,6 +36,10 @@ class Artifact:
         arrays = {name.removeprefix(folder): a for name, a in self.arrays.items() if name.startswith(folder)}
         return Artifact(self.manifest[prefix], arrays)
 
+    def copy(self) -> "Artifact":
+        """One whose parts can be changed apart. The arrays themselves are shared."""
+        return Artifact(dict(self.manifest), dict(self.arrays))
+
     def pop(self, prefix: str) -> "Artifact":
         """Take a part out."""
         part = self.part(prefix)

@@ -50,9 +50,12 @@ def gains_of(model: Recommender, split: Split) -> Artifact:
 
 
 def headline(version: Artifact) -> dict[str, Any]:
-    """A version's figures, and from them its own means and those of popularity."""
+    """A version's figures, and from them its own means and those of the better kind of popularity."""
     figures = version.manifest["validation"]["figures"]
-    methods = {"metrics": "model", "baseline": RECENT if RECENT in figures else "popular"}
+    popular = max(
+        "popular", RECENT, key=lambda name: figures.get(name, {}).get("ndcg@10", {}).get("mean", -1)
+    )
+    methods = {"metrics": "model", "baseline": popular}
     return {"figures": figures} | {
         name: {metric: figure["mean"] for metric, figure in figures.get(method, {}).items()}
         for name, method in methods.items()

@@ -25,6 +25,12 @@ class Monitor:
         """The checkpoint that an earlier attempt saved under this name, if any."""
         return None
 
+    def once(self, name: str, work: Callable[[], Artifact]) -> Artifact:
+        """An earlier attempt's result, or else this one's, which becomes the checkpoint."""
+        if (result := self.load(name)) is None:
+            self.save(name, result := work())
+        return result
+
     def run(self, steps: Mapping[str, Step], span: Span) -> dict[str, Artifact]:
         """The results of steps that do not depend on one another. A job may share them among workers."""
         spans = pairwise(np.linspace(*span, len(steps) + 1).tolist())

@@ -50,8 +50,6 @@ class Recommender:
         )
         return UserQuery(users[0], weights, link_weights(strengths), 1.0)
 
-    taste = user_query
-
     def user_vectors(self, strengths: csr_array, factors: Floats) -> Floats:
         """(users, K): every row's `user_query(...).vector`. `factors` may have more rows than the model's."""
         return user_vectors(strengths, factors, self._confidence)

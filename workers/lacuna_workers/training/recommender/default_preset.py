@@ -9,12 +9,14 @@ from functools import partial
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.evaluation.splits import Split
 from lacuna_workers.evaluation.validation import judged_users, validate
 from lacuna_workers.training.monitor import Monitor, Step
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.first_stage import FirstStage
 from lacuna_workers.training.recommender.second_stage import train_ranker
+from lacuna_workers.training.recommender.sequence import continue_sequence, fit_sequence
 from lacuna_workers.training.recommender.sources import SOURCES, fit_text
 from lacuna_workers.training.recommender.tuning import Hyperparameters
 from lacuna_workers.training.recommender.warm_start import census
@@ -39,28 +41,42 @@ def train_default(
         return train_extractor(data.catalogue, previous=previous, seed=seed, monitor=monitor)
 
     def check(monitor: Monitor) -> Artifact:
-        model, judged = _with_sources(done.pop("tuning"), done, "held-out "), judged_users(data)
-        if not (ranker := monitor.load("ranker")):
-            ranker = train_ranker(data.log, split.hidden, Recommender(model), judged, seed, monitor, (0, 0.9))
-            monitor.save("ranker", ranker)
+        """The ranker and the sequence network, and the figures of the fit that they belong to."""
+        model = _with_sources(done.pop("tuning"), done, "held-out ")
+        fit = partial(fit_sequence, split.train.log, model.arrays["factors"], seed)
+        sequence = monitor.once("sequence", lambda: fit(lambda share: monitor.report("sequence", share / 2)))
+        inputs = data.log, split.hidden, Recommender(model.nest("sequence", sequence)), judged_users(data)
+        ranker = monitor.once("ranker", lambda: train_ranker(*inputs, seed, monitor, (0.5, 0.9))).copy()
         monitor.report("validation", 0.9)
-        model.nest("ranker", ranker)
-        return validate(Recommender(model), split, model.matrix("ease", square)).nest("ranker", ranker)
+        if not ranker.manifest["sequence"]:
+            model.pop("sequence")
+        model.nest("ranker", ranker.pop("checked"))
+        validation = validate(Recommender(model), split, model.matrix("ease", square))
+        checked = (
+            Artifact().nest("ranker", ranker).nest("validation", validation).nest("census", census(data))
+        )
+        return checked.nest("sequence", sequence).nest("items", data.items.artifact)
+
+    def sequence(monitor: Monitor) -> Artifact:
+        numbers = Vocabulary(checked.part("items")).numbers(data.items)
+        report = partial(monitor.report, "sequence")
+        return continue_sequence(checked.part("sequence"), numbers, data.log, seed, report)
 
     once: dict[str, Step] = {"text": lambda _: fit_text(first.embeddings), "titles": titles}
     final = {"links": links, **_sources(data), "factors": first.fit_with_network}
     if first.warm:
-        done = monitor.run(once | final, (0.2, 0.95))
-        kept = {name: first.warm.part(name) for name in ("ranker", "validation", "census")}
+        done, checked = monitor.run(once | final, (0.2, 0.9)), first.warm
     else:
         held_out = {"tuning": partial(first.tune, split)} | _sources(split.train, "held-out ")
         done = monitor.run(held_out | once, (0.2, 0.5))
         first.settings = Hyperparameters(**done["tuning"].manifest["settings"])
-        done |= monitor.run({"ranker": check} | final, (0.5, 0.95))
-        kept = {"ranker": done["ranker"].pop("ranker"), "validation": done["ranker"], "census": census(data)}
+        done |= monitor.run({"ranker": check} | final, (0.5, 0.9))
+        checked = done["ranker"]
     artifact = _with_sources(first.linked(done["factors"], done["links"].matrix("ease", square)), done)
-    for name, part in kept.items():
-        artifact.nest(name, part)
+    for name in ("ranker", "validation", "census"):
+        artifact.nest(name, checked.part(name))
+    if checked.manifest["ranker"]["sequence"]:
+        artifact.nest("sequence", monitor.run({"sequence": sequence}, (0.9, 0.95))["sequence"])
     return artifact.nest("extractor", done["titles"])
 
 

@@ -29,10 +29,10 @@ def train_published(
     """Validation takes a training of its own, since the network too learns from the likes."""
 
     def check(monitor: Monitor) -> Artifact:
-        if not (validation := monitor.load("figures") if split.test.nnz else UNVALIDATED):
-            validation = validate(Recommender(_fit(split.train, config, seed, monitor)), split)
-            monitor.save("figures", validation)
-        return validation
+        def scored() -> Artifact:
+            return validate(Recommender(_fit(split.train, config, seed, monitor)), split)
+
+        return monitor.once("figures", scored) if split.test.nnz else UNVALIDATED
 
     def titles(monitor: Monitor) -> Artifact:
         return train_extractor(data.catalogue, previous=previous, seed=seed, monitor=monitor)

@@ -5,6 +5,7 @@ import numpy as np
 from lacuna.models.arrays import fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
+from lacuna.models.recommender.features import CONTEXT, NAMES
 from lacuna.models.recommender.model import Recommender
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.holdout import is_dated
@@ -28,6 +29,8 @@ def can_start_from(
     previous: Artifact, data: Interactions, config: RecommenderConfig, encoder: Artifact | None
 ) -> bool:
     if "census" not in previous.manifest or previous.manifest["config"] != config.model_dump(mode="json"):
+        return False
+    if previous.manifest["ranker"]["features"] != NAMES + CONTEXT:  # it comes from another release
         return False
     earlier, current = previous.part("census"), census(data)
     then, now, hashes = earlier.manifest, current.manifest, current.arrays["text_hashes"]
