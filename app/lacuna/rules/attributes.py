@@ -48,6 +48,7 @@ class Attributes:
         self._columns: dict[str, Column] = {}
         self.first_seen: Doubles = packed.arrays["first_seen"]
         self.revision = 0  # rises whenever an unpacked column may have changed
+        self.generation = 0  # rises whenever all are let go
         self.resize(size)
 
     @staticmethod
@@ -125,6 +126,7 @@ class Attributes:
     def _forget(self) -> None:
         self._columns = {}
         self.revision += 1
+        self.generation += 1
 
     def _date(self, number: int, seconds: float) -> None:
         self.first_seen[number] = seconds

@@ -22,7 +22,7 @@ from lacuna_client.errors import Invalid
 
 MOST_COST = 300  # about a pass over one column each
 LIKE_COST = 30
-MOST_PATTERN = 200  # characters
+MOST_PATTERN, MOST_WILDCARDS = 200, 12  # characters
 
 Function = Callable[[Scope], Vector]
 Constant = Callable[[Scope], Value]
@@ -226,6 +226,8 @@ class Compiler:
                 raise self._error(
                     node.expression, f"a pattern is a text of at most {MOST_PATTERN} characters."
                 )
+            if sum(map(pattern.text.count, "%_")) > MOST_WILDCARDS:
+                raise self._error(node.expression, f"a pattern may have {MOST_WILDCARDS} of % and _.")
             found = scope.marked(column.matching(operations.like_pattern(pattern.text, any_case), scope.rows))
             return found if wanted else (scope.take(column.keys) != NULL) > found
 

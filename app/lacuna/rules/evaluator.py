@@ -12,7 +12,6 @@ from rapidfuzz import fuzz, process
 
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.rules.attributes import AGE, Attributes
-from lacuna.rules.columns import Column
 from lacuna.rules.compiler import Input, age
 from lacuna.rules.expressions import Term, compile_boost, compile_filter
 from lacuna.rules.operations import Scope
@@ -37,7 +36,8 @@ class Rule(NamedTuple):
 class _Result:
     values: NDArray[Any]
     revision: int
-    read: dict[str, tuple[Column, int]]  # each column, and how much of its log `values` shows
+    generation: int
+    shown: list[int]  # how much of each column's log
 
 
 class Evaluator:
@@ -111,8 +111,8 @@ class Evaluator:
         ):
             return self._run(term, inputs, numbers)
         else:
-            read = {name: (column := attributes[name], len(column.log)) for name in term.columns}
-            result = _Result(self._run(term, inputs, None), attributes.revision, read)
+            stamps = attributes.revision, attributes.generation, self._log_lengths(term)
+            result = _Result(self._run(term, inputs, None), *stamps)
             self._keep(key, result)
         return result.values if numbers is None else result.values[numbers]
 
@@ -125,18 +125,20 @@ class Evaluator:
     def _patch(self, term: Term, inputs: tuple[Value, ...], result: _Result) -> bool:
         """Bring a result up to date, unless it is quicker to start again."""
         attributes, changed = self.attributes, list[int]()
-        for name, (column, shown) in result.read.items():
-            if column is not attributes[name] or (len(column.log) - shown - 1) * _FEW > attributes.size:
-                return False
-            changed += column.log[shown:]
-        if len(result.values) != attributes.size:
+        if result.generation != attributes.generation:
+            return False
+        for name, shown in zip(term.columns, result.shown, strict=True):
+            changed += attributes[name].log[shown:]
+        if (len(changed) - 1) * _FEW > attributes.size:
             return False
         if changed:
             numbers = np.array(changed, np.int32)
-            result.values[numbers] = self._run(term, inputs, numbers)
-            result.read = {name: (column, len(column.log)) for name, (column, _) in result.read.items()}
+            result.values[numbers], result.shown = self._run(term, inputs, numbers), self._log_lengths(term)
         result.revision = attributes.revision
         return True
+
+    def _log_lengths(self, term: Term) -> list[int]:
+        return [len(self.attributes[name].log) for name in term.columns]
 
     def _is_new(self, key: tuple[Term, tuple[Value, ...]]) -> bool:
         """Inputs that never come again, such as a slider's price, must not push out those that do."""

@@ -11,11 +11,14 @@ from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from lacuna.models.arrays import Mask, Numbers
 from lacuna.rules.attributes import Attributes
 from lacuna.rules.columns import Cells, Column
 from lacuna.rules.values import KIND, LIST, NULL, NUMBER, TEXT, Value
+
+_FEW = 12  # values, past which hashing beats comparing with each
 
 Vector = Any  # an array with an entry for each row, or a scalar
 
@@ -107,4 +110,8 @@ def like_pattern(pattern: str, any_case: bool) -> str:
 
 
 def _isin(column: Vector, wanted: Sequence[float]) -> Vector:
-    return column == wanted[0] if len(wanted) == 1 else np.isin(column, np.array(wanted, column.dtype))
+    if len(wanted) <= _FEW or not np.ndim(column):
+        return reduce(operator.or_, [column == one for one in wanted])
+    return (
+        pl.Series(column).is_in(pl.Series(np.array(wanted, column.dtype)).implode()).to_numpy(writable=True)
+    )

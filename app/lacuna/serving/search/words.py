@@ -62,8 +62,10 @@ def coded(index: WordIndex, text: str) -> Numbers:
     return _owners(index, index.postings(terms.code(text)))
 
 
-def correction(index: WordIndex, word: str) -> str | None:
-    """The commonest term that a word may be a misspelling of."""
+def spelling(index: WordIndex, word: str) -> str | None:
+    """The word if any item has it, or else the commonest term that it may be a misspelling of."""
+    if index.has(word):
+        return word
     near = list(filter(index.has, index.lexicon.near(word))) or filter(index.has, index.lexicon.far(word))
     return max(near, key=index.frequency, default=None)
 

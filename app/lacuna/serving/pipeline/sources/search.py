@@ -28,16 +28,18 @@ def embed_search(state: State, text: str) -> Floats | None:
     if not (model := state.models.recommender):
         return None
     index, asked = state.items.words, terms.asked(text)[: words.MOST_WORDS]
+    spelt = [word for word in asked if not any(map(str.isdigit, word))]
     try:
-        strange = [word for word in asked if any(map(str.isdigit, word)) or not model.knows(word)]
+        strange = [word for word in spelt if not model.knows(word)]
     except Unavailable:  # the encoder, without which ids and words still answer
         return None
+    # An encoder makes something of the catalogue's rare words, but all texts in a strange script look alike.
     with state.lock:
-        mended = {word: words.correction(index, word) for word in strange if not index.has(word)}
-    if 2 * sum(mended.get(word, word) is None for word in asked) >= len(asked):
+        read = {word: words.spelling(index, word) for word in strange if word.isascii()}
+    if 2 * sum(not read.get(word) for word in strange) >= len(spelt):
         return None
-    if any(mended.values()):
-        text = " ".join(mended.get(word) or word for word in asked)
+    if (mended := [read.get(word) or word for word in asked]) != asked:
+        text = " ".join(mended)
     embedding: Floats = model.embed([text], "query")[0].astype(np.float32)
     return embedding if embedding.any() else None
 
