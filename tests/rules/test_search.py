@@ -138,7 +138,7 @@ def test_meaning_finds_what_words_do_not_and_pages_agree_with_one_list(bookshop,
         assert paged == whole
 
 
-@pytest.mark.parametrize("dimensions", [50, 384])
+@pytest.mark.parametrize("dimensions", [50, 384, 1024])
 def test_a_cosine_seldom_passes_its_ceiling(dimensions):
     rng = np.random.default_rng(0)
     rows = unit_rows(rng.normal(size=(3_000, dimensions)).astype(np.float32))

@@ -39,6 +39,7 @@ class WordIndex:
         self._documents = len(self.owners)
         self._changed: dict[int, tuple[int, int]] = {}  # an item's document, and the hash of its fields
         self._added: dict[str, tuple[array[int], array[float]]] = {}
+        self._tallies: Floats = np.zeros((0, 4), np.float32)
 
     @staticmethod
     def pack(items: Iterable[Item | None]) -> Artifact:
@@ -90,6 +91,12 @@ class WordIndex:
 
     def has(self, term: str) -> bool:
         return any(self.owners[document] != GONE for own in self.postings(term) for document in own.documents)
+
+    def tallies(self, size: int) -> Floats:
+        """(size, 4): zeros for a search to count in and clear again, which is quicker than making them."""
+        if len(self._tallies) != size:
+            self._tallies = np.zeros((size, 4), np.float32)
+        return self._tallies
 
     def _add(self, number: int, fields: Fields) -> int:
         document = self._documents

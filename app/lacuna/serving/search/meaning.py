@@ -13,13 +13,16 @@ from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.retrieval.scan import read_only
 
 DOUBT = 1.5  # standard deviations by which a cosine may pass its estimate
+_BLOCK = 6  # words of signs. A loop of fixed length unrolls, and usual sizes are multiples of 384
 
 Signs = NDArray[np.uint64]  # (dimensions / 64, items)
 
 
 def sign_codes(embeddings: NDArray[np.floating]) -> Signs:
     bits = np.packbits(embeddings > 0, axis=1)
-    return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64).T)
+    padded = np.zeros((len(bits), bits.shape[1] + -bits.shape[1] % (8 * _BLOCK)), np.uint8)
+    padded[:, : bits.shape[1]] = bits
+    return np.ascontiguousarray(padded.view(np.uint64).T)
 
 
 def ceilings(signs: Signs, vector: Floats) -> Floats:
@@ -43,17 +46,14 @@ def _bit_count(_, word):  # type: ignore[no-untyped-def]
 
 @numba.njit(read_only("u8²", "u8", "f4"), cache=True, nogil=True)
 def _look_up(signs: Signs, own: NDArray[np.uint64], table: Floats) -> Floats:
-    found, tile = np.empty(signs.shape[1], np.float32), np.empty(1_024, np.uint64)
-    for first in range(0, len(found), len(tile)):
-        distances = tile[: len(found) - first]
-        distances[:] = 0
-        for word in range(len(own)):
-            theirs, mine = signs[word, first:], own[word]
-            for i in range(len(distances)):
-                distances[i] += _bit_count(theirs[i] ^ mine)  # type: ignore[call-arg]
-        part = found[first:]
-        for i in range(len(distances)):
-            part[i] = table[distances[i]]
+    found = np.zeros(signs.shape[1], np.float32)  # distances, until the last block
+    for first in range(0, len(own), _BLOCK):
+        theirs, mine, last = signs[first:], own[first:].copy(), first + _BLOCK == len(own)
+        for i in range(len(found)):
+            distance = np.uint64(np.int32(found[i]))
+            for word in range(_BLOCK):
+                distance += _bit_count(theirs[word, i] ^ mine[word])  # type: ignore[call-arg]
+            found[i] = table[distance] if last else np.float32(np.int32(distance))
     return found
 
 

@@ -23,6 +23,9 @@ MISSPELT = 0.7
 FAR = 0.5
 DOUBTFUL = 0.3  # a typo in a word that the catalogue has as typed. Alone it is no match: mouse is not house
 
+_BEST, _CREDIT, _SCORE, _COVERAGE = range(4)  # an item's tallies: two for one word, and two for all
+_TALLIES, _ITEMS = numba.float32[:, ::1], numba.int32[::1]
+
 
 class Matches(NamedTuple):
     scores: Floats  # (items,), from 0 to 1
@@ -39,21 +42,23 @@ class Reading(NamedTuple):
 def match(index: WordIndex, text: str, size: int) -> Matches:
     """A score is the mean over the query's words of the item's best reading, weighted by their rarity."""
     words = terms.asked(text)[:MOST_WORDS]
-    totals, best = np.zeros((2, 2, size), np.float32)  # each holds scores, then coverage
-    touched, weights = np.empty(size, np.int32), 0.0
-    for word in dict.fromkeys(words):
+    readings = [_readings(index, word, words) for word in dict.fromkeys(words)]
+    tallies, (touched, matched) = index.tallies(size), np.empty((2, size), np.int32)
+    count, weights = 0, 0.0
+    for own in readings:
         found = 0
-        for postings, credit in _readings(index, word, words):
-            found = _read(*postings, index.owners, credit, best, touched, found)
+        for postings, credit in own:
+            found = _read(*postings, index.owners, credit, tallies, touched, found)
         weight = _rarity(found, index.count)
-        _add(best, touched[:found], weight, totals)
+        count = _add(tallies, touched[:found], weight, matched, count)
         weights += weight
-    scores, coverage = totals
-    scores *= np.float32(1 / (weights or 1))
-    matches = Matches(scores, coverage >= np.float32(LEAST_COVERAGE * (weights or 1)))
+    matches = Matches(*_collect(tallies, matched[:count], weights or 1))
     if len(code := terms.code(text)) > SHORTEST_CODE and any(map(str.isdigit, code)):
         numbers = _owners(index, index.postings_under(code))
-        matches.scores[numbers], matches.enough[numbers] = np.maximum(scores[numbers], UNFINISHED), True
+        matches.scores[numbers], matches.enough[numbers] = (
+            np.maximum(matches.scores[numbers], UNFINISHED),
+            True,
+        )
     return matches
 
 
@@ -92,7 +97,7 @@ def _rarity(found: int, items: int) -> float:
 
     A word that no item has counts as a middling one. It may be a slip, or a wish that nothing meets.
     """
-    steps = round(log2(1 + items / max(found, 1)))
+    steps = round(log2(1 + items / max(found, 1)))  # at least 1 for a word that is found
     return steps if found else steps / 2
 
 
@@ -101,35 +106,47 @@ def _owners(index: WordIndex, postings: list[Postings]) -> Numbers:
     return numbers.compress(numbers != GONE)
 
 
-@numba.njit(
-    (*read_only("i4", "f4", "i4"), numba.float32, numba.float32[:, ::1], numba.int32[::1], numba.int64),
-    cache=True,
-)
+@numba.njit((*read_only("i4", "f4", "i4"), numba.float32, _TALLIES, _ITEMS, numba.int64), cache=True)
 def _read(
     documents: Numbers,
     impacts: Floats,
     owners: Numbers,
     credit: float,
-    best: Floats,
+    tallies: Floats,
     touched: Numbers,
     found: int,
 ) -> int:
-    """Raise `best` to this reading. `touched` lists the `found` items in which it is not zero."""
+    """Raise one word's tallies to this reading. `touched` lists the `found` items that have the word."""
     for posting, document in enumerate(documents):
         item = owners[document]
         if item != GONE:
-            if best[1, item] == 0:
+            if tallies[item, _CREDIT] == 0:
                 touched[found] = item
                 found += 1
-            best[0, item] = max(best[0, item], credit * impacts[posting])
-            best[1, item] = max(best[1, item], credit)
+            tallies[item, _BEST] = max(tallies[item, _BEST], credit * impacts[posting])
+            tallies[item, _CREDIT] = max(tallies[item, _CREDIT], credit)
     return found
 
 
-@numba.njit((numba.float32[:, ::1], *read_only("i4"), numba.float32, numba.float32[:, ::1]), cache=True)
-def _add(best: Floats, touched: Numbers, weight: float, totals: Floats) -> None:
-    """Move one word's best readings into the totals."""
+@numba.njit((_TALLIES, _ITEMS, numba.float32, _ITEMS, numba.int64), cache=True)
+def _add(tallies: Floats, touched: Numbers, weight: float, matched: Numbers, count: int) -> int:
+    """Move one word's tallies into the totals. `matched` lists the `count` items that have any word."""
     for item in touched:
-        for row in range(2):
-            totals[row, item] += weight * best[row, item]
-            best[row, item] = 0
+        if tallies[item, _COVERAGE] == 0:
+            matched[count] = item
+            count += 1
+        tallies[item, _SCORE] += weight * tallies[item, _BEST]
+        tallies[item, _COVERAGE] += weight * tallies[item, _CREDIT]
+        tallies[item, _BEST] = tallies[item, _CREDIT] = 0
+    return count
+
+
+@numba.njit((_TALLIES, _ITEMS, numba.float32), cache=True)
+def _collect(tallies: Floats, matched: Numbers, weights: float) -> tuple[Floats, Mask]:
+    """Turn the totals into shares, and leave the tallies at zero."""
+    scores, enough = np.zeros(len(tallies), np.float32), np.zeros(len(tallies), np.bool_)
+    for item in matched:
+        scores[item] = tallies[item, _SCORE] / weights
+        enough[item] = tallies[item, _COVERAGE] >= LEAST_COVERAGE * weights
+        tallies[item, _SCORE] = tallies[item, _COVERAGE] = 0
+    return scores, enough

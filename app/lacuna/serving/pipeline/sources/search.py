@@ -22,6 +22,9 @@ MEANING = np.float32(2)  # the cosine's weight beside the words' score
 LEAST_COSINE = np.float32(0.35)  # for an item to match by its meaning alone
 FIRST_LOOK = 128  # items that are scored in full before the bar is known
 
+_LOWEST = np.finfo(np.float32).min
+_RUN = 32
+
 
 def embed_search(state: State, text: str) -> Floats | None:
     """What a query means once its typos are mended, or None if most of it is no language. Takes the lock."""
@@ -61,24 +64,21 @@ class Hits:
     source: Source = "search"
 
     def top(self, m: int, skip: Numbers = NO_ITEMS, within: Mask | None = None, after: Place = TOP) -> Ranked:
-        query, ceilings = self.query, self.meaning.ceilings if self.meaning else NO_WEIGHTS
+        query, ceilings = self.query, self.meaning.ceilings if self.meaning else np.zeros_like(self.scores)
         allowed = query.allowed if within is None else query.allowed & within
         bounds = _bounds(self.scores, self.by_words, ceilings, allowed, np.append(query.excluded, skip))
-        by_offsets = query.state.vectors.by_offsets
         if not self.meaning or not m:
-            return by_offsets.top(NO_WEIGHTS, bounds, m, after)
-        first = by_offsets.top(NO_WEIGHTS, bounds, FIRST_LOOK + m)
-        best = self._best(self.meaning, first.numbers, m, after)
-        bar = best.scores[-1] if len(best.numbers) == m else np.finfo(np.float32).min
-        if len(first.numbers) < FIRST_LOOK + m or first.scores[-1] < bar:
-            return best
-        return self._best(self.meaning, np.flatnonzero(bounds >= bar).astype(np.int32), m, after)
+            return query.state.vectors.by_offsets.top(NO_WEIGHTS, bounds, m, after)
+        guess = _bar(bounds, FIRST_LOOK + m)
+        best = self._best(self.meaning, bounds >= guess, m, after)
+        bar = best.scores[-1] if len(best.numbers) == m else _LOWEST
+        return best if bar >= guess else self._best(self.meaning, bounds >= bar, m, after)
 
     def shares(self, numbers: Numbers) -> Shares:
         return NO_ITEMS, np.empty((len(numbers), 0), np.float32)
 
-    def _best(self, sense: _Meaning, numbers: Numbers, m: int, after: Place) -> Ranked:
-        rows = self.query.state.vectors.by_meaning.rows
+    def _best(self, sense: _Meaning, among: Mask, m: int, after: Place) -> Ranked:
+        rows, numbers = self.query.state.vectors.by_meaning.rows, np.flatnonzero(among).astype(np.int32)
         plain = meaning.cosines(rows, numbers, sense.plain)
         cosines = plain if sense.leaning is sense.plain else meaning.cosines(rows, numbers, sense.leaning)
         scores = self.scores[numbers] + MEANING * np.minimum(cosines, sense.ceilings[numbers])
@@ -106,14 +106,19 @@ def rank(query: Query) -> Hits:
     return Hits(query, scores, by_words, _Meaning(plain, leant, meaning.ceilings(vectors.sign_codes, leant)))
 
 
+def _bar(bounds: Floats, count: int) -> np.float32:
+    """A bar that `count` bounds or a few more reach, found from the highest in each of many groups."""
+    highest = bounds[: len(bounds) // _RUN * _RUN].reshape(_RUN, -1).max(axis=0)
+    return max(np.partition(highest, -count)[-count], _LOWEST) if count <= len(highest) else _LOWEST
+
+
 @numba.njit(read_only("f4", "?", "f4", "?", "i4"), cache=True, nogil=True)
 def _bounds(scores: Floats, by_words: Mask, ceilings: Floats, allowed: Mask, excluded: Numbers) -> Floats:
     """The most that each item can score, or INELIGIBLE if it cannot match."""
     bounds = np.empty(len(scores), np.float32)
     for i in range(len(scores)):
-        ceiling = ceilings[i] if len(ceilings) else np.float32(0)
-        possible = allowed[i] & (by_words[i] | (ceiling >= LEAST_COSINE))
-        bounds[i] = scores[i] + MEANING * ceiling if possible else INELIGIBLE
+        possible = allowed[i] & (by_words[i] | (ceilings[i] >= LEAST_COSINE))
+        bounds[i] = scores[i] + MEANING * ceilings[i] + (np.float32(0) if possible else INELIGIBLE)
     for item in excluded:
         if 0 <= item < len(bounds):
             bounds[item] = INELIGIBLE
