@@ -66,7 +66,7 @@ def test_a_large_catalogue_finds_similar_texts_within_its_cells(monkeypatch: pyt
 
 
 def test_the_sequence_network_learns_what_two_events_say_and_is_served_as_trained(monkeypatch) -> None:
-    for name, value in {"LEAST_STEPS": 0, "EPOCHS": 30, "BATCH": 256, "NEGATIVES": 32}.items():
+    for name, value in {"LEAST_STEPS": 0, "EPOCHS": (30, 30), "BATCH": 256, "NEGATIVES": 32}.items():
         monkeypatch.setattr(sequence, name, value)
     rng = np.random.default_rng(0)
     first, second = rng.integers(4, size=(2, 400))

@@ -9,10 +9,11 @@ from lacuna.models.recommender.views import Slots, View
 
 PATIENCE = 10  # the vote for a source's k-th choice is 1 / (k + PATIENCE)
 SHALLOWEST = 12  # choices of the history's lightest items
-PEER_ITEMS = 10  # the history's items whose takers are asked
+PEER_ITEMS = 6  # the history's items whose takers are asked
 PEERS = "today", "this_month", "alongside", "afterwards"
 _PEERS = len(PEERS)
 LEAST_LOG_CHANCE = -6.5
+_LEAST_VOTE = 1e-9  # so that an item that has been voted for never has a total of zero
 _BINS = 512
 
 
@@ -76,7 +77,7 @@ def vote_for_neighbours(
     """Add one table's votes. `voted[:count]` lists the items that have any, and the new count is returned."""
     for at, row in enumerate(rows):
         item, weight = items[row], np.float32(worth * weights[at])
-        if item < len(starts) - 1 and weight > 0:
+        if item < len(starts) - 1 and weight > _LEAST_VOTE:
             first, length = starts[item], starts[item + 1] - starts[item]
             for k in range(min(length, max(SHALLOWEST, int(length * weights[at] * 1.5)))):
                 target = np.uint32(targets[first + k])
@@ -104,7 +105,7 @@ def vote_for_peers(
 ) -> int:
     for at, item in enumerate(items):
         vote = np.float32(worth / PATIENCE) * (signals[at, 0] + signals[at, 1] + signals[at, 2])
-        if item < len(votes) and vote > 1e-9:
+        if item < len(votes) and vote > _LEAST_VOTE:
             voted[count] = item
             count += votes[item] == 0
             votes[item] += vote

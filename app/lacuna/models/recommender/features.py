@@ -14,8 +14,8 @@ _TRENDS = *(f"share_{k}" for k in range(len(HALF_LIVES))), "quiet", "slow"
 
 GROUPS: dict[str, tuple[str, ...]] = {
     **{table: tuple(view.name.lower() for view in View) for table in TABLES},
-    "factors": ("last", "short", "taste"),
-    "text": ("last", "short", "all"),
+    "factors": ("last", "short", "whole"),
+    "text": ("last", "short", "whole"),
     "sequence": ("next", "before", "alike"),
     "first_stage": ("bias", "score"),
     "own": tuple(fact.name.lower() for fact in Own),
@@ -33,6 +33,9 @@ CONTEXT = [
 ]
 """The names of what all candidates share: the user, and the mean habits and trends of their items."""
 
+_BIAS, _SCORE, _TASTE, _LINKS = map(
+    NAMES.index, ("first_stage.bias", "first_stage.score", "factors.whole", "links.all")
+)
 _LIVE = "trends.", ".share_", ".quiet", ".slow", "peers.today", "peers.this_month"
 _CLOCKED = "own.since", "own.due", "user.idle", "user.overdue", "user.month_events"
 
@@ -88,18 +91,21 @@ def copy_rows(features: Floats, column: int, candidates: Numbers, table: Floats)
             features[at, column + k] = table[item, k]
 
 
-@kernel("f4² i4 f4² i4")
-def view_vectors(vectors: Floats, items: Numbers, views: Floats, rows: Numbers) -> Floats:
-    """(3, K): the history's vectors, summed under the last, the short and the whole view."""
-    sums = np.zeros((3, vectors.shape[1]), np.float32)
+@kernel("f4² i4 f4² i4 int")
+def view_vectors(vectors: Floats, items: Numbers, views: Floats, rows: Numbers, whole: int) -> Floats:
+    """(3, K): the history's vectors, summed under LAST and SHORT, and at unit length under `whole`."""
+    width = vectors.shape[1]
+    sums, square = np.zeros((3, width), np.float32), np.float32(1e-12)
     for row in rows:
-        if items[row] < len(vectors):
-            vector = vectors[items[row]]
-            for place, view in enumerate((View.LAST.value, View.SHORT.value, View.ALL.value)):
-                weight, total = views[row, view], sums[place]
-                if weight:
-                    for k in range(len(vector)):
-                        total[k] += weight * vector[k]
+        item = items[row]
+        for place, view in enumerate((View.LAST.value, View.SHORT.value, whole)):
+            weight = views[row, view]
+            for k in range(width if abs(weight) > 1e-3 and item < len(vectors) else 0):
+                sums[place, k] += weight * vectors[item, k]
+    for k in range(width):
+        square += sums[2, k] * sums[2, k]
+    for k in range(width):
+        sums[2, k] /= np.sqrt(square)
     return sums
 
 
@@ -118,6 +124,14 @@ def put_products(
                 b += vector[k] * second[k]
                 c += vector[k] * third[k]
             features[at, column], features[at, column + 1], features[at, column + 2] = a, b, c
+
+
+@kernel("&f4² i4 f4")
+def put_first_stage(features: Floats, candidates: Numbers, bias: Floats) -> None:
+    """Its bias, and the sum of its terms, of which the other two are in place."""
+    for at, item in enumerate(candidates):
+        features[at, _BIAS] = bias[item]
+        features[at, _SCORE] = bias[item] + features[at, _TASTE] + features[at, _LINKS]
 
 
 @kernel("&f4² int int")
@@ -162,16 +176,3 @@ def context_of(user: Floats, facts: Floats, weights: Floats) -> Floats:
             context[len(user) + k] = facts[0, k]
             context[len(user) + width + k] += weight * weight * facts[at, k]
     return context
-
-
-@kernel("f4² f4")
-def squash(features: Floats, scales: Floats) -> Floats:
-    """sign(x) log₂(1 + |x| scale), with the logarithm linear between powers of two: a float's own bits."""
-    squashed = np.empty_like(features)
-    for at in range(len(features)):
-        row, out = features[at], squashed[at]
-        for k in range(len(scales)):
-            bits = np.float32(np.float32(1) + abs(row[k]) * scales[k]).view(np.int32)
-            size = np.float32(np.int32(bits - (127 << 23))) * np.float32(2.0**-23)
-            out[k] = size if row[k] >= 0 else -size
-    return squashed

@@ -1,21 +1,18 @@
 """The second stage: small networks that score candidates from their features. Nothing here needs torch."""
 
-from math import log
-from typing import NamedTuple
-
 import numpy as np
 
 from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
 from lacuna.models.artifact import Artifact
-from lacuna.models.recommender.features import CONTEXT, NAMES, squash
+from lacuna.models.recommender.features import CONTEXT, NAMES
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.recommender.networks import Networks
 from lacuna.models.recommender.signals import Live, Profile, Query, Signals, Task
 from lacuna.models.retrieval.index import Ranked
 
 __all__ = ["NO_ITEMS", "Live", "Query", "Ranker"]
 
 MOST_AT_ONCE = 30_000  # candidates, whose rows are counted in 16 bits
-SEQUEL_DAYS = 45  # the absence at which the sequel network counts half as much as the visit's
 SUSPECTS, LOOKALIKES = 12, 2  # for `drivers`: the history's foremost items, and the closest to each candidate
 
 UNTRAINED: dict[Task, dict[str, float]] = {
@@ -23,7 +20,7 @@ UNTRAINED: dict[Task, dict[str, float]] = {
         "together.visit": 1,
         "peers.alongside": 0.01,
         "links.visit": 0.05,
-        "factors.taste": 0.003,
+        "factors.whole": 0.003,
         "trends.share_3": 0.01,
     },
     "again": {"own.late_visits": 0.1, "own.visit_share": 0.5, "own.nearness": 0.01},
@@ -32,57 +29,6 @@ UNTRAINED: dict[Task, dict[str, float]] = {
 UNTRAINED["next"] = UNTRAINED["again"] | {"first_stage.score": 0.1}
 _LEAST_ODDS = np.float32(1e-4)
 _UNTRAINED = {task: np.array([of.get(n, 0) for n in NAMES], np.float32) for task, of in UNTRAINED.items()}
-_IDLE = CONTEXT.index("user.idle")
-
-
-class Network(NamedTuple):
-    """Two hidden layers, and a linear path beside them. The last column of the first layer is that path."""
-
-    first: Floats  # (NAMES, H + 1)
-    context: Floats  # (CONTEXT, H + 1)
-    first_bias: Floats  # (H + 1,)
-    second: Floats  # (H + 1, G), whose last row is zero
-    second_bias: Floats  # (G,)
-    last: Floats  # (G,)
-
-    def __call__(self, features: Floats, context: Floats) -> Floats:
-        """Log-odds (n,), from squashed features (n, NAMES) and context (CONTEXT,)."""
-        hidden = features @ self.first
-        hidden += context @ self.context + self.first_bias
-        inner = np.maximum(hidden, 0) @ self.second
-        inner += self.second_bias
-        scores: Floats = np.maximum(inner, 0, out=inner) @ self.last + hidden[:, -1]
-        return scores
-
-
-class Networks:
-    """A trained ranker's networks, by what each has learned to foresee.
-
-    "event" is the next event of a visit under way, or any further like where data is undated. "visit" is an
-    absent user's next visit and the weeks from it. "sequel" is the event that follows a history, whenever it
-    stopped: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is the rest of
-    a basket.
-    """
-
-    def __init__(self, packed: Artifact) -> None:
-        self.by_name = {name: Network(**packed.part(name).arrays) for name in packed.manifest["networks"]}
-        self._scales = packed.arrays
-
-    def score(self, task: Task, features: Floats, context: Floats) -> Floats:
-        idle, networks = float(context[_IDLE]), self.by_name
-        inputs = (
-            squash(features, self._scales["scales"]),
-            squash(context[None], self._scales["context_scales"])[0],
-        )
-        if task == "basket":
-            return networks["basket"](*inputs)
-        if "visit" not in networks or (task == "next" and not idle and "event" in networks):
-            return networks["event"](*inputs)
-        scores = networks["visit"](*inputs)
-        if task == "next" and idle > SEQUEL_DAYS / 4 and "sequel" in networks:
-            share = idle**2 / (idle**2 + SEQUEL_DAYS**2)
-            scores = np.logaddexp(scores, networks["sequel"](*inputs) + np.float32(log(share)))
-        return scores
 
 
 class Ranker:
@@ -117,7 +63,7 @@ class Ranker:
         """Items of the history (h,), and how far each of `numbers` falls without each (h, numbers)."""
         numbers, profile = np.ascontiguousarray(numbers, np.int32), self._signals.profile(query, live)
         history, factors = profile.summary.items[profile.rows], live.index.rows
-        pulls = profile.taste.weights[:, None] * (factors[history] @ factors[numbers].T)
+        pulls = factors[history] @ factors[numbers].T
         lookalikes = history[np.argsort(-pulls, axis=0)[:LOOKALIKES]].ravel()
         own = numbers[np.isin(numbers, profile.summary.items)]
         suspects = np.unique(np.concatenate([history[:SUSPECTS], lookalikes, own]))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.recommender.kernels import kernel
 
-WINDOW = 24  # likes that are read
+WINDOW = 32  # likes that are read
 
 
 class SequenceNetwork(NamedTuple):

@@ -19,8 +19,8 @@ from lacuna.models.retrieval.index import Index, UserQuery, taste_offsets
 Task = Literal["next", "basket", "again"]
 
 CANDIDATES, MOST_OWN = 160, 255
-BREADTH, UNDATED_BREADTH = 32, 512  # the history's foremost items, whose neighbours are read
-LINKED = 12  # of those, the ones whose long rows of links are read on dated data
+BREADTH, UNDATED_BREADTH = 48, 512  # the history's foremost items, whose neighbours are read
+LINKED = 16  # of those, the ones whose long rows of links are read on dated data
 FRESH = 64  # the latest items added since training, of which those that best suit the taste stand
 
 VOTES: dict[Task, dict[str, float]] = {
@@ -44,7 +44,6 @@ VOTES: dict[Task, dict[str, float]] = {
         "peers": 0.03,
     },
 }
-_SCORE, _TASTE, _LINKS = map(NAMES.index, ("first_stage.score", "factors.taste", "links.all"))
 _FACTS = len(HABITS) + len(features.GROUPS["trends"])
 
 
@@ -77,7 +76,8 @@ class Profile(NamedTuple):
     summary: Summary
     rows: Numbers  # the summary's foremost
     weights: Floats  # beside `rows`
-    taste: UserQuery  # of `rows`
+    factors: Floats  # (3, K), the views of the first stage's factors. The last is the user's taste
+    topics: Floats  # likewise
     peers: tuple[Numbers, Floats]
     sequence: Floats | None  # the sequence network's queries
 
@@ -126,8 +126,15 @@ class Signals:
         basket = query.basket[-MOST_IN_BASKET:]
         summary = Summary(*views.summarise(*columns, basket, trends.now, muted, self._scratch.slots))
         rows, weights = views.foremost(summary.views, BREADTH if self.dated else UNDATED_BREADTH)
-        strengths = (summary.views[rows, View.VISIT] > 0) if len(basket) else summary.strengths[rows]
-        taste = self._model.user_query(factors.take(summary.items[rows], axis=0), strengths)
+        history = summary.items, summary.views, rows, int(View.VISIT if len(basket) else View.ALL)
+        tastes, topics = (
+            features.view_vectors(factors, *history),
+            features.view_vectors(self._topics, *history),
+        )
+        if not self.dated and not len(
+            basket
+        ):  # the first stage leads there, and its exact fold-in is worth its time
+            tastes[-1] = self._model.user_query(factors[summary.items[rows]], summary.strengths[rows]).vector
         user = int(events.users[0]) if events.size else GUEST
         peers = candidates.peer_items(
             *trends.takers, *trends.taken, user, trends.now, summary.items, summary.views, rows
@@ -135,23 +142,26 @@ class Signals:
         sequence = None
         if self._sequence and query.task != "basket":
             sequence = self._sequence.queries(*columns[:3], muted)
-        return Profile(basket, summary, rows, weights, taste, peers, sequence)
+        return Profile(basket, summary, rows, weights, tastes, topics, peers, sequence)
 
     def candidates(
         self, task: Task, profile: Profile, live: Live, allowed: Mask, excluded: Numbers
     ) -> Numbers:
         """Eligible items, the most promising first."""
-        _, summary, rows, weights, taste, peers, sequence = profile
+        _, summary, rows, weights, tastes, _, peers, sequence = profile
+        taste = tastes[-1]
         votes, voted = self._scratch.votes, self._scratch.voted
         if task == "again":
             liked = summary.items[summary.strengths > 0]
             count = candidates.vote_for_lists(votes, voted, 0, liked[None], 1)
             return candidates.elect(votes, voted[:count], allowed, excluded, MOST_OWN)
         if task == "next" and not self.dated:
+            linked = summary.views[rows, View.ALL]
+            query = UserQuery(taste, linked, linked, 1)
             offsets = taste_offsets(
-                taste, summary.items[rows], live.bias, self._model.links, allowed, excluded
+                query, summary.items[rows], live.bias, self._model.links, allowed, excluded
             )
-            return live.index.top(taste.vector, offsets, CANDIDATES).numbers
+            return live.index.top(taste, offsets, CANDIDATES).numbers
         worth = VOTES[task]
         count = candidates.vote_for_lists(votes, voted, 0, live.trends.leaders, worth["trends"])
         count = candidates.vote_for_peers(votes, voted, count, *peers, worth["peers"])
@@ -168,13 +178,13 @@ class Signals:
         own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
         count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
         if (fresh := len(self._model.items) + allowed[len(self._model.items) :].nonzero()[0][-FRESH:]).size:
-            fresh = fresh[(live.index.rows[fresh] @ -taste.vector).argsort()[: FRESH // 8]].astype(np.int32)
+            fresh = fresh[(live.index.rows[fresh] @ -taste).argsort()[: FRESH // 8]].astype(np.int32)
             count = candidates.vote_for_lists(votes, voted, count, fresh[None], 1)
         return candidates.elect(votes, voted[:count], allowed, excluded, CANDIDATES)
 
     def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         """(numbers, NAMES), for distinct items."""
-        _, summary, rows, _, taste, peers, sequence = profile
+        _, summary, rows, _, tastes, topics, peers, sequence = profile
         history, slots = (summary.items, summary.views, rows), self._scratch.slots
         out = np.zeros((len(numbers), len(NAMES)), np.float32)
         candidates.seat(slots, numbers, True)
@@ -187,19 +197,15 @@ class Signals:
             features.add_rows(out, COLUMNS["peers"], slots, *peers)
         finally:
             candidates.seat(slots, numbers, False)
-        queries = features.view_vectors(live.index.rows, *history)
-        queries[-1] = taste.vector
-        features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, queries)
-        queries = features.view_vectors(self._topics, *history)
-        features.put_products(out, COLUMNS["text"], numbers, self._topics, queries)
+        features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, tastes)
+        features.put_products(out, COLUMNS["text"], numbers, self._topics, topics)
         if self._sequence and sequence is not None:
             column = COLUMNS["sequence"]
             features.put_products(
                 out, column, self._sequence.rows_of(numbers), self._sequence.vectors, sequence
             )
             features.put_roots(out, column, 2)
-        out[:, _SCORE - 1] = bias = live.bias[numbers]
-        out[:, _SCORE] = bias + out[:, _TASTE] + out[:, _LINKS]
+        features.put_first_stage(out, numbers, live.bias)
         self._put_facts(out, COLUMNS["habits"], COLUMNS["trends"], numbers, live.trends)
         return out
 

@@ -16,11 +16,11 @@ from lacuna_workers.training.recommender import holdout
 Holdout = Literal["event", "visit", "basket"]
 
 MOST: dict[Holdout, int] = {"event": 24_000, "visit": 14_000, "basket": 10_000}
-COPIES = 5  # the most examples that one visit or basket gives
+COPIES = 8  # the most examples that one visit or basket gives
 WEEKS = 42 * DAY
 STALE_SHARE = 0.5  # of the examples within a visit, which see the traffic as of some earlier moment
 STRANGER_SHARE = 0.4  # of the baskets that have a user, who is then someone else: so a user can only lean
-DRAWS = 2
+DRAWS = 3
 MOST_GIVEN, MOST_TARGETS = 10, 200
 IDEAL = np.cumsum(1 / np.log2(np.arange(2, 12)), dtype=np.float32)  # the DCG@10 of 1 to 10 hits
 

@@ -20,7 +20,7 @@ from lacuna_workers.training.recommender.scorer import Lesson
 
 MISSES_KEPT = 0.15  # of the lists with no target among their candidates, which teach only how rare a hit is
 DRAWN = np.minimum(
-    1, 14 / (1 + np.arange(CANDIDATES))
+    1, 20 / (1 + np.arange(CANDIDATES))
 )  # by rank, the chance that a candidate is learned from
 MOST_TRIALS = 1_500  # of each kind of holdout
 NEW_SHARE = 0.03

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from lacuna.models.arrays import Floats, Mask
-from lacuna.models.recommender.ranker import Network
+from lacuna.models.recommender.networks import Network
 from lacuna_workers.training.device import pick_device
 from lacuna_workers.training.optimiser import AdamW
 
-HIDDEN, INNER = 47, 16
+HIDDEN, INNER = 47, 16  # with the linear path, the first layer fills whole vector registers
 BATCH, EPOCHS, LEAST_STEPS = 64, 6, 300
-RATE, DECAY = 0.01, 550  # the weight decay is this over the number of steps, so fewer lessons get more
+RATE, DECAY = 0.01, 650  # the weight decay is this over the number of steps, so fewer lessons get more
 LEVEL = 0.3  # the weight of the loss on a list's total, beside that on its order
 
 
@@ -105,7 +105,7 @@ def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], seed: int) -
     )
     bias = learned["first_bias"] - feature_means @ first - context_means @ on_context
     bias[-1] += level
-    second = np.pad(learned["second"], [(0, 1), (0, 0)])
+    second = np.ascontiguousarray(np.pad(learned["second"].T, [(0, 0), (0, 1)]))
     return Network(first, on_context, bias, second, learned["second_bias"], learned["last"][:, 0].copy())
 
 

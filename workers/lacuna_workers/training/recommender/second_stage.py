@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
-from lacuna.models.recommender.features import CONTEXT, NAMES, is_timely, squash
+from lacuna.models.recommender.features import CONTEXT, NAMES, is_timely
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.recommender.ranker import Network, Networks
+from lacuna.models.recommender.networks import Network, Networks, squash
 from lacuna.models.recommender.signals import Task
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.examples import Holdout
@@ -20,6 +20,9 @@ from lacuna_workers.training.recommender.scorer import Lesson, fit_network
 TEACHERS: dict[str, Holdout] = {"event": "event", "visit": "visit", "sequel": "event", "basket": "basket"}
 LEAST_HITS = 200  # lists with a target among their candidates; fewer teach a network nothing that lasts
 LEAST_TRIALS, CLEAR_LEAD = 30, 1.5  # a lead is in standard errors
+UNDATED_GAIN = (
+    1.05  # there the ranker takes the place of stored lists, and takes five times as long as a scan
+)
 SHARPNESS = 4  # a feature's upper quartile, squashed, is log₂ of one more than this
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
@@ -129,8 +132,12 @@ def _choose(material: Material, seed: int) -> Artifact:
         if kind in networks and trials[kind]:
             ours = school.ndcg(networks, task, trials[kind])
             rivals = np.array([_dcg(trial.rival_gains) for trial in trials[kind]])
-            figures[kind] = {"lists": len(ours), "ndcg@10": ours.mean(), "without": rivals.mean()}
-            leads[task].extend(ours - rivals)
+            figures[kind] = {
+                "lists": len(ours),
+                "ndcg@10": float(ours.mean()),
+                "without": float(rivals.mean()),
+            }
+            leads[task].extend(ours - rivals * (1 if material.dated else UNDATED_GAIN))
     repeats = sum(lesson.gains @ lesson.features[:, _VISITS] > 0 for lesson in material.lessons["visit"])
     gains = {
         "next": _lead(leads["next"]) > CLEAR_LEAD,

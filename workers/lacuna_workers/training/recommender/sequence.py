@@ -16,13 +16,15 @@ from lacuna_workers.training.device import pick_device
 from lacuna_workers.training.optimiser import AdamW
 from lacuna_workers.training.recommender import holdout
 
-WIDTH, MOST_ITEMS = 64, 60_000  # the most frequent items have vectors; all others share row 0
+MOST_ITEMS = 60_000  # the most frequent items have vectors; all others share row 0
 PROPOSED = 2_500  # of those, the ones that every list scans for candidates
 CHUNK, BATCH, NEGATIVES = 48, 2_048, 512  # in events, events and items
 LEAST_STEPS = (
     200_000  # from one like to the next. A smaller log teaches the network less than it does the tables
 )
-EPOCHS, MOST_STEPS, RATE = 6, 6_000_000, 0.01
+RICH = 150  # steps for each item, from which a larger network and more epochs pay
+WIDTHS, EPOCHS = (64, 96), (4, 8)  # for a log that is not rich, and for one that is
+MOST_STEPS, RATE = 7_500_000, 0.008
 LATER_SHARE, LATER_RATE = 0.25, 0.004  # for a network that goes on from an earlier fit
 DECAY, DROPOUT = 0.05, 0.15
 NORMALISING = (
@@ -40,14 +42,18 @@ class Recurrence(nn.Module):
             nn.Parameter(torch.tensor(array))
             for array in (start.vectors[:, :-1], start.kinds, start.projection / STATE_GAIN, start.residual)
         )
-        self.bias, self.lstm = nn.Parameter(torch.tensor(start.vectors[:, -1])), nn.LSTM(WIDTH, WIDTH)
+        width = len(start.residual)
+        self.bias, self.lstm = nn.Parameter(torch.tensor(start.vectors[:, -1])), nn.LSTM(width, width)
         weights = start.input_weights.T, start.state_weights.T, start.gate_bias / 2, start.gate_bias / 2
         self.lstm.load_state_dict(dict(zip(self.lstm.state_dict(), map(torch.tensor, weights), strict=True)))
 
     def forward(self, vectors: Tensor, kinds: Tensor, kept: Tensor) -> Tensor:
-        """The query after each step (steps, batch, WIDTH), from the items' vectors and a dropout mask."""
+        """The query after each step (steps, batch, W), from the items' vectors and a dropout mask."""
         inputs = (
-            nn.functional.layer_norm(vectors + nn.functional.embedding(kinds, self.kinds), (WIDTH,)) * kept
+            nn.functional.layer_norm(
+                vectors + nn.functional.embedding(kinds, self.kinds), self.residual.shape
+            )
+            * kept
         )
         queries: Tensor = self.lstm(inputs)[0] @ (STATE_GAIN * self.projection) + inputs * self.residual
         return queries
@@ -73,27 +79,28 @@ def fit_sequence(log: EventLog, factors: Floats, seed: int, report: Callable[[fl
     if _steps(log) < LEAST_STEPS or not holdout.is_dated(log):
         return Artifact()
     counts, known, rows = _frequent(log, len(factors))
+    width = WIDTHS[_is_rich(log, counts)]
     weighted = factors[known] * counts[1:, None] ** 0.25
-    basis = np.linalg.eigh(weighted.T @ weighted)[1][:, ::-1][:, :WIDTH]
+    basis = np.linalg.eigh(weighted.T @ weighted)[1][:, ::-1][:, :width]
     vectors = np.pad(
-        FIRST_LENGTH * unit_rows(factors[known] @ basis), [(1, 0), (0, WIDTH + 1 - basis.shape[1])]
+        FIRST_LENGTH * unit_rows(factors[known] @ basis), [(1, 0), (0, width + 1 - basis.shape[1])]
     )
     vectors += 0.01 * rng.standard_normal(vectors.shape, np.float32)
     vectors[:, -1] = np.log(counts / counts.sum())
 
     def drawn(*shape: int) -> Floats:
-        return rng.uniform(-(WIDTH**-0.5), WIDTH**-0.5, shape).astype(np.float32)
+        return rng.uniform(-(width**-0.5), width**-0.5, shape).astype(np.float32)
 
     start = SequenceNetwork(
         rows,
         known[:PROPOSED],
         vectors,
-        kinds=np.zeros((len(Kind), WIDTH), np.float32),
-        input_weights=drawn(WIDTH, 4 * WIDTH),
-        state_weights=drawn(WIDTH, 4 * WIDTH),
-        gate_bias=drawn(4 * WIDTH),
-        projection=STATE_GAIN * drawn(WIDTH, WIDTH),
-        residual=np.full(WIDTH, 0.5, np.float32),
+        kinds=np.zeros((len(Kind), width), np.float32),
+        input_weights=drawn(width, 4 * width),
+        state_weights=drawn(width, 4 * width),
+        gate_bias=drawn(4 * width),
+        projection=STATE_GAIN * drawn(width, width),
+        residual=np.full(width, 0.5, np.float32),
     )
     return _train(start, log, counts, 1, RATE, rng, report)
 
@@ -127,7 +134,7 @@ def _train(
     limits, offsets = np.cumsum(chances)[:-1], network.bias.new_tensor(np.log(NEGATIVES * chances))
     optimiser, generator = AdamW(network.parameters(), DECAY), torch.Generator(device)
     generator.manual_seed(int(rng.integers(2**31)))
-    budget, done = share * min(EPOCHS * _steps(log), MOST_STEPS), 0
+    budget, done = share * min(EPOCHS[_is_rich(log, counts)] * _steps(log), MOST_STEPS), 0
     for positions, valid in _batches(holdout.bounds(holdout.shoppers(log)), rng):
         drawn = limits.searchsorted((np.arange(NEGATIVES) + rng.random()) / NEGATIVES)
         given = (
@@ -138,7 +145,7 @@ def _train(
         numbers, kinds, scored = (torch.from_numpy(array).to(device) for array in given)
         vectors, negatives = network.vectors.index_select(0, numbers).split([positions.size, NEGATIVES])
         bias, batch = network.bias.index_select(0, numbers), positions.shape[1]
-        inputs = vectors[:-batch].view(-1, batch, WIDTH)
+        inputs = vectors[:-batch].unflatten(0, (-1, batch))
         kept = (torch.rand(inputs.shape, generator=generator, device=device) > DROPOUT) / (1 - DROPOUT)
         queries = network(inputs, kinds, kept).flatten(0, 1).index_select(0, scored)
         own = (queries * vectors.index_select(0, scored + batch)).sum(dim=1) + bias[scored + batch]
@@ -173,6 +180,10 @@ def _batches(
 
 def _steps(log: EventLog) -> int:
     return int(np.count_nonzero(np.diff(holdout.shoppers(log)) == 0))
+
+
+def _is_rich(log: EventLog, counts: Floats) -> bool:
+    return _steps(log) >= RICH * len(counts)
 
 
 def _frequent(log: EventLog, items: int) -> tuple[Floats, Numbers, Numbers]:

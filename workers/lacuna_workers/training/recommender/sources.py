@@ -18,9 +18,9 @@ from lacuna_workers.training.recommender.neighbours import regress, scale_rows, 
 
 WINDOW, STEP = 8, 0.6  # the events that predict the next, and the weight of each step back
 FOLLOWS, PRECEDES, TOGETHER, SIMILAR = 96, 48, 128, 24  # neighbours kept for each item
-FOLLOWS_RIDGE, TOGETHER_RIDGE = 1.0, 1.0
+FOLLOWS_RIDGE, TOGETHER_RIDGE = 1, 2
 TARGET_DAMPING = 0.25  # the power of a target's count that its weights are divided by
-LARGEST_BASKET = 128  # a larger one is read in parts, for its pairs grow with its square
+LARGEST_BASKET = 64  # a larger one is read in parts, for its pairs grow with its square
 OLDEST_WEIGHT, HALF_LIFE = 0.3, 0.15  # an event's weight falls to this, by halves over this share of the log
 TOPICS, LARGEST_CELL, SAMPLE = 64, 20_000, 50_000
 PRIOR_VISITS = 5

@@ -1,0 +1,111 @@
+"""The ranker's small networks, as they are served."""
+
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from lacuna.models.arrays import Floats
+from lacuna.models.artifact import Artifact
+from lacuna.models.recommender.features import CONTEXT
+from lacuna.models.recommender.kernels import kernel
+from lacuna.models.recommender.signals import Task
+
+SEQUEL_DAYS = 45  # the absence at which the sequel network counts half as much as the visit's
+
+_IDLE = CONTEXT.index("user.idle")
+
+
+class Network(NamedTuple):
+    """Two hidden layers, and a linear path beside them, which is the first layer's last column."""
+
+    first: Floats  # (NAMES, H + 1)
+    context: Floats  # (CONTEXT, H + 1)
+    first_bias: Floats  # (H + 1,)
+    second: Floats  # (G, H + 1), whose last column is zero
+    second_bias: Floats  # (G,)
+    last: Floats  # (G,)
+
+    def __call__(self, features: Floats, context: Floats) -> Floats:
+        """Log-odds (n,), from squashed features (n, NAMES) and context (CONTEXT,)."""
+        return _finish(features.dot(self.first), context, *self[1:])
+
+
+class Networks:
+    """A trained ranker's networks, by what each has learned to foresee.
+
+    "event" is the next event of a visit under way, or any further like where data is undated. "visit" is an
+    absent user's next visit and the weeks from it. "sequel" is the event that follows a history, whenever it
+    stopped: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is the rest of
+    a basket.
+    """
+
+    def __init__(self, packed: Artifact) -> None:
+        self.by_name = {name: Network(**packed.part(name).arrays) for name in packed.manifest["networks"]}
+        self._scales = packed.arrays
+
+    def score(self, task: Task, features: Floats, context: Floats) -> Floats:
+        idle, networks = float(context[_IDLE]), self.by_name
+        inputs = (
+            squash(features, self._scales["scales"]),
+            squash(context[None], self._scales["context_scales"])[0],
+        )
+        if task == "basket":
+            return networks["basket"](*inputs)
+        if "visit" not in networks or (task == "next" and not idle and "event" in networks):
+            return networks["event"](*inputs)
+        scores = networks["visit"](*inputs)
+        if task == "next" and idle > SEQUEL_DAYS / 4 and "sequel" in networks:
+            share = idle**2 / (idle**2 + SEQUEL_DAYS**2)
+            scores = np.logaddexp(scores, networks["sequel"](*inputs) + np.float32(log(share)))
+        return scores
+
+
+@kernel("f4² f4")
+def squash(features: Floats, scales: Floats) -> Floats:
+    """sign(x) log₂(1 + |x| scale), with the logarithm linear between powers of two: a float's own bits."""
+    squashed = np.empty(features.shape, np.float32)
+    for at in range(len(features)):
+        for k in range(features.shape[1]):
+            squashed[at, k] = np.float32(1) + abs(features[at, k]) * scales[k]
+    signs, flat = features.reshape(-1), squashed.reshape(-1)
+    for k in range(len(flat)):
+        size = np.float32(np.float32(flat[k]).view(np.int32)) * np.float32(2.0**-23) - np.float32(127)
+        flat[k] = np.copysign(size, signs[k])
+    return squashed
+
+
+@kernel("&f4² f4 f4² f4 f4² f4 f4")
+def _finish(
+    hidden: Floats,
+    context: Floats,
+    context_weights: Floats,
+    first_bias: Floats,
+    second: Floats,
+    second_bias: Floats,
+    last: Floats,
+) -> Floats:
+    """All that follows the product of the features and the first layer."""
+    (count, width), shared, zero = hidden.shape, first_bias.copy(), np.float32(0)
+    for j in range(len(context)):
+        for k in range(width):
+            shared[k] += context[j] * context_weights[j, k]
+    # A row for each unit, so that the loops run along the candidates.
+    units, inner, scores = (
+        np.empty((width, count), np.float32),
+        np.empty(count, np.float32),
+        np.empty(count, np.float32),
+    )
+    for at in range(count):
+        scores[at] = hidden[at, width - 1] + shared[width - 1]
+        for k in range(width):
+            units[k, at] = max(hidden[at, k] + shared[k], zero)
+    for j in range(len(last)):
+        inner[:] = second_bias[j]
+        for k in range(0, width - 1, 2):
+            a, b = second[j, k], second[j, k + 1]
+            for at in range(count):
+                inner[at] += a * units[k, at] + b * units[k + 1, at]
+        for at in range(count):
+            scores[at] += last[j] * max(inner[at], zero)
+    return scores
