@@ -81,7 +81,8 @@ class Hits:
         rows, numbers = self.query.state.vectors.by_meaning.rows, np.flatnonzero(among).astype(np.int32)
         plain = meaning.cosines(rows, numbers, sense.plain)
         cosines = plain if sense.leaning is sense.plain else meaning.cosines(rows, numbers, sense.leaning)
-        scores = self.scores[numbers] + MEANING * np.minimum(cosines, sense.ceilings[numbers])
+        scores: Floats = self.scores[numbers]
+        scores += MEANING * np.minimum(cosines, sense.ceilings[numbers])
         ties = self.query.state.items.ties[numbers]
         past = (scores < after.score) | ((scores == after.score) & (ties > np.uint64(after.tie)))
         kept = np.flatnonzero(past & (self.by_words[numbers] | (plain >= LEAST_COSINE)))
