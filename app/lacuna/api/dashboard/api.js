@@ -1,16 +1,13 @@
 // The public API. Addresses are relative, so the dashboard also works behind a proxy's path prefix.
 
-const KEY = "lacuna-admin-key";
-const PATIENCE = 15_000; // milliseconds, for a read
-const UPLOAD_FAILED = "The upload broke off: the server cannot be reached, or the file changed after you chose it.";
+import { Problem, problemOf } from "./problems.js";
+import { visit } from "./visit.js";
 
-class Problem extends Error {
-  /** A status of 0 means that no answer came. */
-  constructor(status, detail) {
-    super(detail ?? (status ? `The server answered ${status}.` : "The server cannot be reached."));
-    this.status = status;
-  }
-}
+const KEY = "lacuna-admin-key";
+const SECONDS = { health: 5, read: 15, write: 60 }; // to wait for an answer
+const SILENT = "The server is not answering.";
+const UNCONFIRMED = `${SILENT} It may still make the change, so look before you try again.`;
+const UPLOAD_FAILED = "The upload broke off. If the file has changed since you chose it, choose it again.";
 
 /** The key lasts as long as the tab. `session` fires "change" when it is set or forgotten. */
 export const session = Object.assign(new EventTarget(), { keyRetired: false });
@@ -18,7 +15,7 @@ export const signedIn = () => sessionStorage.getItem(KEY) !== null;
 
 export async function signIn(key) {
   if (/[^ -~]/.test(key)) throw new Problem(401); // no header could carry it
-  await send("admin/jobs?limit=1", {}, key);
+  await send("admin/jobs?limit=1", { key });
   sessionStorage.setItem(KEY, key);
   session.dispatchEvent(new Event("change"));
 }
@@ -45,53 +42,82 @@ export function withQuery(address, parameters = {}) {
   return given.length ? `${address}?${new URLSearchParams(given)}` : address;
 }
 
-export async function get(address, parameters) {
-  return (await send(withQuery(address, parameters), { signal: AbortSignal.timeout(PATIENCE) })).json();
-}
+export const get = (address, parameters) => send(withQuery(address, parameters));
+export const readiness = () => send("readyz", { seconds: SECONDS.health });
+
+/** A question that has a body, and changes nothing. */
+export const ask = (address, body) => send(address, { method: "POST", body });
 
 /** As `get`, but null if there is no such thing. */
-export function find(address) {
-  return get(address).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+export function find(address, parameters) {
+  return get(address, parameters).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 }
 
-export async function post(address, body = {}) {
-  const headers = { "Content-Type": "application/json" };
-  return (await send(address, { method: "POST", headers, body: JSON.stringify(body) })).json();
-}
+/** A write goes on when the operator leaves the view, but what was to follow it does not. */
+const writing = (method) => async (address, body) => {
+  const signal = visit();
+  const answer = await send(address, { method, body, signal: null, seconds: SECONDS.write, late: UNCONFIRMED });
+  signal.throwIfAborted();
+  return answer;
+};
+export const [post, put, remove] = ["POST", "PUT", "DELETE"].map(writing);
 
 /** With XMLHttpRequest, because fetch does not report an upload's progress. */
 export function upload(address, parameters, file, onProgress) {
+  if (!file.size) return Promise.reject(new Error("This file is empty."));
+  const request = new XMLHttpRequest();
+  let timer;
+  function wait() {
+    clearTimeout(timer);
+    timer = setTimeout(() => request.abort(), 1000 * SECONDS.write);
+  }
   return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
     request.open("POST", withQuery(address, parameters));
     request.setRequestHeader("Authorization", `Bearer ${sessionStorage.getItem(KEY)}`);
     request.setRequestHeader("Content-Type", "application/octet-stream");
     request.responseType = "json";
-    request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / (total || 1));
-    request.onerror = () => reject(new Problem(0, UPLOAD_FAILED));
+    request.upload.onprogress = ({ loaded, total }) => {
+      wait();
+      onProgress(loaded / (total || 1));
+    };
+    request.onabort = () => reject(new Problem(0, UNCONFIRMED));
+    // The browser does not say whose fault it was, so ask the server whether it is there.
+    request.onerror = () => readiness().then(() => reject(new Problem(0, UPLOAD_FAILED)), reject);
     request.onload = () =>
       request.status === 202 ? resolve(request.response) : reject(refusal(request.status, request.response));
+    request.onloadend = () => clearTimeout(timer);
     request.send(file);
+    wait();
   });
 }
 
-/** A plain link could not carry the key. The server's name for the file, if it gives one, has its format. */
+/** A plain link could not carry the key. */
 export async function download(address, name) {
-  const response = await send(address);
-  name = response.headers.get("Content-Disposition")?.match(/filename="(.+)"/)?.[1] ?? name;
-  const href = URL.createObjectURL(await response.blob());
+  const file = await send(address, { signal: null, read: (response) => response.blob() });
+  const href = URL.createObjectURL(file);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-async function send(address, options = {}, key = sessionStorage.getItem(KEY)) {
-  const headers = { ...options.headers, Authorization: `Bearer ${key}` };
-  const response = await fetch(address, { ...options, headers, cache: "no-store" }).catch(() => null);
-  if (response?.ok) return response;
-  throw refusal(response?.status ?? 0, await response?.json().catch(() => null));
+async function send(address, options = {}) {
+  const { method, body, signal = visit(), seconds = SECONDS.read, late = SILENT } = options;
+  const { key = sessionStorage.getItem(KEY), read = (response) => response.status !== 204 && response.json() } = options;
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(), 1000 * seconds);
+  const response = await fetch(address, {
+    method,
+    body: JSON.stringify(body),
+    headers: { Authorization: `Bearer ${key}`, ...(body && { "Content-Type": "application/json" }) },
+    cache: "no-store",
+    signal: AbortSignal.any([deadline.signal, signal].filter(Boolean)),
+  }).catch(() => null);
+  clearTimeout(timer);
+  if (!response) throw deadline.signal.aborted ? new Problem(0, late) : new Problem(0);
+  if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
+  return read(response);
 }
 
 function refusal(status, body) {
   if (status === 401 && signedIn()) signOut({ keyRetired: true });
-  return new Problem(status, body?.detail);
+  return problemOf(status, body);
 }

@@ -31,9 +31,38 @@ export function fill(element, ...children) {
 
 export const address = (view, parameters) => withQuery(`#/${view}`, parameters);
 export const link = (text, view, parameters) => h("a", { href: address(view, parameters) }, text);
-export const heading = (title, summary) => h("hgroup", h("h1", title), summary && h("p", summary));
+export const linkButton = (text, view, parameters) =>
+  h("a.button.primary", { href: address(view, parameters) }, text);
 export const badge = (text, tone = "neutral") => h(`span.badge.${tone}`, text);
 export const failure = (...message) => h("p.notice.bad", { role: "alert" }, message);
+export const caution = (...message) => h("p.notice", message);
+export const muted = (...text) => h("p.muted", text);
+export const quoted = (text) => h("q", h("bdi", text));
+
+/** Show a view, or show it afresh if we are there. */
+export function go(view, parameters) {
+  const before = location.href;
+  location.hash = address(view, parameters);
+  if (location.href === before) dispatchEvent(new Event("hashchange"));
+}
+
+export function heading(title, summary, ...actions) {
+  const words = h("hgroup", h("h1", title), summary && h("p", summary));
+  return h("div.card-head.title", words, actions.length > 0 && h("div.actions", actions));
+}
+
+export function chips(name, contents) {
+  const entries = contents.map((content) => h("li", content));
+  return h("ul.chips", { "aria-label": name }, entries);
+}
+
+/** `options` maps each value of the address's parameter to its text. */
+export function tabs(view, parameter, options, chosen) {
+  const links = Object.entries(options).map(([value, text]) =>
+    h("a", { href: address(view, { [parameter]: value }), "aria-current": value === chosen && "true" }, text),
+  );
+  return h("div.tabs", links);
+}
 
 export function card(title, ...content) {
   return h("section.card", h("div.card-head", typeof title === "string" ? h("h2", title) : title), content);
@@ -41,8 +70,7 @@ export function card(title, ...content) {
 
 /** What is missing, what to do about it, and where. */
 export function empty(title, advice, action, view, parameters) {
-  const button = action && h("a.button.primary", { href: address(view, parameters) }, action);
-  return h("div.empty", h("strong", title), h("p.muted", advice), button);
+  return h("div.empty", h("strong", title), muted(advice), action && linkButton(action, view, parameters));
 }
 
 export function facts(pairs) {

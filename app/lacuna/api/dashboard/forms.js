@@ -1,6 +1,7 @@
 // Fields, and forms and buttons that show their own progress and failures.
 
-import { address, failure, fill, h } from "./dom.js";
+import { failure, fill, go, h } from "./dom.js";
+import { kept, visit } from "./visit.js";
 
 export function field(label, control, hint) {
   return h("div.field", h("label", h("span", label), control), hint && h("small", hint));
@@ -17,6 +18,10 @@ export function input(name, value, attributes) {
   });
 }
 
+/** It grows with its text. */
+export const textarea = (name, value, attributes) =>
+  h("textarea", { name, rows: 1, autocapitalize: "off", spellcheck: "false", ...attributes }, value);
+
 /** `options` are [value, text] pairs. */
 export function select(name, options, chosen) {
   return h(
@@ -32,11 +37,10 @@ export function checkbox(name, label, checked = false) {
 
 /** Radio buttons. `options` maps each value to its [title, explanation]. */
 export function choice(legend, name, options, chosen) {
-  if (!Object.hasOwn(options, chosen)) [chosen] = Object.keys(options);
   const radios = Object.entries(options).map(([value, [title, explanation]]) =>
     h(
       "label",
-      h("input", { type: "radio", name, value, checked: value === chosen }),
+      h("input", { type: "radio", name, value, required: true, checked: value === chosen }),
       h("span", h("strong", title), h("small", explanation)),
     ),
   );
@@ -44,42 +48,56 @@ export function choice(legend, name, options, chosen) {
 }
 
 export const submit = (text) => h("button.button.primary", text);
+export const button = (text, onclick) => h("button.button", { type: "button", onclick }, text);
 
-/** A form and, below it, whatever `answer(values, formData)` last gave. */
+/** A form and, below it, whatever `answer(values)` last gave. */
 export function form(fields, answer) {
   const output = h("div.output", { "aria-live": "polite" });
   const element = h("form", fields, output);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    const data = new FormData(element);
-    working(element, output, () => answer(Object.fromEntries(data), data));
+    working(element, output, () => answer(values(element)));
   });
   return element;
 }
 
-/**
- * A form whose values are kept in the address, so that Back, reloading and sharing all work.
- * `initial` is a promise of what it shows until it is submitted.
- */
-export async function lookup(view, fields, answer, initial) {
-  const element = form(h("div.row", fields), async function latest(values) {
-    if (location.hash !== address(view, values)) history.pushState(null, "", address(view, values));
-    asked = values;
-    const content = await answer(values).catch((error) => failure(error.message));
-    return asked === values ? content : latest(asked);
+/** A form whose values go into the address, so that Back, reloading and sharing all work. */
+export function lookup(view, ...fields) {
+  const element = h("form.row", fields);
+  element.addEventListener("submit", (event) => {
+    event.preventDefault();
+    go(view, values(element));
   });
-  // A busy form ignores input. This one remembers it, so that an answer never shows under another question.
-  let asked;
-  element.addEventListener("submit", () => (asked = Object.fromEntries(new FormData(element))), true);
-  fill(element.lastChild, await initial.catch((error) => failure(error.message)));
   return element;
+}
+
+/** A form's values by name. Text is trimmed, since a pasted id often brings a space along. */
+export function values(element) {
+  const trimmed = (value) => (typeof value === "string" ? value.trim() : value);
+  return Object.fromEntries([...new FormData(element)].map(([name, value]) => [name, trimmed(value)]));
+}
+
+/** Bring back what was typed into `element` before Back or a reload. Returns a function that forgets it. */
+export function keepTyped(name, element) {
+  const controls = () => [...element.querySelectorAll("[name]")];
+  const state = (control) => (control.type === "checkbox" ? "checked" : "value");
+  let typed = false;
+  element.addEventListener("input", () => (typed = true));
+  const before = kept(name, () => typed && controls().map((control) => control[state(control)]));
+  (before || []).forEach((value, at) => {
+    const control = controls()[at]; // afresh, since one control may replace the next
+    if (!control || control[state(control)] === value) return;
+    control[state(control)] = value;
+    control.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  return () => (typed = false);
 }
 
 /** A button that does something, and shows beside itself why it could not. */
 export function action(selector, text, work) {
   const output = h("span.output");
-  const button = h(selector, { type: "button", onclick: () => working(button, output, work) }, text);
-  return [button, output];
+  const control = h(selector, { type: "button", onclick: () => working(control, output, work) }, text);
+  return [control, output];
 }
 
 /** A busy control ignores input but is not disabled, which would take the keyboard's focus from it. */
@@ -101,6 +119,7 @@ export function confirmed(question, consequence, yes, no = "Cancel") {
   const dialog = h("dialog", { "aria-label": question }, h("form", { method: "dialog" }, content));
   document.body.append(dialog);
   dialog.showModal();
+  visit().addEventListener("abort", () => dialog.close());
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();

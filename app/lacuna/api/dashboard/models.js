@@ -10,8 +10,12 @@ export const MODELS = {
 
 const ERRORS = ["rmse", "mae"];
 const HINTS = {
-  rmse: "lower is better",
-  mae: "lower is better",
+  rmse: "The typical error in a rating, with large misses counting more. Lower is better.",
+  mae: "The average error in a rating. Lower is better.",
+  recall: "The share of what users went on to like that their list held. Higher is better.",
+  ndcg: "How near the top of the list those items were. Higher is better.",
+  map: "How densely the list's top held what users went on to like. Higher is better.",
+  coverage: "The share of the catalogue that is in somebody's list.",
 };
 
 export function untrained(model) {
@@ -54,7 +58,7 @@ export function metricBars(name, versions) {
       bar("div.bar.muted", MODELS[version.model].baseline, version.summary.baseline[name]),
     ),
   );
-  const caption = h("figcaption.actions", h("span", label(name)), h("small", HINTS[name]));
+  const caption = h("figcaption", h("span", label(name)), h("small", HINTS[name.split("@")[0]]));
   return h("figure.bars", caption, pairs);
 }
 

@@ -44,32 +44,56 @@ function option(name) {
   return field(label, select(name, [["", "Automatic"], ...Object.entries(more)]));
 }
 
-export function uploadForm({ address, before, after, without = [], named, button, started }) {
+/**
+ * `send(file, parameters)` starts the job. What was chosen for one file is not applied to another.
+ * `clear()` empties the form.
+ */
+export function uploadForm({ before, after, without, button, send }) {
   const file = h("input", { type: "file", name: "file", required: true });
   const options = Object.keys(OPTIONS).filter((name) => !without.includes(name));
-  const progress = h("progress", { hidden: true, "aria-label": "Upload" });
-  const settings = h("div.columns", options.map(option));
-  let sent; // the file that the options were set for
-  file.addEventListener("change", () => {
-    if (!sent || file.files[0]?.name === sent) return;
-    for (const control of settings.querySelectorAll("[name]")) control.value = "";
-    sent = null;
-  });
   const fields = [
-    before,
     field("File", file, "CSV, TSV, JSON, JSON Lines, Parquet or Excel; gzipped or not."),
-    h("details.options", h("summary.muted", "Reading options"), settings),
-    h("div.actions", submit(button), after, progress),
+    before,
+    h("details.options", h("summary.muted", "Reading options"), h("div.columns", options.map(option))),
+    h("div.actions", submit(button), after),
   ];
-  return form(fields, async ({ file, ...parameters }) => {
-    sent = file.name;
-    Object.assign(progress, { hidden: false, value: 0 });
-    try {
-      started(await upload(address, { ...parameters, name: named ? file.name : null }, file, (share) => (progress.value = share)));
-    } finally {
-      progress.hidden = true;
-    }
+  let sent = {};
+  const element = form(fields, ({ file, ...parameters }) => {
+    sent = { name: file.name, parameters };
+    return send(file, { ...parameters, name: file.name });
   });
+
+  function forget() {
+    for (const control of element.querySelectorAll("[name]")) {
+      if (control.value.trim() !== sent.parameters?.[control.name]) continue; // it is meant for the next file
+      if (control.checked) control.checked = false;
+      else if (!control.matches("[type=radio], [type=checkbox]")) control.value = "";
+    }
+    sent = {};
+  }
+
+  file.addEventListener("change", () => file.files[0]?.name !== sent.name && forget());
+  element.clear = () => {
+    forget();
+    file.value = "";
+  };
+  return element;
+}
+
+/** Upload a file, with a bar of its progress after `place`. Resolves to the job. */
+export async function uploading(place, address, parameters, file) {
+  const progress = h("progress", { value: 0, "aria-label": "Upload" });
+  place.after(progress);
+  try {
+    return await upload(address, parameters, file, (share) => (progress.value = share));
+  } finally {
+    progress.remove();
+  }
+}
+
+/** "rejected-orders.csv" for "orders.xlsx". */
+export function derivedName(prefix, { id, params }, suffix) {
+  return `${prefix}-${params.name?.replace(/(\.\w+)?(\.gz)?$/, "") || id}${suffix}`;
 }
 
 export const refused = (message) => failure(withButtons(message));
@@ -95,5 +119,6 @@ function settle(name, value) {
   if (control.type === "checkbox") control.checked = true;
   else control.closest("details").open = true;
   if (value) control.value = value;
+  control.dispatchEvent(new Event("input", { bubbles: true }));
   control.focus();
 }

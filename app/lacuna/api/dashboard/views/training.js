@@ -1,9 +1,9 @@
-import { get, post } from "./api.js";
-import { empty, h, heading, link } from "./dom.js";
-import { label } from "./format.js";
-import { choice, form, submit } from "./forms.js";
-import { jobList } from "./jobs.js";
-import { MODELS } from "./models.js";
+import { get, post } from "../api.js";
+import { empty, h, heading, link } from "../dom.js";
+import { label } from "../format.js";
+import { choice, form, submit } from "../forms.js";
+import { jobList } from "../jobs.js";
+import { MODELS } from "../models.js";
 
 const PRESETS = {
   default: ["Default", "Sizes and tunes itself to your data."],
@@ -17,8 +17,8 @@ export default async function ({ model }) {
   ]);
   const models = Object.entries(MODELS).map(([name, { purpose }]) => [name, [label(name), `${purpose}.`]]);
   const fields = [
-    choice("Model", "model", Object.fromEntries(models), model),
-    choice("Preset", "preset", PRESETS),
+    choice("Model", "model", Object.fromEntries(models), model ?? "recommender"),
+    choice("Preset", "preset", PRESETS, "default"),
     h("div.actions", submit("Start training")),
   ];
   return [

@@ -1,50 +1,53 @@
-import { get } from "./api.js";
-import { address, badge, card, facts, failure, fill, h, heading, link } from "./dom.js";
-import { count, number, label, time } from "./format.js";
-import { jobName, stateBadge } from "./jobs.js";
-import { headline, metricBars, MODELS, unmeasured } from "./models.js";
-import { repeat } from "./visit.js";
+import { get, readiness } from "../api.js";
+import { address, badge, card, facts, h, heading, link } from "../dom.js";
+import { figureCards, report } from "../figures.js";
+import { count, label, number, time } from "../format.js";
+import { jobName, stateBadge } from "../jobs.js";
+import { later, live } from "../loading.js";
+import { headline, metricBars, MODELS, unmeasured } from "../models.js";
 
+const DAYS = 30;
 const DATABASES = { sqlite: "SQLite", postgresql: "PostgreSQL" };
-const JOB_VIEWS = { import: "import", table: "imputation", recommender: "training", imputer: "training" };
+const JOB_VIEWS = { import: "import", table: "imputation" };
 
 export default async function () {
-  const page = h("div.page");
-  let status, counted;
-
-  async function refresh() {
-    const ready = await get("readyz");
-    if (!ready.fresh) return fill(page, health(ready));
-    const [{ versions }, { jobs }] = await Promise.all([
-      get("admin/models"),
-      get("admin/jobs", { limit: 4 }),
-    ]);
-    const states = jobs.map((job) => job.id + job.state).join();
-    if (states !== counted) status = await get("admin/status"); // it counts every row, so not every time
-    counted = states;
-    const focused = [...page.querySelectorAll("a")].indexOf(document.activeElement);
-    fill(page, content(ready, status, versions, jobs));
-    page.querySelectorAll("a")[focused]?.focus({ preventScroll: true });
-  }
-
-  await refresh();
-  repeat(5000, () => refresh().catch((error) => fill(page, failure(error.message))));
-  return [heading("Overview", "What Lacuna holds, and how it is doing."), page];
+  const title = heading("Overview", "What Lacuna holds, and how it is doing.");
+  return [title, later(results), await live(load, content)];
 }
 
-function content(ready, status, versions, jobs) {
-  const active = (model) => versions.find((version) => version.active && version.model === model);
-  const counts = { Items: status.items, Users: status.users, Feedback: status.feedback };
+async function results() {
+  const figures = await report(DAYS);
+  if (!figures.lists) return null;
+  const title = h("div.card-head", h("h2", `The last ${DAYS} days`), link("All reports", "reports"));
+  return h("section.stack", title, h("div.figures", figureCards(figures)));
+}
+
+async function load() {
+  const { lag_seconds: _, ...ready } = await readiness(); // the lag differs every time, and is not shown
+  if (!ready.fresh) return { ready };
+  const [status, { versions }, { jobs }] = await Promise.all([
+    get("admin/status"),
+    get("admin/models"),
+    get("admin/jobs", { limit: 4 }),
+  ]);
+  return { ready, status, versions, jobs };
+}
+
+function content({ ready, status, versions, jobs }, silent) {
+  if (silent) return card([h("h2", "Health"), badge("Not answering", "bad")], h("p.muted", "This page keeps trying."));
+  if (!status) return health(ready);
+  const served = (model) => versions.find((version) => version.id === ready[model]);
+  const counts = { Items: status.items, Users: status.users, Events: status.feedback };
   return [
     !versions.length && firstSteps(status),
     h(
       "dl.counts",
-      Object.entries(counts).map(([name, n]) => h("div.card", h("dt", name), h("dd", number(n)))),
+      Object.entries(counts).map(([name, n]) => h("div.card", h("dt", name), h("dd.total", number(n)))),
     ),
     versions.length > 0 &&
       h(
         "div.columns",
-        Object.keys(MODELS).map((model) => modelCard(model, active(model))),
+        Object.keys(MODELS).map((model) => modelCard(model, served(model))),
       ),
     h("div.columns", health(ready, status), recent(jobs)),
   ];
@@ -106,7 +109,6 @@ function health(ready, status) {
     facts({
       Recommender: serving(ready.recommender, "Serving popular items"),
       Imputer: serving(ready.imputer, "Not trained"),
-      "Changes last read": `${ready.lag_seconds.toFixed(1)} s ago`,
       ...stored,
     }),
   );
@@ -116,7 +118,7 @@ function recent(jobs) {
   const entries = jobs.map((job) =>
     h(
       "li",
-      h("div", link(jobName(job), JOB_VIEWS[job.kind]), h("small", time(job.created_at))),
+      h("div", link(h("bdi", jobName(job)), JOB_VIEWS[job.kind] ?? "training"), h("small", time(job.created_at))),
       stateBadge(job),
     ),
   );

@@ -1,6 +1,6 @@
-import { session, signIn } from "./api.js";
-import { failure, h } from "./dom.js";
-import { field, form, input, submit } from "./forms.js";
+import { session, signIn } from "../api.js";
+import { failure, h } from "../dom.js";
+import { field, form, input, submit } from "../forms.js";
 
 const REFUSALS = {
   401: "That is not one of this server's keys.",

@@ -1,8 +1,9 @@
-import { get, post } from "./api.js";
-import { card, h, heading } from "./dom.js";
-import { decimal } from "./format.js";
-import { checkbox, field, form, input, select, submit } from "./forms.js";
-import { untrained } from "./models.js";
+import { ask, readiness } from "../api.js";
+import { card, h, heading } from "../dom.js";
+import { decimal } from "../format.js";
+import { checkbox, field, form, input, keepTyped, select, submit } from "../forms.js";
+import { untrained } from "../models.js";
+import { lines } from "../options.js";
 
 /** What a title can be made from: the choice's wording, and the label of its text. */
 const SUBJECTS = {
@@ -14,11 +15,10 @@ const SUBJECTS = {
 
 export default async function (parameters) {
   const title = heading("Titles", "Suggestions in your catalogue's own style. Nothing is saved.");
-  if (!(await get("readyz")).recommender) return [title, untrained("recommender")];
-  return [
-    title,
-    h("div.columns.uneven", card("Generate", generating(parameters)), card("Fill in the blanks", filling())),
-  ];
+  if (!(await readiness()).recommender) return [title, untrained("recommender")];
+  const forms = h("div.columns.uneven", card("Generate", generating(parameters)), card("Fill in the blanks", filling()));
+  keepTyped("titles", forms);
+  return [title, forms];
 }
 
 function generating({ subject, about }) {
@@ -29,15 +29,15 @@ function generating({ subject, about }) {
   );
   const text = h("div");
 
-  function ask(value) {
+  function offer(value) {
     const control = picker.value.endsWith("_id")
       ? input("about", value, { required: true })
       : h("textarea", { name: "about", rows: 3, required: true }, value);
     text.replaceChildren(field(SUBJECTS[picker.value][1], control));
   }
 
-  ask(about);
-  picker.addEventListener("change", () => ask());
+  offer(about);
+  picker.addEventListener("input", () => offer());
   const fields = [
     field("Title for", picker),
     text,
@@ -46,7 +46,7 @@ function generating({ subject, about }) {
   return form(fields, ({ subject, about, sample }) => {
     const drawn = sample && { sample: true, seed: Math.floor(Math.random() * 2 ** 32) };
     return candidates("titles/generate", {
-      [subject]: subject === "item_ids" ? about.match(/.+/g) : about,
+      [subject]: subject === "item_ids" ? lines(about) : about,
       ...drawn,
     });
   });
@@ -62,9 +62,10 @@ function filling() {
 }
 
 async function candidates(address, request) {
-  const { titles } = await post(address, request);
+  const { titles } = await ask(address, request);
   const entries = titles.map(({ title, score }) =>
     h("li", h("div", h("bdi", title)), h("span.number.muted", { title: "Score" }, decimal(score))),
   );
-  return entries.length ? h("ol.list.ranked", entries) : h("p.muted", "No title fits.");
+  const scores = h("small", "The figure estimates the share of the suggested words that are right.");
+  return entries.length ? h("div.stack", h("ol.list.ranked", entries), scores) : h("p.muted", "No title fits.");
 }

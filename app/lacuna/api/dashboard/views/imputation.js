@@ -1,25 +1,34 @@
-import { download, find, get, path, post } from "./api.js";
-import { badge, card, h, heading, table } from "./dom.js";
-import { count, decimal, number, label } from "./format.js";
-import { action, field, form, input, submit } from "./forms.js";
-import { itemLink } from "./items.js";
-import { jobList } from "./jobs.js";
-import { untrained } from "./models.js";
-import { notes, refused, uploadForm } from "./uploads.js";
+import { ask, download, find, get, path, readiness } from "../api.js";
+import { interval } from "../charts.js";
+import { badge, card, h, heading, table } from "../dom.js";
+import { count, decimal, label, number } from "../format.js";
+import { action, button, checkbox, field, form, input, keepTyped, submit } from "../forms.js";
+import { jobList } from "../jobs.js";
+import { itemLink } from "../lists.js";
+import { untrained } from "../models.js";
+import { derivedName, notes, refused, uploadForm, uploading } from "../uploads.js";
+import { kept } from "../visit.js";
 
-const SOURCE_TONES = { stored: "neutral", model: "good", fallback: "warning" };
+/** Where a rating comes from: its badge's wording and tone. */
+const SOURCES = { stored: ["Their own rating", "neutral"], model: ["Estimated", "good"], fallback: ["An average", "warning"] };
+const UNKNOWN = {
+  user: "The model knows no ratings by this user.",
+  item: "The model knows no ratings of this item.",
+  both: "The model knows neither this user nor this item.",
+};
 const LEFT_BLANK = { text: "Free text or ids", empty: "No value at all" };
 
 export default async function () {
   const [ready, jobs] = await Promise.all([
-    get("readyz"),
+    readiness(),
     jobList("Recent tables", ["table"], { result: filled, error: refused }),
   ]);
+  const mark = checkbox("mark", "Add a column that names the filled cells");
   const upload = uploadForm({
-    address: "impute/table",
+    after: mark,
     without: ["columns", "kind", "attributes"],
     button: "Fill",
-    started: jobs.add,
+    send: async (file, parameters) => jobs.add(await uploading(mark, "impute/table", parameters, file)),
   });
   return [
     heading("Imputation", "Estimate ratings that were never given, or fill the blanks in any table."),
@@ -40,24 +49,21 @@ async function pairsForm(version) {
     get("users", { limit: 1 }),
     get("items", { limit: 2 }),
   ]);
+  const length = kept("rows", () => pairs.children.length) ?? 2;
   const pairs = h(
     "div.pairs",
-    items.map((item) => pair(users[0]?.user_id, item.item_id)),
+    Array.from({ length }, (_, at) => pair(users[0]?.user_id, items[at]?.item_id)),
   );
+  keepTyped("pairs", pairs);
 
   function add() {
-    pairs.append(pair(pairs.lastChild?.querySelector("input").value));
+    pairs.append(pair(pairs.lastChild.querySelector("input").value));
     pairs.lastChild.querySelector("[name=item_id]").focus();
   }
 
-  const buttons = h(
-    "div.actions",
-    submit("Estimate"),
-    h("button.button", { type: "button", onclick: add }, "Add a pair"),
-  );
-  return form([pairs, buttons], (_, data) =>
-    estimates(data.getAll("user_id"), data.getAll("item_id"), summary.scale),
-  );
+  const typed = (name) => [...pairs.querySelectorAll(`[name=${name}]`)].map(({ value }) => value.trim());
+  const buttons = h("div.actions", submit("Estimate"), button("Add a pair", add));
+  return form([pairs, buttons], () => estimates(typed("user_id"), typed("item_id"), summary.scale));
 }
 
 function pair(user, item) {
@@ -68,7 +74,7 @@ async function estimates(users, items, scale) {
   const pairs = items.flatMap((item_id, at) => (item_id ? { item_id, user_id: users[at] || undefined } : []));
   if (!pairs.length) throw new Error("Give at least one item id.");
   const [{ ratings }, ...known] = await Promise.all([
-    post("impute", { pairs }),
+    ask("impute", { pairs }),
     ...pairs.map(({ item_id }) => find(path`items/${item_id}`)),
   ]);
   return h(
@@ -77,22 +83,24 @@ async function estimates(users, items, scale) {
   );
 }
 
-function estimate({ user_id, item_id, rating, low, high, source }, item, [least, most]) {
-  const share = (value) => (value - least) / (most - least || 1);
+function estimate({ user_id, item_id, rating, low, high, source, unknown }, item, scale) {
+  const doubt = item ? UNKNOWN[unknown] : "No item has this id.";
   return h(
     "li",
-    h("div", item ? itemLink(item) : h("bdi", item_id), h("small", "For ", h("bdi", user_id ?? "anyone"))),
-    h("strong.number", decimal(rating)),
     h(
-      "span.interval",
-      h("i", { "--low": share(low), "--at": share(rating), "--high": share(high) }),
-      h("small", `80% interval: ${decimal(low)} to ${decimal(high)}`),
+      "div",
+      item ? itemLink(item) : h("bdi", item_id),
+      h("small", "For ", h("bdi", user_id ?? "anyone")),
+      doubt && h("small.warning", doubt),
     ),
-    h("span.status", badge(label(source), SOURCE_TONES[source])),
+    h("strong.number", decimal(rating)),
+    interval({ low, estimate: rating, high }, scale, `80% likely: ${decimal(low)} to ${decimal(high)}`),
+    h("span.status", badge(...SOURCES[source])),
   );
 }
 
-function filled({ id, result: report }) {
+function filled(job) {
+  const report = job.result;
   const gappy = report.columns.filter((column) => column.blanks);
   const blanks = gappy.reduce((sum, column) => sum + column.blanks, 0);
   const columns = {
@@ -102,7 +110,7 @@ function filled({ id, result: report }) {
     "Filled#": (column) => number(column.filled),
     "Left blank since": (column) => column.left,
   };
-  const save = () => download(`impute/table/${id}`, `filled-${id}`);
+  const save = () => download(`impute/table/${job.id}`, derivedName("filled", job, report.suffix ?? ".csv"));
   return [
     h("p", `Filled ${number(report.filled)} of ${count(blanks, "blank")}.`),
     notes(report.notes),
