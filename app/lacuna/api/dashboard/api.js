@@ -56,7 +56,13 @@ export function find(address, parameters) {
 /** A write goes on when the operator leaves the view, but what was to follow it does not. */
 const writing = (method) => async (address, body) => {
   const signal = visit();
-  const answer = await send(address, { method, body, signal: null, seconds: SECONDS.write, late: UNCONFIRMED });
+  const answer = await send(address, {
+    method,
+    body,
+    signal: null,
+    seconds: SECONDS.write,
+    late: UNCONFIRMED,
+  });
   signal.throwIfAborted();
   return answer;
 };
@@ -101,7 +107,10 @@ export async function download(address, name) {
 
 async function send(address, options = {}) {
   const { method, body, signal = visit(), seconds = SECONDS.read, late = SILENT } = options;
-  const { key = sessionStorage.getItem(KEY), read = (response) => response.status !== 204 && response.json() } = options;
+  const {
+    key = sessionStorage.getItem(KEY),
+    read = (response) => response.status !== 204 && response.json(),
+  } = options;
   const deadline = new AbortController();
   const timer = setTimeout(() => deadline.abort(), 1000 * seconds);
   const response = await fetch(address, {

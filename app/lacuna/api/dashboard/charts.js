@@ -39,7 +39,10 @@ export function dayBars(name, days, format) {
   const most = Math.max(...days.map(([, value]) => value));
   const [first, last] = [days[0], days.at(-1)].map(([date]) => shortDay(date));
   const bars = days.map(([date, value]) =>
-    h("i", { "--share": Math.max(value, 0) / (most || 1), "data-tip": `${shortDay(date)}: ${format(value)}` }),
+    h("i", {
+      "--share": Math.max(value, 0) / (most || 1),
+      "data-tip": `${shortDay(date)}: ${format(value)}`,
+    }),
   );
   const description = `${name} by day, from ${first} to ${last}, at most ${format(most)}`;
   return h(

@@ -10,5 +10,8 @@ export const METRICS = {
 };
 
 export function experimentBadges(name, { ended_at }) {
-  return [/^simulated/i.test(name) && badge("Simulated", "warning"), ended_at ? badge("Ended") : badge("Running", "busy")];
+  return [
+    /^simulated/i.test(name) && badge("Simulated", "warning"),
+    ended_at ? badge("Ended") : badge("Running", "busy"),
+  ];
 }

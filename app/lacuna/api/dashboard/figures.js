@@ -17,7 +17,9 @@ export const FIGURES = {
 
 /** The report of the latest days, with `days`: every one of them, oldest first, with its sums. */
 export async function report(length, scenario) {
-  const dates = Array.from({ length }, (_, at) => new Date(Date.now() - (length - 1 - at) * DAY).toISOString().slice(0, 10));
+  const dates = Array.from({ length }, (_, at) =>
+    new Date(Date.now() - (length - 1 - at) * DAY).toISOString().slice(0, 10),
+  );
   const totals = await get("admin/reports", { scenario, since: dates[0], until: dates.at(-1) });
   const byDay = Map.groupBy(totals.rows, (row) => row.day);
   return { ...totals, days: dates.map((day) => ({ day, ...sums(byDay.get(day) ?? []) })) };
@@ -31,7 +33,12 @@ export function sums(rows) {
 export function figureCards(report) {
   return Object.entries(FIGURES).map(([figure, [name, format, remark]]) => {
     const days = report.days.map((sums) => [sums.day, sums[figure]]);
-    const total = h("div", h("h2", name), h("strong.total", format(report[figure])), h("small", remark(report)));
+    const total = h(
+      "div",
+      h("h2", name),
+      h("strong.total", format(report[figure])),
+      h("small", remark(report)),
+    );
     return h("section.card.figure", total, dayBars(name, days, format));
   });
 }

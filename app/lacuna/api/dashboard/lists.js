@@ -20,7 +20,8 @@ const GLANCED = ["brand", "price", "stock"]; // the attributes to show in a list
 const SCORES = "The figure is the score that puts this list in order. It does not compare between lists.";
 
 export const itemLink = ({ item_id, title }) => link(h("bdi", title || item_id), "item", { id: item_id });
-export const sourceBadge = (source) => badge(SOURCES[source] ?? "Search", source === "popular" ? "neutral" : "good");
+export const sourceBadge = (source) =>
+  badge(SOURCES[source] ?? "Search", source === "popular" ? "neutral" : "good");
 
 export function userChips(users) {
   const links = users.map(({ user_id }) => link(h("bdi", user_id), "users", { id: user_id }));

@@ -93,7 +93,11 @@ export async function paged(name, selector, next, nothing) {
     } catch (error) {
       if (error.status !== 410) throw error;
       [cursor, pages] = [undefined, 0];
-      return fill(footer, action("button.button", "Start again", more), failure(error.message)).firstChild.focus();
+      return fill(
+        footer,
+        action("button.button", "Start again", more),
+        failure(error.message),
+      ).firstChild.focus();
     }
     offer();
     list.children[before]?.querySelector("a, button")?.focus();

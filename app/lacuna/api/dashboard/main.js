@@ -41,7 +41,12 @@ const VIEWS = {
   imputation,
   titles,
 };
-const PARENTS = { scenario: "scenarios", experiment: "experiments", "new-experiment": "experiments", item: "items" };
+const PARENTS = {
+  scenario: "scenarios",
+  experiment: "experiments",
+  "new-experiment": "experiments",
+  item: "items",
+};
 
 const main = document.querySelector("main");
 

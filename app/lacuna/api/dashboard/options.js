@@ -61,7 +61,10 @@ export const parameters = paired(
 
 const OPTIONS = {
   filter: [expression("stock > 0 AND price < 50"), "A SQL condition. Only items that pass it are listed."],
-  boost: [expression("CASE WHEN margin > 0.3 THEN 2 ELSE 1 END"), "A factor on each item's odds: 2 doubles them."],
+  boost: [
+    expression("CASE WHEN margin > 0.3 THEN 2 ELSE 1 END"),
+    "A factor on each item's odds: 2 doubles them.",
+  ],
   source: [picked(SOURCES, String), "In place of the page's own ranking."],
   m: [numeric("10", { min: 1, max: 1000 })],
   pin: [pins, "An item and its place on each line."],
@@ -89,9 +92,16 @@ export function optionFields(saved, first) {
     return { name, kind, control, before: control.value, element: field(optionName(name), control, hint) };
   });
   const group = (shown) =>
-    h("div.fields", entries.flatMap(({ name, element }) => (first.includes(name) === shown ? element : [])));
+    h(
+      "div.fields",
+      entries.flatMap(({ name, element }) => (first.includes(name) === shown ? element : [])),
+    );
   const open = entries.some(({ name, before }) => before && !first.includes(name));
-  const element = h("div.stack", group(true), h("details", { open }, h("summary.muted", "More options"), group(false)));
+  const element = h(
+    "div.stack",
+    group(true),
+    h("details", { open }, h("summary.muted", "More options"), group(false)),
+  );
 
   element.read = () => {
     const options = { ...saved };

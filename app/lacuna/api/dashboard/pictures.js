@@ -10,12 +10,14 @@ const FILES = /\.(avif|gif|jpe?g|png|svg|webp)$/i;
 export function pictureAddresses({ attributes }) {
   return Object.entries(attributes ?? {}).flatMap(([name, value]) => {
     const [first] = [value].flat();
-    const url = typeof first === "string" && /^https?:/i.test(first) && URL.parse(first.split(/,\s*(?=http)/)[0]);
+    const url =
+      typeof first === "string" && /^https?:/i.test(first) && URL.parse(first.split(/,\s*(?=http)/)[0]);
     return url && (NAMES.test(name) || FILES.test(url.pathname)) ? url : [];
   });
 }
 
-export const allowed = (url) => settings.imageOrigins.some((origin) => origin === "*" || origin === url.origin);
+export const allowed = (url) =>
+  settings.imageOrigins.some((origin) => origin === "*" || origin === url.origin);
 
 /** The item's picture, over a tile that stands in for it. */
 export function picture(item) {

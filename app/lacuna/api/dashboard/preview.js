@@ -24,7 +24,10 @@ const PLACES = {
 
 /** A card that follows its own fields. Call its `soon()` when what `readOptions()` gives has changed. */
 export function preview(readOptions, examples) {
-  const place = select("place", Object.entries(PLACES).map(([name, [wording]]) => [name, wording]));
+  const place = select(
+    "place",
+    Object.entries(PLACES).map(([name, [wording]]) => [name, wording]),
+  );
   const subjects = {
     item: field("Item id", input("item", examples.item)),
     basket: field("Item ids, one on each line", textarea("basket", examples.item)),
@@ -67,7 +70,9 @@ async function list(options, typed) {
   const request = { ...options, ...subject, params: { ...options.params, ...parameters.read(typed.sent) } };
   if (typed.user) Object.assign(request, { explain: true }, needs !== "user" && { user_id: typed.user });
   const [{ source, content }, ...warnings] = await Promise.all([
-    ranking(address, address === "recommendations" ? request : asQuery(request), { nothing: "No item passes." }),
+    ranking(address, address === "recommendations" ? request : asQuery(request), {
+      nothing: "No item passes.",
+    }),
     unknownUser(typed.user),
     ...(needs === "basket" ? lines(typed.basket).slice(0, MOST_CHECKED).map(unknownItem) : []),
   ]);
@@ -75,5 +80,7 @@ async function list(options, typed) {
 }
 
 async function unknownItem(id) {
-  return !(await find(path`items/${id}`)) && caution("No item has the id ", quoted(id), ", so it is ignored.");
+  return (
+    !(await find(path`items/${id}`)) && caution("No item has the id ", quoted(id), ", so it is ignored.")
+  );
 }

@@ -46,15 +46,19 @@ export function problemOf(status, body) {
 }
 
 function fault({ field, message }) {
-  const plain = message.replace(/^(Input|String|Tuple|List|Dictionary) should|( after validation.*)/g, (_, subject) =>
-    subject ? "it should" : "",
+  const plain = message.replace(
+    /^(Input|String|Tuple|List|Dictionary) should|( after validation.*)/g,
+    (_, subject) => (subject ? "it should" : ""),
   );
-  return field && field !== "body" ? `${fieldName(field)}: ${plain}.` : `${plain[0].toUpperCase()}${plain.slice(1)}.`;
+  return field && field !== "body"
+    ? `${fieldName(field)}: ${plain}.`
+    : `${plain[0].toUpperCase()}${plain.slice(1)}.`;
 }
 
 /** "variants.b.max_per.brand" as "Variant b, Caps". */
 function fieldName(field) {
   const [first, second, ...rest] = field.split(".");
-  if (first === "variants" && second) return [`Variant ${second}`, ...rest.slice(0, 1).map(fieldName)].join(", ");
+  if (first === "variants" && second)
+    return [`Variant ${second}`, ...rest.slice(0, 1).map(fieldName)].join(", ");
   return Object.hasOwn(FIELD_NAMES, first) ? FIELD_NAMES[first] : label(first);
 }

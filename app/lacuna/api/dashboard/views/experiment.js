@@ -10,22 +10,37 @@ import { optionSummary } from "../options.js";
 export default async function ({ name = "" }) {
   const route = path`admin/experiments/${name}`;
   if (!(await find(route))) {
-    const missing = empty("There is no such experiment", "It may have been deleted.", "All experiments", "experiments");
+    const missing = empty(
+      "There is no such experiment",
+      "It may have been deleted.",
+      "All experiments",
+      "experiments",
+    );
     return [heading(name), missing];
   }
   const refusal = h("div.output");
-  const results = await live(() => get(route), (result) => content(result, adopt));
+  const results = await live(
+    () => get(route),
+    (result) => content(result, adopt),
+  );
 
   async function adopt({ scenario, verdict }, variant) {
     const doubt = variant === verdict ? "" : " It has not been shown to be the best.";
     const consequence = `The experiment ends, and every user of ${scenario} gets this variant.${doubt}`;
     if (!(await confirmed(`Adopt ${variant}?`, consequence, "Adopt and end"))) return;
-    fill(refusal, await post(`${route}/adopt`, { variant }).then(() => null, (error) => failure(error.message)));
+    fill(
+      refusal,
+      await post(`${route}/adopt`, { variant }).then(
+        () => null,
+        (error) => failure(error.message),
+      ),
+    );
     await results.refresh();
   }
 
   async function discard() {
-    const consequence = "The scenario stays as it is. The results here are lost, and reports keep their rows.";
+    const consequence =
+      "The scenario stays as it is. The results here are lost, and reports keep their rows.";
     if (!(await confirmed(`Delete ${name}?`, consequence, "Delete the experiment"))) return;
     await remove(route);
     go("experiments");
@@ -51,7 +66,10 @@ function content(result, adopt) {
         `Decided by ${METRICS[result.metric].toLowerCase()} for each user.`,
       ),
     ),
-    h("div.columns", variants.map(([name], at) => variantCard(result, name, at === 0, reach, adopt))),
+    h(
+      "div.columns",
+      variants.map(([name], at) => variantCard(result, name, at === 0, reach, adopt)),
+    ),
   ];
 }
 
@@ -63,16 +81,26 @@ function conclusion({ variants, verdict, adopted, split_mismatch, users_needed, 
     return ["These results cannot be trusted", failure(why), adoption];
   }
   if (verdict) {
-    const evidence = h("p", `It beats every other variant with 95% confidence, among ${count(users, "user")}.`);
+    const evidence = h(
+      "p",
+      `It beats every other variant with 95% confidence, among ${count(users, "user")}.`,
+    );
     return [[quoted(verdict), " wins"], evidence, adoption];
   }
   if (adopted) return ["No winner was found", adoption];
-  if (!users) return ["Waiting for users", muted("A user joins when your site asks for this scenario with their id.")];
+  if (!users)
+    return ["Waiting for users", muted("A user joins when your site asks for this scenario with their id.")];
   if (users_needed === null) {
-    return ["No winner yet", muted(`${count(users, "user")} so far, with too few clicks and purchases to compare.`)];
+    return [
+      "No winner yet",
+      muted(`${count(users, "user")} so far, with too few clicks and purchases to compare.`),
+    ];
   }
   if (!users_needed) {
-    return ["No winner", muted(`With ${count(users, "user")}, any lift is probably less than ${percent(detect)}.`)];
+    return [
+      "No winner",
+      muted(`With ${count(users, "user")}, any lift is probably less than ${percent(detect)}.`),
+    ];
   }
   const needed = `${count(users, "user")} so far. About ${number(users_needed)} more would find a lift of ${percent(detect)}.`;
   const progress = h("progress", { value: users / (users + users_needed), "aria-label": "Users so far" });
@@ -90,7 +118,12 @@ function variantCard(result, name, control, reach, adopt) {
   if (end && name === result.verdict) end.classList.add("primary");
   return card(
     [h("h2", h("bdi", name)), h("span.actions", badges)],
-    h("div.lift", lift ? liftOf(lift, reach) : muted(control ? "The others are measured against this one." : "No lift to show yet.")),
+    h(
+      "div.lift",
+      lift
+        ? liftOf(lift, reach)
+        : muted(control ? "The others are measured against this one." : "No lift to show yet."),
+    ),
     facts({
       Users: `${number(users)} (a share of ${percent(share)})`,
       "Lists for each user": precise(per_user.lists),
@@ -109,6 +142,10 @@ function liftOf({ estimate, low, high }, reach) {
   return h(
     `div.actions.${tone}`,
     h("strong.total", change(estimate)),
-    interval({ estimate, low, high: high ?? reach }, [-reach, reach], `Over the control; 95% interval: ${range}`),
+    interval(
+      { estimate, low, high: high ?? reach },
+      [-reach, reach],
+      `Over the control; 95% interval: ${range}`,
+    ),
   );
 }

@@ -5,7 +5,9 @@ import { day } from "../format.js";
 
 export default async function () {
   const { experiments } = await get("admin/experiments");
-  const runs = Object.entries(experiments).sort(([, a], [, b]) => new Date(b.started_at) - new Date(a.started_at));
+  const runs = Object.entries(experiments).sort(
+    ([, a], [, b]) => new Date(b.started_at) - new Date(a.started_at),
+  );
   const advice = "Give half of your users a change to a scenario, and see whether they click and buy more.";
   return [
     heading(
@@ -13,7 +15,9 @@ export default async function () {
       "Compare variants of a scenario on your own traffic.",
       linkButton("New experiment", "new-experiment"),
     ),
-    runs.length ? h("div.card.bare", h("ul.list.wrapping", runs.map(entry))) : empty("No experiments yet", advice),
+    runs.length
+      ? h("div.card.bare", h("ul.list.wrapping", runs.map(entry)))
+      : empty("No experiments yet", advice),
   ];
 }
 

@@ -36,7 +36,8 @@ export default async function ({ entity }) {
       jobs.add(job);
     }
     const result = (job) => [account(job), offer];
-    const lasting = parameters.entity === "items" ? "An import of items cannot be undone." : "You can undo it afterwards.";
+    const lasting =
+      parameters.entity === "items" ? "An import of items cannot be undone." : "You can undo it afterwards.";
     fill(review);
     const job = await uploading(skip, "admin/import", { ...parameters, dry_run: true }, file);
     fill(offer, action("button.button.primary", "Import these rows", store), h("small", lasting));
@@ -51,7 +52,9 @@ export default async function ({ entity }) {
     button: "Check the file",
     send: check,
   });
-  form.addEventListener("input", () => fill(offer, caution("The file or its options have changed. Check it again.")));
+  form.addEventListener("input", () =>
+    fill(offer, caution("The file or its options have changed. Check it again.")),
+  );
 
   const others = records.filter((record) => record.changed && !jobs.has(record.job_id));
   return [
@@ -59,7 +62,11 @@ export default async function ({ entity }) {
     h("div.card", form),
     review,
     jobs,
-    others.length > 0 && card("Other imports of feedback", await paged("imports", "ul.list.wrapping", slices(others.map(entry)))),
+    others.length > 0 &&
+      card(
+        "Other imports of feedback",
+        await paged("imports", "ul.list.wrapping", slices(others.map(entry))),
+      ),
   ];
 }
 
@@ -79,7 +86,10 @@ function account(job) {
     ),
     chips("Columns", columns),
     notes(report.notes),
-    report.sample?.length > 0 && [h("small", "The first rows, as they would be stored:"), sample(report.sample)],
+    report.sample?.length > 0 && [
+      h("small", "The first rows, as they would be stored:"),
+      sample(report.sample),
+    ],
     report.rejected > 0 && rejections(job),
   ];
 }

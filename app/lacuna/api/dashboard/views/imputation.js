@@ -10,7 +10,11 @@ import { derivedName, notes, refused, uploadForm, uploading } from "../uploads.j
 import { kept } from "../visit.js";
 
 /** Where a rating comes from: its badge's wording and tone. */
-const SOURCES = { stored: ["Their own rating", "neutral"], model: ["Estimated", "good"], fallback: ["An average", "warning"] };
+const SOURCES = {
+  stored: ["Their own rating", "neutral"],
+  model: ["Estimated", "good"],
+  fallback: ["An average", "warning"],
+};
 const UNKNOWN = {
   user: "The model knows no ratings by this user.",
   item: "The model knows no ratings of this item.",

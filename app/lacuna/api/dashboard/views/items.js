@@ -23,10 +23,18 @@ function catalogue() {
     return [items.map(tile), next_cursor];
   }
   const advice = "A file of your products gives them titles, prices and pictures.";
-  return paged("items", "ul.tiles", next, empty("No items yet", advice, "Import items", "import", { entity: "items" }));
+  return paged(
+    "items",
+    "ul.tiles",
+    next,
+    empty("No items yet", advice, "Import items", "import", { entity: "items" }),
+  );
 }
 
 async function trending() {
   const { content } = await ranking("trending", { m: PAGE }, { name: "trending", tiles: true });
-  return [muted("By the latest days' events, counted live. Where events have no dates, by all of them."), content];
+  return [
+    muted("By the latest days' events, counted live. Where events have no dates, by all of them."),
+    content,
+  ];
 }

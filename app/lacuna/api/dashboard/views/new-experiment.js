@@ -12,7 +12,10 @@ export default async function ({ scenario }) {
   const title = heading("New experiment", "Each user gets one variant, and always the same one.");
   const scenarios = Object.keys((await get("admin/scenarios")).scenarios).map((name) => [name, name]);
   if (!scenarios.length) {
-    return [title, empty("No scenarios yet", "An experiment tests a change to one.", "New scenario", "scenario")];
+    return [
+      title,
+      empty("No scenarios yet", "An experiment tests a change to one.", "New scenario", "scenario"),
+    ];
   }
 
   const variants = h("div.columns.uneven");
@@ -22,7 +25,8 @@ export default async function ({ scenario }) {
   function resize(count) {
     while (variants.children.length > count) variants.lastChild.remove();
     while (variants.children.length < count) variants.append(variant(variants.children.length));
-    for (const share of variants.querySelectorAll("[name=share]")) share.value = Math.round(1e4 / count) / 100;
+    for (const share of variants.querySelectorAll("[name=share]"))
+      share.value = Math.round(1e4 / count) / 100;
     [more.hidden, fewer.hidden] = [count === NAMES.length, count === 2];
   }
 
@@ -35,9 +39,16 @@ export default async function ({ scenario }) {
     field("Decided by", select("metric", Object.entries(METRICS)), "For each user. Choose before you look."),
     field("Lift to plan for, in %", detect, "A smaller lift takes more users to find."),
   );
-  const fields = [h("div.card", design), variants, h("div.actions", submit("Start the experiment"), more, fewer)];
+  const fields = [
+    h("div.card", design),
+    variants,
+    h("div.actions", submit("Start the experiment"), more, fewer),
+  ];
   const element = form(fields, async (typed) => {
-    await start(typed, [...variants.children].map((child) => child.read()));
+    await start(
+      typed,
+      [...variants.children].map((child) => child.read()),
+    );
     forgetTyped();
     go("experiment", { name: typed.name });
   });
@@ -47,7 +58,11 @@ export default async function ({ scenario }) {
 
 function variant(at) {
   // A name of digits alone would jump to the front of a JavaScript object, and become the control.
-  const name = input("variant", NAMES[at], { required: true, pattern: ".*\\D.*", title: "A name with a letter" });
+  const name = input("variant", NAMES[at], {
+    required: true,
+    pattern: ".*\\D.*",
+    title: "A name with a letter",
+  });
   const share = input("share", "", { type: "number", required: true, min: 0.1, max: 99.9, step: "any" });
   const options = optionFields({}, FIRST);
   const hint = at ? "What you set replaces the scenario's." : "With nothing set, the scenario as it is.";

@@ -34,7 +34,8 @@ async function load() {
 }
 
 function content({ ready, status, versions, jobs }, silent) {
-  if (silent) return card([h("h2", "Health"), badge("Not answering", "bad")], h("p.muted", "This page keeps trying."));
+  if (silent)
+    return card([h("h2", "Health"), badge("Not answering", "bad")], h("p.muted", "This page keeps trying."));
   if (!status) return health(ready);
   const served = (model) => versions.find((version) => version.id === ready[model]);
   const counts = { Items: status.items, Users: status.users, Events: status.feedback };
@@ -118,7 +119,11 @@ function recent(jobs) {
   const entries = jobs.map((job) =>
     h(
       "li",
-      h("div", link(h("bdi", jobName(job)), JOB_VIEWS[job.kind] ?? "training"), h("small", time(job.created_at))),
+      h(
+        "div",
+        link(h("bdi", jobName(job)), JOB_VIEWS[job.kind] ?? "training"),
+        h("small", time(job.created_at)),
+      ),
       stateBadge(job),
     ),
   );

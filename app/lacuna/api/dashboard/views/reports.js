@@ -20,8 +20,22 @@ export default async function ({ scenario = "", days }) {
   const names = [...new Set(["", ...Object.keys(scenarios), scenario])];
   const choices = lookup(
     "reports",
-    field("Scenario", select("scenario", names.map((name) => [name, name || "All lists"]), scenario)),
-    field("Period", select("days", PERIODS.map((length) => [length, `Last ${length} days`]), days)),
+    field(
+      "Scenario",
+      select(
+        "scenario",
+        names.map((name) => [name, name || "All lists"]),
+        scenario,
+      ),
+    ),
+    field(
+      "Period",
+      select(
+        "days",
+        PERIODS.map((length) => [length, `Last ${length} days`]),
+        days,
+      ),
+    ),
   );
   choices.addEventListener("change", () => choices.requestSubmit());
   return [
@@ -49,7 +63,10 @@ function byArm(rows) {
     Scenario: ({ scenario }) =>
       scenario ? link(h("bdi", scenario), "scenario", { name: scenario }) : h("span.muted", "None"),
     Variant: ({ experiment, variant }) =>
-      variant && [h("bdi", variant), h("small", link(h("bdi", experiment), "experiment", { name: experiment }))],
+      variant && [
+        h("bdi", variant),
+        h("small", link(h("bdi", experiment), "experiment", { name: experiment })),
+      ],
   };
   return table({ ...columns, ...FIGURE_COLUMNS }, arms);
 }

@@ -15,7 +15,12 @@ export default async function ({ name }) {
     get("users", { limit: 1 }),
   ]);
   if (name && !Object.hasOwn(scenarios, name)) {
-    const missing = empty("There is no such scenario", "It may have been deleted.", "All scenarios", "scenarios");
+    const missing = empty(
+      "There is no such scenario",
+      "It may have been deleted.",
+      "All scenarios",
+      "scenarios",
+    );
     return [heading(name), missing];
   }
   const [test] = Object.entries(experiments).find(([, run]) => run.scenario === name && !run.ended_at) ?? [];
@@ -29,7 +34,12 @@ export default async function ({ name }) {
     : "Try rules on real users and items. Nothing changes until you save.";
   return [
     heading(name || "New scenario", use, name && shortcuts(name, test)),
-    test && caution("A change here also changes every variant of ", link(quoted(test), "experiment", { name: test }), "."),
+    test &&
+      caution(
+        "A change here also changes every variant of ",
+        link(quoted(test), "experiment", { name: test }),
+        ".",
+      ),
     h("div.columns.uneven", editor, previewing),
   ];
 }
@@ -43,7 +53,10 @@ function shortcuts(scenario, test) {
 
 function editing(name, options, items) {
   const state = h("span", { role: "status" });
-  const attributes = [...new Set(items.flatMap((item) => Object.keys(item.attributes)))].slice(0, ATTRIBUTES_SHOWN);
+  const attributes = [...new Set(items.flatMap((item) => Object.keys(item.attributes)))].slice(
+    0,
+    ATTRIBUTES_SHOWN,
+  );
   const names = [...attributes, "title", "tags", "age_days"].map((attribute) => h("code", attribute));
   const fields = [
     !name && field("Name", input("name", "", { required: true, maxlength: 256, placeholder: "home" })),

@@ -4,7 +4,10 @@ import { paged, slices } from "../loading.js";
 import { optionSummary } from "../options.js";
 
 export default async function () {
-  const [{ scenarios }, { experiments }] = await Promise.all([get("admin/scenarios"), get("admin/experiments")]);
+  const [{ scenarios }, { experiments }] = await Promise.all([
+    get("admin/scenarios"),
+    get("admin/experiments"),
+  ]);
   const tested = new Set(Object.values(experiments).flatMap((run) => (run.ended_at ? [] : run.scenario)));
   const entries = Object.entries(scenarios).map(([name, options]) =>
     h(

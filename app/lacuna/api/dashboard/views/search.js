@@ -10,7 +10,10 @@ export default async function ({ q, user_id }) {
     field("For user", input("user_id", user_id, { placeholder: "Anyone" })),
     submit("Search"),
   ];
-  const advice = empty("Describe what you are after", "Add a user's id to lean the results towards their taste.");
+  const advice = empty(
+    "Describe what you are after",
+    "Add a user's id to lean the results towards their taste.",
+  );
   return [
     heading("Search", "Find items as your shoppers would."),
     lookup("search", fields),
@@ -22,14 +25,23 @@ export default async function ({ q, user_id }) {
 async function abilities() {
   const { recommender } = await readiness();
   if (!recommender) {
-    return caution("Search matches ids and words only. To search by meaning, ", link("train the recommender", "training"), ".");
+    return caution(
+      "Search matches ids and words only. To search by meaning, ",
+      link("train the recommender", "training"),
+      ".",
+    );
   }
   const { encoder } = (await get(`admin/models/${recommender}`)).summary;
-  if (encoder) return h("small", "It matches ids, words and meaning, which it reads with ", h("bdi", encoder.name), ".");
+  if (encoder)
+    return h("small", "It matches ids, words and meaning, which it reads with ", h("bdi", encoder.name), ".");
   return caution(
     h("strong", "Search by meaning is off. "),
     `Version ${recommender} has no text encoder, so it knows only your catalogue's own words: “stars” will not find `,
-    ["“galaxies”. Train again where the encoder can be downloaded, or name one in ", h("code", "LACUNA_ENCODER"), "."],
+    [
+      "“galaxies”. Train again where the encoder can be downloaded, or name one in ",
+      h("code", "LACUNA_ENCODER"),
+      ".",
+    ],
   );
 }
 

@@ -16,7 +16,11 @@ const SUBJECTS = {
 export default async function (parameters) {
   const title = heading("Titles", "Suggestions in your catalogue's own style. Nothing is saved.");
   if (!(await readiness()).recommender) return [title, untrained("recommender")];
-  const forms = h("div.columns.uneven", card("Generate", generating(parameters)), card("Fill in the blanks", filling()));
+  const forms = h(
+    "div.columns.uneven",
+    card("Generate", generating(parameters)),
+    card("Fill in the blanks", filling()),
+  );
   keepTyped("titles", forms);
   return [title, forms];
 }
@@ -67,5 +71,7 @@ async function candidates(address, request) {
     h("li", h("div", h("bdi", title)), h("span.number.muted", { title: "Score" }, decimal(score))),
   );
   const scores = h("small", "The figure estimates the share of the suggested words that are right.");
-  return entries.length ? h("div.stack", h("ol.list.ranked", entries), scores) : h("p.muted", "No title fits.");
+  return entries.length
+    ? h("div.stack", h("ol.list.ranked", entries), scores)
+    : h("p.muted", "No title fits.");
 }

@@ -6,7 +6,14 @@ import { itemLink, ranking, sourceBadge, unknownUser, userChips } from "../lists
 import { later, paged } from "../loading.js";
 
 const [EVENTS, ITEMS, DUE] = [15, 8, 3]; // on a page
-const TONES = { purchase: "good", cart: "busy", add_to_cart: "busy", dislike: "bad", return: "bad", refund: "bad" };
+const TONES = {
+  purchase: "good",
+  cart: "busy",
+  add_to_cart: "busy",
+  dislike: "bad",
+  return: "bad",
+  refund: "bad",
+};
 
 export default async function ({ id }) {
   return [
@@ -18,7 +25,8 @@ export default async function ({ id }) {
 
 async function suggestions() {
   const { users } = await get("users", { limit: 24 });
-  if (!users.length) return empty("No users yet", "A user is whoever has given feedback.", "Import feedback", "import");
+  if (!users.length)
+    return empty("No users yet", "A user is whoever has given feedback.", "Import feedback", "import");
   return card("Or pick one", userChips(users));
 }
 
@@ -33,9 +41,22 @@ async function profile(id) {
   const why = ready.recommender
     ? "The model knows nothing of this user's taste, so these are the popular items."
     : ["These are the popular items. ", link("Train the recommender", "training"), " to make them personal."];
-  const recommended = card([h("h2", "Recommendations"), sourceBadge(source)], !personal && muted(why), content);
+  const recommended = card(
+    [h("h2", "Recommendations"), sourceBadge(source)],
+    !personal && muted(why),
+    content,
+  );
   if (unknown) return [unknown, recommended];
-  const more = personal && [card("Buy again", later(() => again(id))), card("Similar users", later(() => alike(id)))];
+  const more = personal && [
+    card(
+      "Buy again",
+      later(() => again(id)),
+    ),
+    card(
+      "Similar users",
+      later(() => alike(id)),
+    ),
+  ];
   return h("div.columns.profile", card("History", history), h("div.page", recommended, more));
 }
 

@@ -19,12 +19,20 @@ export default async function ({ model, version }) {
   async function change(route, body, to, verb) {
     const consequence = `Every server will answer from version ${to.id}. You can switch back at any time.`;
     if (!(await confirmed(`${verb} version ${to.id}?`, consequence, `${verb} version ${to.id}`))) return;
-    fill(refusal, await post(route, body).then(() => null, (error) => failure(error.message)));
+    fill(
+      refusal,
+      await post(route, body).then(
+        () => null,
+        (error) => failure(error.message),
+      ),
+    );
     await content.refresh(); // also after a refusal, which may mean that this page was out of date
   }
 
   const content = await live(load, (state) =>
-    state.versions.length ? [listing(model, state, change), comparison(state.versions, picks)] : untrained(model),
+    state.versions.length
+      ? [listing(model, state, change), comparison(state.versions, picks)]
+      : untrained(model),
   );
   const names = Object.fromEntries(Object.keys(MODELS).map((name) => [name, label(name)]));
   return [
@@ -43,7 +51,9 @@ function listing(model, state, change) {
   return card(
     [h("h2", `${label(model)} versions`), earlier && button("Roll back", rollBack)],
     refused &&
-      failure(`Version ${active.id} could not be loaded, and the server's log says why. Activate another, or train again.`),
+      failure(
+        `Version ${active.id} could not be loaded, and the server's log says why. Activate another, or train again.`,
+      ),
     h(
       "ul.list.wrapping",
       state.versions.map((version) => entry(version, state, change)),
