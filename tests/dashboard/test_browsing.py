@@ -23,7 +23,7 @@ def test_an_item_is_found_among_the_trending_and_shows_its_lists(page, served):
     for title, route in [("Bought together", "together"), ("Similar items", "similar")]:
         answer = served.get(f"{item}/{route}", params={"m": 6, "preview": True})
         expect(listed(card(page, title))).to_have_text(titles(answer))
-        expect(card(page, title)).to_contain_text("the score that puts this list in order")
+        expect(card(page, title)).to_contain_text("Scores put a list in order")
     users = served.get(f"{item}/audience", params={"m": 24}).json()["users"]
     expect(card(page, "Audience").get_by_role("link")).to_have_text([user["user_id"] for user in users])
 

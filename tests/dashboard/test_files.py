@@ -50,7 +50,7 @@ def test_what_was_chosen_for_one_file_is_not_applied_to_the_next(page, run):
     go(page, "Import")
     choose_feedback(page, ["who,what,when", "ann,book-1,01/02/03"])
     page.get_by_text("Reading options").click()
-    page.get_by_label("Columns").fill("user_id=who,item_id=what,timestamp=when")
+    page.get_by_role("textbox", name="Columns").fill("user_id=who,item_id=what,timestamp=when")
     page.get_by_label("Dates").select_option("Day first")
     expect(run("Check the file")).to_contain_text("2003-02-01")
 

@@ -42,7 +42,10 @@ const ACRONYMS = { rmse: "RMSE", mae: "MAE", ndcg: "nDCG", map: "mAP" };
 export function label(name) {
   return name
     .replaceAll("_", " ")
-    .replace(/[a-z]+/g, (word, at) => ACRONYMS[word] ?? (at ? word : word[0].toUpperCase() + word.slice(1)));
+    .replace(
+      /\b[a-z]+/g,
+      (word, at) => ACRONYMS[word] ?? (at ? word : word[0].toUpperCase() + word.slice(1)),
+    );
 }
 
 /** Any JSON value. Text needs no quotes, nor a list brackets. */

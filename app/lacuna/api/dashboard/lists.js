@@ -2,7 +2,7 @@
 
 import { ask, find, get, path } from "./api.js";
 import { badge, caution, chips, h, link, muted, quoted } from "./dom.js";
-import { plain, precise } from "./format.js";
+import { decimal, number, plain, precise } from "./format.js";
 import { paged } from "./loading.js";
 import { picture } from "./pictures.js";
 
@@ -16,8 +16,8 @@ export const SOURCES = {
   again: "Buy again",
 };
 
-const GLANCED = ["brand", "price", "stock"]; // the attributes to show in a list, where an item has them
-const SCORES = "The figure is the score that puts this list in order. It does not compare between lists.";
+const SCORES =
+  "Scores put a list in order, highest first. They may be below zero, and do not compare between lists.";
 
 export const itemLink = ({ item_id, title }) => link(h("bdi", title || item_id), "item", { id: item_id });
 export const sourceBadge = (source) =>
@@ -65,8 +65,14 @@ function entry(item) {
   );
 }
 
+/** The brand, price and stock, where an item has them, or else its id. */
 function glance({ item_id, title, attributes }) {
-  const known = GLANCED.filter((name) => (attributes?.[name] ?? null) !== null);
-  const parts = known.map((name) => `${name === "brand" ? "" : `${name}\u00a0`}${plain(attributes[name])}`);
-  return h("small.glance", parts.length ? parts.join(" · ") : title && item_id);
+  const { brand, price, stock } = attributes ?? {};
+  const parts = [
+    brand && plain(brand),
+    typeof price === "number" ? decimal(price) : price && plain(price),
+    typeof stock === "number" &&
+      (stock > 0 ? `${number(stock)}\u00a0in\u00a0stock` : "out\u00a0of\u00a0stock"),
+  ];
+  return h("small", parts.filter(Boolean).join(" · ") || (title && item_id));
 }

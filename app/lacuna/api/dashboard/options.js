@@ -9,7 +9,7 @@ import { FIELD_NAMES } from "./problems.js";
 // Each kind of option has a control, and can write its value as text and read it back.
 
 const expression = (placeholder) => ({
-  control: (name, text) => textarea(name, text, { class: "code", placeholder }),
+  control: (name, text) => textarea(name, text, { class: "code", placeholder: `e.g. ${placeholder}` }),
   write: String,
   read: String,
 });
@@ -36,7 +36,7 @@ function paired(example, pattern, toPairs, fromPairs) {
     return found.slice(1);
   }
   const toLines = (value) => toPairs(value).map((parts) => parts.join(": "));
-  return listed(example, toLines, (list) => fromPairs(list.map(pair)));
+  return listed(`e.g. ${example}`, toLines, (list) => fromPairs(list.map(pair)));
 }
 
 const COUNTED = /^(.+?)\s*:\s*(\d+)$/;

@@ -22,11 +22,12 @@ const PLACES = {
   search: ["A search", "q", ({ q }) => ["search", { q }]],
 };
 
-/** A card that follows its own fields. Call its `soon()` when what `readOptions()` gives has changed. */
+/** A card that follows its own fields, which begin as `examples`. Call its `soon()` when what `readOptions()` gives has changed. */
 export function preview(readOptions, examples) {
   const place = select(
     "place",
     Object.entries(PLACES).map(([name, [wording]]) => [name, wording]),
+    examples.place,
   );
   const subjects = {
     item: field("Item id", input("item", examples.item)),

@@ -1,8 +1,8 @@
 import { get, path, put } from "../api.js";
-import { card, empty, go, h, heading } from "../dom.js";
+import { card, empty, fill, go, h, heading } from "../dom.js";
 import { METRICS } from "../experiments.js";
 import { button, field, form, input, keepTyped, select, submit } from "../forms.js";
-import { optionFields } from "../options.js";
+import { optionFields, optionSummary } from "../options.js";
 import { kept } from "../visit.js";
 
 const NAMES = [..."abcdefgh"]; // as many as an experiment may have
@@ -10,7 +10,8 @@ const FIRST = ["filter", "boost", "source", "diversity"];
 
 export default async function ({ scenario }) {
   const title = heading("New experiment", "Each user gets one variant, and always the same one.");
-  const scenarios = Object.keys((await get("admin/scenarios")).scenarios).map((name) => [name, name]);
+  const saved = (await get("admin/scenarios")).scenarios;
+  const scenarios = Object.keys(saved).map((name) => [name, name]);
   if (!scenarios.length) {
     return [
       title,
@@ -32,15 +33,20 @@ export default async function ({ scenario }) {
 
   resize(kept("variants", () => variants.children.length) ?? 2);
   const detect = input("detect", 20, { type: "number", required: true, min: 0.1, max: 1000, step: "any" });
+  const picker = select("scenario", scenarios, scenario);
+  const rules = h("div");
+  const showRules = () => fill(rules, optionSummary(saved[picker.value], "The scenario has no rules."));
+  picker.addEventListener("input", showRules);
+  showRules();
   const design = h(
     "div.fields",
     field("Name", input("name", "", { required: true, maxlength: 256 })),
-    field("Scenario", select("scenario", scenarios, scenario)),
+    field("Scenario", picker),
     field("Decided by", select("metric", Object.entries(METRICS)), "For each user. Choose before you look."),
     field("Lift to plan for, in %", detect, "A smaller lift takes more users to find."),
   );
   const fields = [
-    h("div.card", design),
+    h("div.card", design, rules),
     variants,
     h("div.actions", submit("Start the experiment"), more, fewer),
   ];

@@ -26,7 +26,9 @@ export default async function ({ name }) {
   const [test] = Object.entries(experiments).find(([, run]) => run.scenario === name && !run.ended_at) ?? [];
   const options = optionFields(name ? scenarios[name] : {}, FIRST);
   const editor = editing(name, options, items);
-  const previewing = preview(options.read, { user: users[0]?.user_id, item: items[0]?.item_id });
+  const { filter, boost } = name ? scenarios[name] : {};
+  const place = /\bitem\./.test(`${filter} ${boost}`) ? "together" : "user"; // rules that name an item need one
+  const previewing = preview(options.read, { place, user: users[0]?.user_id, item: items[0]?.item_id });
   editor.addEventListener("input", previewing.soon);
 
   const use = name

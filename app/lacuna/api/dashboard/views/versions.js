@@ -3,7 +3,7 @@ import { badge, card, failure, fill, h, heading, tabs } from "../dom.js";
 import { count, label, megabytes, time } from "../format.js";
 import { button, confirmed, field, select } from "../forms.js";
 import { live } from "../loading.js";
-import { headline, lift, metricBars, MODELS, unmeasured, untrained } from "../models.js";
+import { headline, lift, methodsTable, metricBars, MODELS, unmeasured, untrained } from "../models.js";
 
 export default async function ({ model, version }) {
   if (!Object.hasOwn(MODELS, model)) model = "recommender";
@@ -98,12 +98,17 @@ function comparison(versions, picks) {
     select("first", options, String(first.id)),
     select("second", [["", "No other"], ...options], picks.second ?? String(second?.id)),
   ];
-  const charts = h("div.columns");
+  const charts = h("div.stack");
 
   function draw() {
     const picked = pickers.flatMap(({ value }) => versions.filter((version) => String(version.id) === value));
     const names = [...new Set(picked.flatMap((version) => Object.keys(version.summary.metrics)))];
-    fill(charts, names.length ? names.map((name) => metricBars(name, [...new Set(picked)])) : unmeasured());
+    const distinct = [...new Set(picked)];
+    const bars = h(
+      "div.columns",
+      names.map((name) => metricBars(name, distinct)),
+    );
+    fill(charts, names.length ? [bars, distinct.map(methodsTable)] : unmeasured());
   }
 
   function pick({ target }) {
