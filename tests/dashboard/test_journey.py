@@ -54,7 +54,7 @@ def test_an_operator_goes_from_files_to_recommendations(browser, postgresql, tmp
             expect(page.locator(".counts dd")).to_have_text(["12", "24", "120"])
             card(page, "Get started").get_by_role("link", name="Train the recommender").click()
             training = start(page, "Start training")
-            assert re.search("(?s)activated version 1.*how wrong the model is", outcome(training))
+            assert re.search("(?s)activated version 1.*Errors should fall", outcome(training))
             expect(training.get_by_role("img").first).to_have_accessible_name(re.compile(r"from \S+ to \S+"))
 
             go(page, "Users")

@@ -18,6 +18,10 @@ def test_a_scenario_is_edited_beside_previews_that_no_report_counts(page, served
     page.get_by_label("Filter").fill("prise < 5")
     expect(preview.get_by_role("alert")).to_contain_text(re.compile("^Filter, at .*Did you mean 'price'"))
     page.get_by_label("Filter").fill("price < :most")
+    page.get_by_label("Items on a page").fill("0")
+    expect(preview.get_by_role("alert")).to_have_text(
+        "Items on a page: it should be greater than or equal to 1."
+    )
     page.get_by_label("Items on a page").fill("4")
     page.get_by_label("Pins").fill("book-31")
     expect(preview.get_by_role("alert")).to_contain_text("should be written like")

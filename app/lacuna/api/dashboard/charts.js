@@ -1,19 +1,23 @@
-// Loss curves, figures by day, and intervals. Each quantity has its own scale, so each has its own chart.
+// Training curves, figures by day, and intervals. Each quantity has its own scale, so each has its own chart.
 
 import { h, svg } from "./dom.js";
 import { compact, label, precise, shortDay } from "./format.js";
 
-export function curves(losses) {
-  const charts = Object.entries(losses).map(([name, values]) => curve(label(name), values));
-  const note = h(
-    "small",
-    "A loss says how wrong the model is after each pass over the data, so it should fall and then level off. " +
-      "A jump is the start of another fit.",
-  );
-  return charts.length > 0 && [h("div.columns.curves", charts), note];
+const CURVES = {
+  gain: "How good the best settings so far are. It should rise.",
+  words: "How wrong the model is about the items' words.",
+  coupling: "How far the items' texts are from explaining their feedback.",
+  validation_rmse: "The typical error on ratings that were held out.",
+};
+
+export function curves(series) {
+  const charts = Object.entries(series).map(([name, values]) => curve(label(name), values, CURVES[name]));
+  const note =
+    "Each runs from the training's start to its end. Errors should fall and level off, and a jump is the start of another fit.";
+  return charts.length > 0 && [h("div.columns.curves", charts), h("small", note)];
 }
 
-function curve(name, values) {
+function curve(name, values, meaning = "How wrong the model is on its data.") {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const line = values.length > 1 ? values : [low, low];
   const points = line.map((value, step) => [
@@ -24,6 +28,7 @@ function curve(name, values) {
   return h(
     "figure",
     h("figcaption.card-head", h("span", name), h("strong", precise(values.at(-1)))),
+    h("small", meaning),
     h("div.axis.number.muted", { "aria-hidden": "true" }, h("span", precise(high)), h("span", precise(low))),
     svg(
       "svg",

@@ -67,12 +67,12 @@ function entry(item) {
 
 /** The brand, price and stock, where an item has them, or else its id. */
 function glance({ item_id, title, attributes }) {
-  const { brand, price, stock } = attributes ?? {};
+  const { brand = null, price = null, stock } = attributes ?? {};
   const parts = [
-    brand && plain(brand),
-    typeof price === "number" ? decimal(price) : price && plain(price),
+    price !== null && h("span.price", typeof price === "number" ? decimal(price) : plain(price)),
+    brand !== null && h("bdi", plain(brand)),
     typeof stock === "number" &&
-      (stock > 0 ? `${number(stock)}\u00a0in\u00a0stock` : "out\u00a0of\u00a0stock"),
+      (stock > 0 ? h("span", `${number(stock)} in stock`) : h("span.warning", "Out of stock")),
   ];
-  return h("small", parts.filter(Boolean).join(" · ") || (title && item_id));
+  return h("small.glance", parts.some(Boolean) ? parts : title && item_id);
 }

@@ -6,6 +6,7 @@ import { action, button } from "./forms.js";
 import { kept, repeat } from "./visit.js";
 
 const LIVE_MILLISECONDS = 4000;
+const REST = 3; // times as long as an answer took, so that an open page is little load on a busy server
 
 const pending = new Set();
 
@@ -44,7 +45,7 @@ export function failed(error, again) {
 export async function live(load, draw) {
   const element = h("div.page", { tabindex: -1 });
   let [data, loadedAt] = [await load(), Date.now()];
-  let shown, latest;
+  let [shown, latest, due] = [null, null, 0];
 
   function show(trouble) {
     const showing = JSON.stringify([data, trouble]);
@@ -58,14 +59,17 @@ export async function live(load, draw) {
   }
 
   element.refresh = async () => {
-    const loading = (latest = load());
+    const [began, loading] = [Date.now(), (latest = load())];
     const [{ value, reason }] = await Promise.allSettled([loading]);
     if (loading !== latest) return;
-    if (!reason) [data, loadedAt] = [value, Date.now()];
+    if (!reason) {
+      [data, loadedAt] = [value, Date.now()];
+      due = loadedAt + REST * (loadedAt - began);
+    }
     show(reason?.message);
   };
   show();
-  repeat(LIVE_MILLISECONDS, element.refresh);
+  repeat(LIVE_MILLISECONDS, () => Date.now() < due || element.refresh());
   return element;
 }
 

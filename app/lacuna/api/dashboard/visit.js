@@ -45,7 +45,11 @@ function save() {
   const { [entry]: memory = {}, ...others } = stored();
   for (const [name, read] of Object.entries(readers)) memory[name] = read();
   const latest = [...Object.entries(others), [entry, memory]].slice(-REMEMBERED);
-  sessionStorage.setItem(STORE, JSON.stringify(Object.fromEntries(latest)));
+  try {
+    sessionStorage.setItem(STORE, JSON.stringify(Object.fromEntries(latest)));
+  } catch {
+    sessionStorage.removeItem(STORE); // it is full, which must not stop the next view from showing
+  }
 }
 
 history.scrollRestoration = "manual"; // the browser would scroll before the content has come

@@ -31,9 +31,9 @@ async function abilities() {
       ".",
     );
   }
-  const { encoder } = (await get(`admin/models/${recommender}`)).summary;
-  if (encoder)
-    return h("small", "It matches ids, words and meaning, which it reads with ", h("bdi", encoder.name), ".");
+  const { encoder, config } = (await get(`admin/models/${recommender}`)).summary;
+  const name = encoder?.name ?? config.encoder; // a version of the first format only names it
+  if (name) return h("small", "It matches ids, words and meaning, which it reads with ", h("bdi", name), ".");
   return caution(
     h("strong", "Search by meaning is off. "),
     `Version ${recommender} has no text encoder, so it knows only your catalogue's own words: “stars” will not find `,
