@@ -37,7 +37,7 @@ def test_a_picture_is_loaded_only_from_an_allowed_site(page, served, picture_hos
     ]
     served.post("/items", json={"items": items}).raise_for_status()
     page.goto("/#/item?id=near")
-    expect(card(page, "Details").locator("img")).not_to_have_js_property("naturalWidth", 0)
+    expect(card(page, "Details").locator("img")).to_have_js_property("naturalHeight", 150)
     page.goto("/#/item?id=far")
     expect(card(page, "Details")).to_contain_text(f"add {other} to LACUNA_IMAGE_ORIGINS")
     expect(card(page, "Details").locator("img")).to_have_count(0)

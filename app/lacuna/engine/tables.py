@@ -17,8 +17,9 @@ class FilledTable(NamedTuple):
     name: str
 
 
-def impute_table(engine: Engine, upload: Path, options: TableOptions) -> Job:
-    return dispatch.submit(engine.db, "table", {"options": options.model_dump()}, upload)
+def impute_table(engine: Engine, upload: Path, options: TableOptions, name: str | None = None) -> Job:
+    params = {"options": options.model_dump(include=set(TableOptions.model_fields)), "name": name}
+    return dispatch.submit(engine.db, "table", params, upload)
 
 
 def table_report(engine: Engine, job_id: int) -> Job:

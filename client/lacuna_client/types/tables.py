@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from lacuna_client.types.fields import Name
 from lacuna_client.types.files import ReadOptions
 
 ColumnKind = Literal["numeric", "categorical", "date", "text", "empty"]
@@ -18,6 +19,10 @@ class TableOptions(ReadOptions):
     )
     mark: bool = Field(False, description="Add a column that names each row's filled cells.")
     seed: int = Field(0, ge=0, lt=2**31, description="Of the random choices in fitting.")
+
+
+class TableQuery(TableOptions):
+    name: Name | None = Field(None, description="What to call the file in lists of jobs.")
 
 
 class TableColumn(BaseModel):

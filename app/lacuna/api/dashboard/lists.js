@@ -56,7 +56,8 @@ export function tile(item) {
 }
 
 function entry(item) {
-  const reasons = (item.because ?? []).map((reason, at) => [at > 0 && " · ", itemLink(reason)]);
+  const others = (item.because ?? []).filter(({ item_id }) => item_id !== item.item_id);
+  const reasons = others.map((reason, at) => [at > 0 && " · ", itemLink(reason)]);
   return h(
     "li",
     picture(item),

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from lacuna.api.deps import FILE_BODY, EngineDep, Number, Upload
 from lacuna.engine import tables
 from lacuna_client.types.admin import Job
-from lacuna_client.types.tables import TableOptions
+from lacuna_client.types.tables import TableQuery
 
 router = APIRouter(prefix="/impute/table", tags=["Imputation"])
 
@@ -16,10 +16,10 @@ _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "bi
 
 @router.post("", status_code=202, openapi_extra=FILE_BODY)
 def impute_table(
-    engine: EngineDep, options: Annotated[TableOptions, Query()], upload: Upload, response: Response
+    engine: EngineDep, query: Annotated[TableQuery, Query()], upload: Upload, response: Response
 ) -> Job:
     """Start filling the blanks in a table file. `Location` is where the result will be."""
-    job = tables.impute_table(engine, upload, options)
+    job = tables.impute_table(engine, upload, query, query.name)
     response.headers["Location"] = f"/impute/table/{job.id}"
     return job
 
