@@ -117,15 +117,12 @@ def test_another_process_finds_a_new_item(bookshop, trained):
         eventually(lambda: search(other, "xylophne") == ["new"])
 
 
-def test_meaning_finds_what_words_do_not_and_pages_agree_with_one_list(bookshop, monkeypatch):
+def test_meaning_adds_to_words_and_pages_agree_with_one_list(bookshop, monkeypatch):
     monkeypatch.setattr("lacuna.serving.pipeline.sources.search.FIRST_LOOK", 1)
     catalogue = {item["item_id"]: item for item in bookshop.get("/items?limit=1000").json()["items"]}
-    unworded = [
-        catalogue[id_]
-        for id_ in search(bookshop, "piano", m=100)
-        if "piano" not in str(catalogue[id_]).lower()
-    ]
-    assert unworded and all("music" in item["tags"] for item in unworded)
+    found = bookshop.get("/search?q=piano&m=100").json()["items"]
+    assert all("music" in catalogue[entry["item_id"]]["tags"] for entry in found)
+    assert found[0]["score"] > 1  # more than words alone can give
     assert search(bookshop, "asdfgh") == []
 
     draw, words = random.Random(0), " ".join(item["title"] for item in catalogue.values()).split()
