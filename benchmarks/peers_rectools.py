@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from pytorch_lightning import Callback, Trainer
 from rectools.dataset import Dataset
 from rectools.models import EASEModel, ImplicitALSWrapperModel, SASRecModel
 
+warnings.simplefilter("ignore")
 home = Path(sys.argv[1])
 job = json.loads((home / "job.json").read_text())
 clock = getattr(time, job["clock"])
@@ -53,9 +55,12 @@ def als(alpha):
     return ImplicitALSWrapperModel(model)
 
 
-# Kang and McAuley's shape, with the full softmax that RecTools defaults to.
-longest = int(min(200, events.groupby("user_id").size().quantile(0.95)))
-sasrec = SASRecModel(n_factors=64, n_heads=1, session_max_len=longest, get_trainer_func=timed_trainer)
+# Kang and McAuley's shape, with RecTools' full softmax. Short sessions, small batches and a high rate suit a
+# short budget: with 200 items a session and the library's batch size and rate, it has hardly begun to learn.
+longest = int(min(50, events.groupby("user_id").size().quantile(0.95)))
+sasrec = SASRecModel(
+    n_factors=64, n_heads=1, batch_size=32, lr=0.004, session_max_len=longest, get_trainer_func=timed_trainer
+)
 runs = {
     "als": [run(f"implicit ALS, α = {alpha}", als(alpha)) for alpha in (2, 10, 50)],
     "ease": [run(f"EASE, λ = {ridge}", EASEModel(ridge)) for ridge in (50, 200, 800)],

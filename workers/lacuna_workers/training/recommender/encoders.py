@@ -28,16 +28,14 @@ CPU_GRAPHS = INT8_GRAPH, "onnx/model_quint8_avx2.onnx", GRAPH  # int8 kernels ar
 POOLINGS: dict[str, Pooling] = {"mean": "mean", "mean_tokens": "mean", "cls": "cls", "cls_token": "cls"}
 ROLES: dict[str, Role] = {"query": "query", "passage": "document", "document": "document"}
 # E5's model cards ask for these prefixes, but its files do not name them.
-E5, E5_PROMPTS = (
-    re.compile(r"\be5-(small|base|large)(?!-instruct)"),
-    {"query": "query: ", "passage": "passage: "},
-)
+E5 = re.compile(r"\be5-(small|base|large)(?!-instruct)")
+E5_PROMPTS = {"query": "query: ", "passage": "passage: "}
 
 
 def fetch_encoder(name: str, held: Artifact | None = None, graphs: Sequence[str] = CPU_GRAPHS) -> Artifact:
     """`held` is the active version's encoder, which stands for its name until a folder's files change."""
     source = _source(name)
-    if held is not None and held.manifest["source"] == source:
+    if held is not None and source in (held.manifest["name"], held.manifest["source"]):
         return held
     try:
         packed = _read(name, graphs)

@@ -82,8 +82,8 @@ class FirstStage:
         """Factors for all the events, whose prior the recurrent encoder has corrected. It lacks links."""
         monitor.report("factors", 0)
         fitted = Factorisation(self.data, self.texts, self.settings.factors, self.seed)
-        network = monitor.load("network")
-        if network is None:
+
+        def train() -> Artifact:
             trained = train_text_network(
                 self.data.catalogue,
                 fitted.prior,
@@ -94,11 +94,11 @@ class FirstStage:
                 seed=self.seed,
                 span=(0.1, 0.95),
             )
-            network = Artifact({"report": trained.report}, {"prior": trained.prior}).nest(
+            return Artifact({"report": trained.report}, {"prior": trained.prior}).nest(
                 "crae", trained.network
             )
-            if not self.warm:
-                monitor.save("network", network)
+
+        network = train() if self.warm else monitor.once("network", train)  # a warm one is quicker to redo
         monitor.report("factors", 0.95)
         residual = network.arrays["prior"] - fitted.prior
         fitted.sweep(unit_rows(fitted.prior + RESIDUAL_GAIN * residual), FINAL_SWEEPS)
@@ -155,9 +155,8 @@ class FirstStage:
         space = TextSpace(**warm.part("text_space").arrays) if warm else TextSpace.of(embeddings, width)
         near = Texts.of(space.topics(embeddings), data.likes)
         read.arrays |= {"embeddings": embeddings, "anchors": near.anchors}
-        return read.with_matrix("neighbours", near.neighbours).nest(
-            "text_space", Artifact(arrays=vars(space))
-        )
+        read.nest("text_space", Artifact(arrays=vars(space)))
+        return read.with_matrix("neighbours", near.neighbours)
 
     def _fits(self) -> int:
         """How many trials the budget buys, by their estimated cost on two cores, so that a run repeats."""

@@ -32,7 +32,7 @@ def fit_links(strengths: csr_array, side: int = MAX_SIDE) -> csr_array:
     items, likes = strengths.shape[1], strengths.maximum(0)
     likes = likes[np.diff(likes.indptr) > 1]
     popularity = likes.sum(axis=0)
-    if not (liked := np.count_nonzero(popularity)):
+    if not (liked := int(np.count_nonzero(popularity))):
         return csr_array((items, items), dtype=np.float32)
     damping = (popularity + 1) ** -DAMPING
     z = csr_array(diags_array(likes.sum(axis=1) ** -DAMPING) @ likes @ diags_array(damping))
@@ -45,9 +45,8 @@ def fit_links(strengths: csr_array, side: int = MAX_SIDE) -> csr_array:
 
 def _first_order(z: csr_array, head: NDArray[np.intp], damping: Floats) -> csr_array:
     """The links from and to the other items, with the diagonal of ZᵀZ standing in for the whole."""
-    table = regress(
-        z[np.diff(z.indptr) <= LONGEST], None, np.ones_like(damping), 1 / damping, PER_TAIL, head=0
-    )
+    short, gains = z[np.diff(z.indptr) <= LONGEST], np.reciprocal(damping)
+    table = regress(short, None, np.ones_like(damping), gains, PER_TAIL, head=0)
     sources = np.repeat(np.arange(len(damping)), np.diff(table.starts))
     exact = np.isin(sources, head) & np.isin(table.targets, head)
     values = np.where(exact, 0, table.values * damping[sources])
