@@ -5,7 +5,7 @@ import json
 import re
 import time
 from base64 import urlsafe_b64encode
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -109,6 +109,16 @@ def test_a_tokens_events_touch_nothing_but_its_own_history(bookshop, token):
     (event,) = [event for event in stored(bookshop) if event not in before]
     assert (event["item_id"], event["rating"], event["recommendation_id"]) == ("book-22", 4, "r1")
     assert datetime.fromisoformat(event["timestamp"]) <= datetime.now(UTC)
+
+
+def test_a_visitors_wrong_date_ages_no_item(bookshop, token):
+    bookshop.post("/items", json={"items": [{"item_id": "fresh"}]}).raise_for_status()
+    recent = datetime.now(UTC) - timedelta(minutes=5)
+    events = [{"item_id": "fresh", "timestamp": when} for when in ("2001-01-01", recent.isoformat())]
+    post(bookshop, token, *events).raise_for_status()
+    arrivals = {"filter": "age_days < 1 AND item_id = 'fresh'"}
+    assert shop.ids(bookshop.get(f"/users/{OTHER}/recommendations", params=arrivals)) == ["fresh"]
+    assert recent in [datetime.fromisoformat(e["timestamp"]) for e in stored(bookshop) if e["timestamp"]]
 
 
 def test_a_users_rate_is_limited_whichever_token_they_use(bookshop, monkeypatch):

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import OrderedDict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from starlette.exceptions import HTTPException
@@ -22,6 +22,7 @@ BODY_BYTES = 2**16  # also all that a page may send as it closes
 MOST_ITEMS = 100  # in one list, or in one post of events
 BURST, PER_SECOND = 200, 10  # lists and events, for each user in each process
 REMEMBERED_USERS = 100_000
+MOST_DELAY = timedelta(hours=1)  # of an event; any other timestamp becomes its time of arrival
 
 _OWN_LIST = re.compile(r"/users/([^/]+)/(recommendations|again)")
 _OPTIONS = ("scenario", "m", "cursor")  # any other could loosen the scenario, or probe an attribute
@@ -59,9 +60,7 @@ class Browsers:
         self._limit.charge(claims.sub, max(len(events) - 1, 0))
         # An unknown id would become an item, in everyone's lists. A hidden one would show its neighbours.
         kept = [
-            event.model_copy(update={"timestamp": None})
-            if event.timestamp and event.timestamp > now
-            else event
+            _timely(event, now)
             for event in events
             if (number := state.items.ids.number(event.item_id)) >= 0 and state.items.visible[number]
         ]
@@ -105,6 +104,12 @@ def _check_event(claims: Claims, event: FeedbackIn, scale: tuple[float, float]) 
         raise Forbidden(f"A token may not set {min(more)}. Post such events from your server.")
     if event.rating is not None and not scale[0] <= event.rating <= scale[1]:
         raise Invalid("rating: with a token, give one from {:g} to {:g}.".format(*scale))
+
+
+def _timely(event: FeedbackIn, now: datetime) -> FeedbackIn:
+    """An item is as old as its first event, so one visitor's wrong date would age it for everyone."""
+    recent = event.timestamp and now - MOST_DELAY <= event.timestamp <= now
+    return event if recent else event.model_copy(update={"timestamp": None})
 
 
 class _RateLimit:
