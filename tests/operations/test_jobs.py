@@ -1,15 +1,18 @@
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import numpy as np
 import pytest
 import redis
 from sqlalchemy import text
 
+from lacuna.engine import Engine, admin
 from lacuna.jobs import broker, dispatch
 from lacuna.models.artifact import Artifact
-from lacuna.store import database, jobs, schema
+from lacuna.store import blobs, database, jobs, schema
 from lacuna.store.database import Database, Outage
 from lacuna_client.errors import Conflict, Invalid
 from tests import shop
@@ -163,6 +166,22 @@ def test_an_error_fails_the_job_at_once_and_says_why(db, perform):
     assert failure_of(db, perform, Invalid("Line 3 is wrong.")) == "Line 3 is wrong."
     assert failure_of(db, perform, MemoryError()) == "The worker ran out of memory."
     assert failure_of(db, perform, KeyError("x")) == "KeyError: 'x'"
+
+
+@only_sqlite
+def test_rejects_are_sent_a_chunk_at_a_time(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(blobs, "CHUNK_BYTES", 2**16)
+    (path := tmp_path / "rejects.csv").write_bytes(b"a,bad,row\n" * 2**20)
+    blob = blobs.put(db, path)
+    with db.write() as connection:
+        jobs.attach(connection, jobs.submit(connection, "import", {}).id, jobs.OUTPUT, blob)
+    sent = sha256()
+    tracemalloc.start()
+    for chunk in admin.stream_rejects(Engine(db), 1):
+        sent.update(chunk)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert sent.digest() == sha256(path.read_bytes()).digest() and peak < path.stat().st_size / 4
 
 
 @only_sqlite

@@ -15,6 +15,7 @@ from lacuna.jobs import scheduler
 from lacuna.settings import Settings
 from lacuna.store import blobs
 from lacuna.store.database import Database
+from lacuna_client.errors import NotFound
 from tests import shop
 from tests.servers import eventually
 
@@ -73,6 +74,13 @@ def test_a_backup_of_a_mistyped_home_is_an_error(embedded, tmp_path):
     done = shop.lacuna(embedded, "backup", tmp_path / "copy.db", check=False)
     assert done.returncode and "There is no store" in done.stderr
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_copy_of_a_database_with_no_store_is_an_error(settings):
+    with pytest.raises(NotFound, match="no store"):
+        Database(settings, create=False)
+    Database(settings).close()
+    Database(settings, create=False).close()
 
 
 def test_a_killed_processs_files_are_swept_and_a_live_ones_are_not(embedded):

@@ -40,7 +40,7 @@ def test_a_processor_without_avx2_gets_one_line(tmp_path):
                 frame.f_globals["_read_cpu_flags"] = lambda: flags
                 sys.setprofile(None)
         sys.setprofile(without_features)
-        sys.argv = ["lacuna", "export", "items", "items.csv"]
+        sys.argv = ["lacuna", "import", "items", "items.csv"]
         from lacuna.cli.main import main
         main()
     """

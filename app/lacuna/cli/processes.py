@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from lacuna.cli.base import cli, open_database, open_engine
-from lacuna_client.errors import NotFound
+from lacuna.cli.base import cli, open_database
 
 RoleOption = Literal["read", "api", "admin"] | None
 GRACE_SECONDS = 20
@@ -100,13 +99,10 @@ def migrate() -> None:
 @cli.command()
 def backup(file: Path) -> None:
     """Copy the embedded store, models included, while it is in use."""
-    from lacuna.engine import admin
     from lacuna.settings import Settings
+    from lacuna.store.database import Database
 
-    settings = Settings()
-    if not (settings.database_url or settings.database_file.exists()):
-        raise NotFound(f"There is no store in {settings.home}. Check LACUNA_HOME.")
-    admin.back_up(open_engine(), file)
+    Database(Settings(), create=False).back_up(file)
     typer.echo(f"Wrote {file}. To restore it, copy it into an empty LACUNA_HOME as lacuna.db.")
 
 

@@ -1,9 +1,8 @@
 """Jobs, versions, and the state of the store."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from lacuna.background import repeating
 from lacuna.engine import Engine
@@ -50,10 +49,6 @@ def readiness(engine: Engine) -> Readiness:
     )
 
 
-def back_up(engine: Engine, path: Path) -> None:
-    engine.db.back_up(path)
-
-
 def retrain(engine: Engine, request: Retrain) -> Job:
     seed = {"seed": request.seed} if request.seed else {}
     return dispatch.submit(engine.db, request.model, {"preset": request.preset, **seed})
@@ -97,6 +92,11 @@ def get_job(engine: Engine, job_id: int) -> Job:
 
 def get_rejects(engine: Engine, job_id: int) -> bytes:
     return blobs.read(engine.db, jobs.output(engine.db, job_id))
+
+
+def stream_rejects(engine: Engine, job_id: int) -> Iterator[bytes]:
+    """They may be nearly the whole of a file of gigabytes."""
+    return blobs.chunks(engine.db, jobs.output(engine.db, job_id))
 
 
 def cancel_job(engine: Engine, job_id: int) -> Job:

@@ -3,6 +3,8 @@
 import hashlib
 import time
 import uuid
+from collections.abc import Iterator
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 
@@ -37,21 +39,29 @@ def get(db: Database, name: str, path: Path) -> Path:
     """Make `path` a verified copy of the blob, unless it is one already."""
     if path.exists() and name.endswith(_checksum(path)):
         return path
-    with atomic.replacing(path) as draft:
-        with db.read() as connection, draft.open("wb") as file:
-            for position in count():
-                chunk = connection.scalar(select(blobs.c.data).filter_by(name=name, position=position))
-                if chunk is None:
-                    break
-                file.write(chunk)
-        if not name.endswith(_checksum(draft)):
-            raise Corrupt("The stored file fails its checksum.")
+    with atomic.replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(chunks(db, name))
     return path
 
 
 def read(db: Database, name: str) -> bytes:
-    with atomic.scratch(db.settings.home) as folder:
-        return get(db, name, folder / name).read_bytes()
+    whole = BytesIO()  # joining the chunks would hold each twice
+    whole.writelines(chunks(db, name))
+    return whole.getvalue()
+
+
+def chunks(db: Database, name: str) -> Iterator[bytes]:
+    """A slow reader holds no transaction open. If the blob is damaged, this raises after its last chunk."""
+    digest = hashlib.sha256()
+    for position in count():
+        with db.read() as connection:
+            chunk = connection.scalar(select(blobs.c.data).filter_by(name=name, position=position))
+        if chunk is None:
+            break
+        digest.update(chunk)
+        yield chunk
+    if not name.endswith(digest.hexdigest()):
+        raise Corrupt("The stored file fails its checksum.")
 
 
 def drop(connection: Connection, names: list[str]) -> None:

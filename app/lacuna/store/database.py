@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspe
 from lacuna import atomic
 from lacuna.settings import Settings
 from lacuna.store.schema import SCHEMA, metadata
-from lacuna_client.errors import Conflict, Unavailable
+from lacuna_client.errors import Conflict, NotFound, Unavailable
 from lacuna_migrations import migrate
 
 WAIT_SECONDS = 30  # for a turn to write
@@ -58,9 +58,12 @@ class Outage(Unavailable):
 class Database:
     """Opening one creates the schema if there is none. Only SQLite is also upgraded unasked."""
 
-    def __init__(self, settings: Settings, *, upgrade: bool = False) -> None:
+    def __init__(self, settings: Settings, *, upgrade: bool = False, create: bool = True) -> None:
+        """A command that only copies the store must not `create` one: a mistyped name would copy nothing."""
         self.settings = settings
         self._failed_at = -math.inf
+        if not (create or settings.database_url or settings.database_file.exists()):
+            raise NotFound(f"There is no store in {settings.home}. Check LACUNA_HOME.")
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = _postgresql(settings.database_url) if settings.database_url else _sqlite(settings)
         self._turn = nullcontext if settings.database_url else _Turns(settings.home / "write.lock").take
@@ -68,6 +71,8 @@ class Database:
             found = self._schema()
         if found == SCHEMA:
             return
+        if not (found or create):
+            raise NotFound("The database holds no store. Check LACUNA_DATABASE_URL and LACUNA_HOME.")
         if found and found > SCHEMA:
             raise Conflict(f"The database has schema {found}, and needs a newer Lacuna.")
         if found and settings.database_url and not upgrade:

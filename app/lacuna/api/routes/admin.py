@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 
 from lacuna.api.bodies import Router
 from lacuna.api.deps import EngineDep, Number
@@ -54,7 +55,7 @@ def get_job(engine: EngineDep, job_id: Number) -> Job:
 @router.get("/jobs/{job_id}/rejects", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
 def get_rejects(engine: EngineDep, job_id: Number) -> Response:
     """The rows that an import with `skip_bad` set aside."""
-    return Response(admin.get_rejects(engine, job_id), media_type="text/csv")
+    return StreamingResponse(admin.stream_rejects(engine, job_id), media_type="text/csv")
 
 
 @router.post("/jobs/{job_id}/cancel")
