@@ -1,5 +1,6 @@
 """`lacuna import` and `lacuna export` for items and feedback, and `lacuna imports`."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,6 +63,7 @@ def _add_commands(entity: "Entity", fields: str) -> None:
     ) -> None:
         from lacuna.engine.transfer import import_file
 
+        gc.freeze()  # or each collection, and the exit, walks all that the libraries have loaded
         options = ImportOptions(
             columns=columns,
             header=header,

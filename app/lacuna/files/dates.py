@@ -92,8 +92,9 @@ def parse_times(cells: pl.Series, order: str, epoch: bool) -> pl.Series:
         left = (times.is_null() & cells.is_not_null()).arg_true()
         if left.is_empty():
             break
-        found = read(cells.gather(left))
-        times.scatter(left, found.set(~found.is_between(_FIRST, _END - 1), None))
+        found = read(cells if (whole := len(left) == len(cells)) else cells.gather(left))
+        found = pl.select(pl.when(found.is_between(_FIRST, _END - 1)).then(found)).to_series()
+        times = found if whole else times.scatter(left, found)
     return times
 
 

@@ -55,7 +55,7 @@ class Spool:
         if count == 1:
             yield pl.concat(self, rechunk=True)
             return
-        joined = pl.concat_str(key, separator="\0")
+        joined = pl.concat_str(key, separator="\0") if key[1:] else pl.col(key)
         stride = max(1, self.rows // (_SAMPLES_PER_RANGE * count))
         sample = [cell for frame in self for cell in frame.gather_every(stride).select(joined).to_series()]
         bounds = pl.Series(sorted(sample)[:: math.ceil(len(sample) / count)])

@@ -109,9 +109,9 @@ def event_rows(frame: pl.DataFrame) -> pl.DataFrame:
         frame = frame.filter(pl.col("event_id").is_null() | pl.col("event_id").is_last_distinct())
     fills = [pl.col(name).fill_null(fill) for name, fill in (ABSENT | {"kind": default_kind}).items()]
     rows = _merge_repeats(frame.with_columns(fills), events.KEY)
-    # Ids repeat, so sorting their ranks takes half the time of sorting their text.
-    ranks = pl.col("user_id").cast(pl.Enum(rows["user_id"].unique().sort())).to_physical()
-    return rows.sort(ranks, maintain_order=True)
+    # Ids repeat, so sorting the distinct ones takes a fraction of the time of sorting the rows.
+    users = rows.select("user_id").with_row_index("places").group_by("user_id").agg("places")
+    return rows[users.sort("user_id")["places"].explode()]
 
 
 def in_key_order(rows: pl.DataFrame) -> pl.DataFrame:
@@ -148,13 +148,15 @@ def put_items(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | N
 def put_events(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | None = None) -> None:
     """Store what `in_key_order` gave."""
     connection, first = revision.connection, revision.arrivals(len(rows)).start
-    merged, known = events.owners(connection, rows["user_id"].unique().to_list())
+    if origin:  # under the ids that the file gives, and again under those that they stand for
+        rows = erasures.without_erased(connection, origin.import_id, rows)
+    merged, known = events.owners(connection, _users(rows))
     if merged:
         rows = _merge_repeats(
             rows.sort("arrival").with_columns(pl.col("user_id").replace(merged)), events.KEY
         )
     if origin:
-        rows = erasures.without_erased(connection, origin.import_id, rows)
+        rows = erasures.without_erased(connection, origin.import_id, rows) if merged else rows
         rows = _without_restated(revision, rows, known, origin)
     if deleted := _name_items(revision, rows["item_id"].unique(), origin):
         rows = rows.filter(~pl.col("item_id").is_in(deleted))
@@ -163,18 +165,22 @@ def put_events(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | 
 
     import_id = pl.lit(origin and origin.import_id, pl.Int32)
     rows = rows.with_columns(pl.col("arrival").cast(pl.Int64) + first, import_id=import_id)
-    strangers = set(rows["user_id"].unique().to_list()) - known
+    strangers = set(_users(rows)) - known
     revision.touch_slots(rows.select("user_id", "item_id", "timestamp").iter_rows(), len(rows))
     revision.holds(rows["timestamp"].filter(rows["timestamp"] != UNDATED).bottom_k(1))
     if bulk.can_copy(connection, rows):
         free = pl.col("user_id").is_in(strangers) & (pl.col("event_id") == "")
         if len(copied := rows.filter(free)):
             bulk.copy(connection, schema.events, copied)
-            events.count_in(revision, len(copied), arrived := set(copied["user_id"].unique().to_list()))
+            events.count_in(revision, len(copied), arrived := set(_users(copied)))
             rows, strangers = rows.filter(~free), strangers - arrived
     if len(rows):
         incoming = Incoming.of_frame(schema.events, rows)
         events.put_incoming(revision, incoming, len(rows), strangers, origin.arrival if origin else None)
+
+
+def _users(rows: pl.DataFrame) -> list[str]:
+    return rows["user_id"].unique().to_list()
 
 
 def _name_items(revision: changes.Revision, item_ids: pl.Series, origin: Origin | None) -> set[str]:
@@ -195,7 +201,7 @@ def _without_restated(
 ) -> pl.DataFrame:
     """An undated rating or total counts as the latest, so it must not follow one that was sent after it."""
     timeless = (pl.col("timestamp") == UNDATED) & pl.coalesce("rating", "weight").is_not_null()
-    user_ids = list(known.intersection(rows.filter(timeless)["user_id"].unique().to_list())) if known else []
+    user_ids = list(known.intersection(_users(rows.filter(timeless)))) if known else []
     users = Incoming(schema.events, ["user_id"], user_ids, {})
     if not (pairs := users.select(revision.connection, _RESTATED.format(**vars(origin)))):
         return rows
