@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from lacuna.engine.transfer import import_file
 from lacuna.store import jobs
 from tests.dashboard.pages import card, choose_file, confirm, downloaded, go, outcome, press, start
 
@@ -27,7 +28,7 @@ def choose_feedback(page, rows, name="export.csv"):
     page.get_by_role("radio", name="Feedback").check()
 
 
-def test_an_import_shows_what_it_read_before_it_stores_and_can_be_undone(page, served, run):
+def test_an_import_shows_what_it_read_before_it_stores_and_can_be_undone(page, served, run, tmp_path):
     go(page, "Import")
     choose_feedback(page, ["user_id,item_id,timestamp", "dora,book-1,01/02/03"], "orders.csv")
     press(run("Check the file"), "Year first")
@@ -42,8 +43,15 @@ def test_an_import_shows_what_it_read_before_it_stores_and_can_be_undone(page, s
     confirm(page, "Undo the import")
     expect(job).to_contain_text("Undone")
     assert served.get("/users/dora").status_code == 404
+
+    (jobless := tmp_path / "jobless.csv").write_text("user_id,item_id\neve,book-1")
+    import_file(served.db, "feedback", jobless)
     page.reload()
     expect(job).to_contain_text("Undone")
+    press(others := card(page, "Other imports of feedback"), "Undo")
+    confirm(page, "Undo the import")
+    expect(others).to_contain_text(re.compile(r"jobless\.csv.*Undone"))
+    assert served.get("/users/eve").status_code == 404
 
 
 def test_what_was_chosen_for_one_file_is_not_applied_to_the_next(page, run):

@@ -82,7 +82,7 @@ const OPTIONS = {
   attributes: [picked(YES_NO), "With each item, to your site."],
 };
 
-export const optionName = (name) => FIELD_NAMES[name] ?? name[0].toUpperCase() + name.slice(1);
+const optionName = (name) => FIELD_NAMES[name] ?? name[0].toUpperCase() + name.slice(1);
 export const lines = (text) => text.match(/\S(.*\S)?/g) ?? [];
 
 /** Fields for every option, with all but `first` folded away. `read()` gives the options that are set. */

@@ -82,7 +82,7 @@ function account(job) {
     h(
       "p",
       `Read ${count(report.read, "row")} of ${report.format}. ${stored} `,
-      report.changed > 0 && link("Train on the new data", "training"),
+      report.changed > 0 && h("span.next-step", link("Train on the new data", "training")),
     ),
     chips("Columns", columns),
     notes(report.notes),
@@ -123,7 +123,8 @@ function entry(record) {
 
 function undoing(record) {
   if (!record?.changed) return null;
-  const undone = () => h("p.actions", badge("Undone"), h("span.muted", "Its events have been taken back."));
+  const undone = () =>
+    h("p.actions.undone", badge("Undone"), h("span.muted", "Its events have been taken back."));
   const element = h("div.actions", { tabindex: -1 });
 
   async function undo() {
