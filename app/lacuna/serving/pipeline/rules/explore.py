@@ -21,7 +21,7 @@ ENOUGH_LIKES = 20  # a trial lasts until so many, and until the item has as many
 LEAST_RATE = 0.005  # so that poor items are dropped even where all are poor
 NEWEST = 100
 DRAWN = 8  # of each kind of contender. Among too many, some untried item's luck always beats a good one.
-RELEVANCE = 0.3  # a contender's draw is divided by its rank for this user, to this power
+SUITABLE = 0.25  # the share of contenders, the best ranked, that are taken to suit a user about equally
 STEADY_SECONDS = 600  # a user's draws last so long, or until their next event
 
 
@@ -106,7 +106,9 @@ def _contenders(page: Page, posterior: Posterior, each: int, rng: np.random.Gene
 
 
 def _by_draw(contenders: Ranked, posterior: Posterior, rng: np.random.Generator) -> list[tuple[int, float]]:
+    """Weighing each by its rank alone would keep the trials to the few that the model favours."""
     numbers, scores = contenders
     rates = rng.gamma(posterior.gained[numbers] + 1) / posterior.exposure[numbers]
-    order = np.argsort(np.arange(1, len(numbers) + 1) ** RELEVANCE / rates)
+    unsuited = np.linspace(0, 1 / SUITABLE, len(numbers), endpoint=False) ** 4
+    order = np.argsort((1 + unsuited) / rates)
     return list(zip(numbers[order].tolist(), scores[order].tolist(), strict=True))
