@@ -111,7 +111,7 @@ def reads() -> Iterator[Case]:
 
 def batches() -> Iterator[Case]:
     """Lists for many users, each request at one of the limits."""
-    pins = [{"item_id": item_id, "position": place} for place, item_id in enumerate(PLAIN[:100], 1)]
+    pins = [{"item_id": PLAIN[n], "position": 20 * n + 1} for n in range(100)]  # other rules fill the gaps
     explained = RULES | {"attributes": False, "max_per": {"brand": 20}, "pin": pins}
     rules, kept = explained | {"explain": False}, {"candidates": PLAIN, "keep_candidates": True}
     for users, label, options in (

@@ -59,6 +59,19 @@ def test_a_flood_of_bad_tags_takes_little_memory(client):
     assert peak < 20 * len(body)
 
 
+@pytest.mark.parametrize(
+    "option", [{"explain": True}, {"explore": 0.1}, {"diversity": 0.1}, {"max_per": {"tags": 1}}]
+)
+def test_a_dear_option_for_too_many_users_is_refused_with_a_number_that_works(client, option):
+    def ask(users):
+        return client.post("/recommendations", json={"user_ids": ["ann"] * users, "m": 1_000, **option})
+
+    refusal = ask(100)
+    assert refusal.status_code == 413
+    most = int(re.search(r"at most (\d+) users", refusal.json()["detail"])[1])
+    assert (ask(most).status_code, ask(most + 1).status_code) == (200, 413)
+
+
 def test_a_large_body_is_read_off_the_event_loop_and_as_a_small_one_is(client, monkeypatch):
     def parse(model, body):
         threads.append(threading.current_thread().name)

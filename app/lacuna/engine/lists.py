@@ -20,6 +20,7 @@ from lacuna.serving.pipeline.sources.search import embed_search
 from lacuna.serving.state.current import State, SuppliedEvent
 from lacuna_client.errors import NoSuch, TooLarge
 from lacuna_client.types.lists import (
+    MOST_USERS,
     AudienceQuery,
     HistoryEvent,
     LeaningQuery,
@@ -32,8 +33,13 @@ from lacuna_client.types.lists import (
 
 # Of one request for many users, so that it takes a second or so.
 MOST_EVENTS = 2_000_000
-MOST_EXPLAINED = 5_000
 MOST_BYTES = 32 * 2**20  # of titles and attributes
+MOST_WITH = {  # users and entries, with an option that is dear
+    "explain": (200, 5_000),
+    "explore": (400, 30_000),
+    "diversity": (MOST_USERS, 30_000),
+    "max_per": (MOST_USERS, 30_000),
+}
 
 
 class CountedQuery(Query):
@@ -139,8 +145,10 @@ def _answer(engine: Engine, query: CountedQuery) -> Json:
 
 
 def _for_each(engine: Engine, shared: Query, user_ids: Sequence[str]) -> list[Json]:
-    if shared.options.explain and len(user_ids) * max(shared.options.m, 25) > MOST_EXPLAINED:
-        raise TooLarge(f"With explain, user_ids × m may be at most {MOST_EXPLAINED:,}, and user_ids 200.")
+    for option, (users, in_all) in MOST_WITH.items():
+        most = min(users, max(in_all // shared.options.m, 1))
+        if getattr(shared.options, option) and len(user_ids) > most:
+            raise TooLarge(f"With {option} and this m, ask for at most {most} users at a time.")
     lists, events, size = [], 0, 0
     for user_id in user_ids:
         query = query_of(engine, shared.request, shared.route, user_id, shared.state)
