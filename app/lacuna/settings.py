@@ -22,8 +22,6 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-KIND_WEIGHTS = {"dislike": -1.0}
-
 _PASSWORD = re.compile(r"^([\w+]+://[^:/@]*:)(.*)@")
 
 
@@ -94,7 +92,7 @@ class Settings(BaseSettings):
 
     encoder: str | None = None  # a hub name, a folder or "none"; unset, the preset's own
     rating_scale: tuple[FiniteFloat, FiniteFloat] | None = None
-    kind_weights: dict[str, FiniteFloat] = KIND_WEIGHTS
+    kind_weights: dict[str, FiniteFloat] = {}  # in place of the usual ones
 
     keep_events_days: float | None = Field(None, gt=0)
 
@@ -133,8 +131,8 @@ class Settings(BaseSettings):
 
     @field_validator("kind_weights")
     @classmethod
-    def _beside_the_defaults(cls, weights: dict[str, float]) -> dict[str, float]:
-        return KIND_WEIGHTS | {kind.strip().lower(): weight for kind, weight in weights.items()}
+    def _spelt_as_stored(cls, weights: dict[str, float]) -> dict[str, float]:
+        return {kind.strip().lower(): weight for kind, weight in weights.items()}
 
     @property
     def database_file(self) -> Path:
