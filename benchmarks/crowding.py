@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -66,13 +67,13 @@ def loaded_server(home: Path) -> Iterator[None]:
         while not stop.is_set():
             wrk(url, calls, seconds=2)
 
-    with serving_lacuna(home) as (url, _):
-        (thread := threading.Thread(target=load, args=[url])).start()
+    with serving_lacuna(home) as (url, _), ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load, url)
         try:
             yield
         finally:
             stop.set()
-            thread.join()
+        loading.result()  # had the load failed, the training would have run alone
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import pytest
 
 from lacuna import atomic
 from lacuna.engine import admin
-from lacuna.jobs import scheduler
+from lacuna.jobs import dispatch, scheduler
 from lacuna.settings import Settings
 from lacuna.store import blobs
 from lacuna.store.database import Database
@@ -70,8 +70,9 @@ def test_a_killed_backup_leaves_no_file_under_its_name(embedded):
     assert not [*embedded.home.glob(".*")]
 
 
-def test_a_backup_of_a_mistyped_home_is_an_error(embedded, tmp_path):
-    done = shop.lacuna(embedded, "backup", tmp_path / "copy.db", check=False)
+@pytest.mark.parametrize("command", ["backup", "export recommendations"])
+def test_a_copy_of_a_mistyped_home_is_an_error(embedded, tmp_path, command):
+    done = shop.lacuna(embedded, *command.split(), tmp_path / "copy.csv", check=False)
     assert done.returncode and "There is no store" in done.stderr
     assert not [*tmp_path.iterdir()]
 
@@ -107,6 +108,17 @@ def test_an_upload_is_kept_where_it_would_be_swept(embedded, monkeypatch):
         answer = client.post("/admin/import?entity=feedback", content=b"ann@example.org,b7")
     assert (answer.status_code, answer.json()["detail"]) == (503, "The server's disk is full.")
     assert seen == [embedded.home] and not holding(embedded.home, "ann@example.org")
+
+
+def test_a_job_that_is_stored_is_accepted_though_no_runner_can_start(embedded, monkeypatch):
+    def full(settings, wanted):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(dispatch, "start_local_runners", full)
+    with shop.client_of(embedded) as client:
+        answer = client.post("/admin/import?entity=feedback", content=b"ann,b7")
+        assert answer.status_code == 202
+        assert client.get(answer.headers["Location"]).json()["state"] == "queued"
 
 
 def test_what_is_deleted_leaves_sqlites_files(embedded, monkeypatch, tmp_path):

@@ -59,7 +59,7 @@ def export_recommendations(
     from lacuna.engine import exports
     from lacuna.files.writing import write
 
-    with closing(open_engine()) as engine, progress_bar() as progress:
+    with closing(open_engine(create=False)) as engine, progress_bar() as progress:
         columns = exports.Columns(titles, [name.strip() for name in attributes.split(",") if name.strip()])
         rows = write(file, exports.recommendations(engine, request, users, columns, progress))
         trained = engine.live.state.models.recommender

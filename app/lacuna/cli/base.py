@@ -28,17 +28,17 @@ importing = group("import", "Read items or feedback from a file.")
 exporting = group("export", "Write data or a model's answers to a file.")
 
 
-def open_database(*, upgrade: bool = False) -> "Database":
+def open_database(*, upgrade: bool = False, create: bool = True) -> "Database":
     from lacuna.settings import Settings
     from lacuna.store.database import Database
 
-    return Database(Settings(), upgrade=upgrade)
+    return Database(Settings(), upgrade=upgrade, create=create)
 
 
-def open_engine() -> "Engine":
+def open_engine(*, create: bool = True) -> "Engine":
     from lacuna.engine import Engine
 
-    return Engine(open_database())
+    return Engine(open_database(create=create))
 
 
 @contextmanager

@@ -99,10 +99,7 @@ def migrate() -> None:
 @cli.command()
 def backup(file: Path) -> None:
     """Copy the embedded store, models included, while it is in use."""
-    from lacuna.settings import Settings
-    from lacuna.store.database import Database
-
-    Database(Settings(), create=False).back_up(file)
+    open_database(create=False).back_up(file)
     typer.echo(f"Wrote {file}. To restore it, copy it into an empty LACUNA_HOME as lacuna.db.")
 
 

@@ -13,7 +13,7 @@ from lacuna.cores import CORES, environment
 from lacuna.jobs import broker
 from lacuna.settings import Settings
 from lacuna.store import blobs, jobs
-from lacuna.store.database import Database
+from lacuna.store.database import Database, Outage
 from lacuna_client.types.admin import Job, JobKind
 
 LOCAL_RUNNERS = min(CORES, 4)
@@ -25,7 +25,8 @@ def submit(db: Database, kind: JobKind, params: dict[str, Any], upload: Path | N
         job = jobs.submit(connection, kind, params)
         if blob:
             jobs.attach(connection, job.id, jobs.INPUT, blob)
-    send_ready(db)
+    with suppress(Outage, OSError):  # the job stands, and a scheduler or whoever waits for it sends it again
+        send_ready(db)
     return job
 
 
