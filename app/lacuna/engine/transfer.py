@@ -102,8 +102,10 @@ def export_file(db: Database, entity: Entity, path: Path) -> int:
 
 
 def _fingerprint(spool: Spool) -> str:
+    """Equal only if the batches will be too, since an import goes on from the number of a batch."""
     digest = blake2b(digest_size=16)
     for frame in spool:
+        digest.update(repr((frame.shape, frame.estimated_size())).encode())
         digest.update(frame.hash_rows().to_numpy().data)
     return digest.hexdigest()
 

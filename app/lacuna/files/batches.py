@@ -48,8 +48,10 @@ class BatchReader:
         kept = [pl.col(sole.get(field, field)).alias(field) for field in values]
         others = [cell for cell in self.grid.cells if cell not in sole.values()]
         ignored = pl.col(others).name.map(lambda cell: f"column_{int(cell) + 1}")
-        bad = batch.filter(pl.col("cause").is_not_null()).select("line", "column", "cause", *kept, ignored)
-        return self._completed(batch.filter(pl.col("cause").is_null())), bad
+        good, bad = batch, batch.clear()
+        if batch["cause"].count():
+            good, bad = batch.filter(sound := batch["cause"].is_null()), batch.filter(~sound)
+        return self._completed(good), bad.select("line", "column", "cause", *kept, ignored)
 
     def _values(
         self, batch: pl.DataFrame

@@ -48,10 +48,11 @@ def read_rows(text: TextIO, separator: str) -> Iterator[pl.DataFrame]:
         if len(rest := text.readline(LINE_LENGTH)) == LINE_LENGTH:
             raise TooLarge(f"A line after line {line} is longer than {LINE_LENGTH:,} characters.")
         block = decoded(block + rest, line)
+        padded = not block.isascii() or any(space in block for space in " \t\v\f" if space != separator)
         if separator == "::" or '"' not in block:
-            rows = _split(_lines(block), separator, line)
+            rows = _split(_lines(block), separator, line, padded)
         elif _quotes_are_idle(lines := _lines(block), separator):
-            rows = _split(lines.str.replace_all('"', "", literal=True), separator, line)
+            rows = _split(lines.str.replace_all('"', "", literal=True), separator, line, padded)
         else:
             rows, line = _unquote(io.StringIO(block, newline="").readlines(), text, separator, line)
             yield rows
@@ -78,11 +79,12 @@ def _lines(block: str) -> pl.Series:
     return pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
 
 
-def _split(lines: pl.Series, separator: str, first: int) -> pl.DataFrame:
+def _split(lines: pl.Series, separator: str, first: int, padded: bool) -> pl.DataFrame:
+    """`padded` is whether a cell may have spaces around it. Looking for them is quicker than stripping."""
     if separator == " ":
         lines = lines.str.strip_chars().str.replace_all(r"[ \t]+", " ")
     cells = lines.str.split(separator)
-    if lines.str.contains(rf"[\s--\x{{{ord(separator[0]):x}}}]").any():  # looking is quicker than stripping
+    if padded and lines.str.contains(rf"[\s--\x{{{ord(separator[0]):x}}}]").any():
         cells = cells.list.eval(pl.element().str.strip_chars())
     return pl.DataFrame({"line": pl.int_range(first, first + len(lines), eager=True), "cells": cells})
 

@@ -105,9 +105,9 @@ def read_records(
 def _body(grid: Grid, exported: bool) -> Iterator[pl.DataFrame]:
     """The rows of data: no empty ones, no header again where files were joined, and no totals or footer."""
     empty = pl.all_horizontal(pl.col(grid.cells).is_null()) & pl.col("fault").is_null()
-    names = enumerate(grid.names)
+    cells = [pl.col("0").str.strip_prefix("\ufeff"), *map(pl.col, grid.cells[1:])]
     again = pl.all_horizontal(
-        pl.col(str(at)).str.strip_prefix("\ufeff").eq_missing(name or None) for at, name in names
+        cell.eq_missing(name or None) for cell, name in zip(cells, grid.names, strict=True)
     )
     last = None
     for batch in grid.batches:

@@ -109,29 +109,34 @@ def put(revision: Revision, rows: Sequence[Event], strangers: set[str]) -> None:
 
 
 def put_incoming(
-    revision: Revision, rows: Incoming, count: int, strangers: set[str], yields_after: int | None = None
+    revision: Revision, rows: Incoming, count: int, strangers: set[str], asked_at: int | None = None
 ) -> None:
-    """Of two rows with one identity, the later arrival wins, and so does one stored after `yields_after`."""
+    """Of two rows with one identity, the later wins. An import's rows date from the arrival `asked_at`."""
     added = rows.insert(revision.connection)
     count_in(revision, added, strangers if added == count else known(revision.connection, strangers))
     if added == count:
         return
-    winners, losers = [], []
+    winners, losers, overwritten = [], [], []
     for row in (row for query in _RIVALS for row in rows.select(revision.connection, query)):
         new, old = Event._make(row[: len(Event._fields)]), Event._make(row[len(Event._fields) :])
-        newer = old.arrival < new.arrival and (yields_after is None or old.arrival <= yields_after)
-        winner = (
-            new.after(old) if newer else old.after(new)._replace(arrival=new.arrival, import_id=new.import_id)
-        )
-        if winner.content != old.content:
+        earlier, later = (old, new) if _precedes(old, new, asked_at) else (new, old)
+        if (winner := later.after(earlier)).content != old.content:
             winners.append(winner)
             losers.append(old)
+        if later.import_id and winner.content != earlier.content:
+            overwritten.append((*earlier, later.arrival))
+    Incoming.of(replaced_events, replaced_events.c.keys(), overwritten).insert(revision.connection)
     if winners:
-        overwritten = [(*old, new.arrival) for new, old in zip(winners, losers, strict=True) if new.import_id]
-        Incoming.of(replaced_events, replaced_events.c.keys(), overwritten).insert(revision.connection)
         discard(revision, losers)
         revision.rows_changed -= len(losers)  # a replacement is one change
         restore(revision, winners)
+
+
+def _precedes(old: Event, new: Event, asked_at: int | None) -> bool:
+    """Imports take effect in the order in which they were asked for, whenever they run."""
+    if asked_at is None:
+        return old.arrival < new.arrival
+    return old.arrival <= asked_at or 0 < (old.import_id or 0) <= (new.import_id or 0)
 
 
 def restore(revision: Revision, rows: Sequence[Event]) -> None:

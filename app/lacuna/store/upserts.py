@@ -56,7 +56,7 @@ _MERGE_ITEMS = "(item_id) DO UPDATE SET {} WHERE {}".format(
 _RESTATED = """
     SELECT events.user_id, events.item_id FROM {{incoming}} CROSS JOIN events
     WHERE events.user_id = incoming.user_id AND coalesce(events.rating, events.weight) IS NOT NULL
-      AND events.arrival > {arrival} AND coalesce(events.import_id, 0) <> {import_id}
+      AND events.arrival > {arrival} AND coalesce(events.import_id > {import_id}, true)
 """
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Result, delete, func, insert, select, tuple_, update
+from sqlalchemy import Connection, Result, delete, desc, func, insert, select, tuple_, update
 
 from lacuna.store import changes, erasures, events, measuring, schema
 from lacuna.store.bulk import AnyRow
@@ -26,10 +26,12 @@ def events_of(
 ) -> Result[*tuple[Any, ...]]:
     """Newest first, each followed by its item's title. `before` is empty, or a timestamp and an arrival."""
     earlier = [tuple_(_EVENTS.timestamp, _EVENTS.arrival) < tuple(before)] if before else []
+    newest_first = desc("timestamp"), desc("arrival")
     own = select(schema.events).where(_EVENTS.user_id == user_id, *earlier)
-    title = select(items.c.title).where(items.c.item_id == _EVENTS.item_id).scalar_subquery()
-    page = own.add_columns(title).order_by(_EVENTS.timestamp.desc(), _EVENTS.arrival.desc()).limit(limit)
-    return connection.execute(page.execution_options(yield_per=1_000))
+    page = own.order_by(*newest_first).limit(limit).subquery()  # so that only the page's titles are read
+    title = select(items.c.title).where(items.c.item_id == page.c.item_id).scalar_subquery()
+    titled = select(page, title).order_by(*newest_first)
+    return connection.execute(titled.execution_options(yield_per=1_000))
 
 
 def unknown(connection: Connection, user_id: str) -> NotFound:

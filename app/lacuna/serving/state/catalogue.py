@@ -34,6 +34,7 @@ class Items:
         self._bind(packed.part("columns"))
         self.rules = Evaluator(Attributes(packed.part("rules"), len(self.ties)))
         self.words = WordIndex(packed.part("words"))
+        self.unindexed: dict[int, Item] = {}  # whose words have yet to enter the index
         self.matching = lru_cache(64)(self._matching)
 
     def _bind(self, columns: Artifact) -> None:
@@ -97,7 +98,7 @@ class Items:
         self.present[number], self.visible[number] = True, not item.hidden
         self.titles[number], self.attributes[number] = item.title, item.attributes
         self.rules.attributes.put(number, item)
-        self.words.put(number, item)
+        self.unindexed[number] = item
         return number
 
     def _retag(self, number: int, tags: Tags) -> None:
@@ -112,6 +113,7 @@ class Items:
         self.present[number] = self.visible[number] = False
         self.rules.attributes.put(number, None)
         self.words.put(number, None)
+        self.unindexed.pop(number, None)
         self.matching.cache_clear()
 
     def backdate(self, events: EventLog) -> None:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 MOST_CHANGES = 50_000
 OLDEST_SECONDS = changes.KEPT_SECONDS * 0.75  # so that a restart finds the snapshot within the log's reach
 ENCODER_BATCH = 64
+INDEXED_AT_ONCE = 500  # items of one write. The words of the rest follow in the background.
 USER_BATCH = 256
 SLOT_BATCH = 200  # a few milliseconds' hold of the lock
 _SUPPLIED = 2**62  # the first arrival of a request's own events
@@ -120,6 +121,14 @@ class State:
         aged = self._applied and time.time() - manifest["made_at"] > OLDEST_SECONDS
         if [head.recommender, head.imputer] != manifest["active"] or aged or self._applied > MOST_CHANGES:
             self.outdated = True
+
+    def index_words(self, count: int) -> None:
+        """Let search find so many of the new and edited items, the latest first."""
+        for _ in range(count):
+            with self.lock:
+                if not self.items.unindexed:
+                    return
+                self.items.words.put(*self.items.unindexed.popitem())
 
     def place_new_texts(self, db: Database) -> bool:
         """Encode one batch of new or edited items, the latest first. False if there were none."""
@@ -223,6 +232,7 @@ class State:
         return None if self.outdated else Holders({self.users.ids[user] for user in users}, position)
 
     def _apply(self, delta: changes.Delta, head: changes.Head) -> None:
+        waiting = len(self.items.unindexed)
         for item_id in delta.reposted_items:
             self._remove_item(item_id, delta.complete)
         for item_id, row in delta.items.items():
@@ -236,6 +246,7 @@ class State:
         for item_id in {slot.item_id for slot in delta.slots if slot.kind}:
             if (number := self.items.ids.number(item_id)) < 0 or not self.items.present[number]:
                 self._put_item(item_id, Item(item_id, first_seen=head.position.at))
+        self.index_words(min(len(self.items.unindexed) - waiting, INDEXED_AT_ONCE))
         for slots in changes.in_batches(delta.slots, SLOT_BATCH):
             with self.lock:
                 self._put_slots(slots)

@@ -93,6 +93,7 @@ class Live:
             gc.collect()
 
     def _derive(self) -> None:
+        self.state.index_words(len(self.state.items.unindexed))
         self.state.solve_tastes()
         while self.state.place_new_texts(self.db):
             self.state.solve_tastes()

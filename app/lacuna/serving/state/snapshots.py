@@ -40,7 +40,7 @@ from lacuna.store.items import deleted_after
 from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
 from lacuna_client.types.admin import Version
 
-LAYOUT = 7  # of the file; one of another layout is built again
+LAYOUT = 8  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
 NO_ROOM = 3  # the exit status of a build that could not save its file
