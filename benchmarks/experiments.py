@@ -1,9 +1,8 @@
 """Simulated experiments with heavy-tailed users, looked at every day.
 
-python -m benchmarks.experiments [--runs 500]
+python -m benchmarks.experiments
 """
 
-import argparse
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -70,11 +69,8 @@ SITES = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
-    runs = parser.parse_args().runs
     for name, site in SITES.items():
-        rng = np.random.default_rng(0)
+        runs, rng = 500 if name == "clicks" else 100, np.random.default_rng(0)
         wrong = np.mean([names_a_winner(site, 60, rng) for _ in range(runs)])
         found = np.mean([finds_the_lift(site, rng) for _ in range(runs)])
         print(

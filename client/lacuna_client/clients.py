@@ -40,8 +40,16 @@ _REPEATABLE = (
 
 
 class _Http(Operations):
-    def __init__(self, url: str, retries: int) -> None:
+    def __init__(self, http: httpx.Client | httpx.AsyncClient, url: str, key: str, retries: int) -> None:
         self._url, self._retries = url.rstrip("/"), retries
+        self._headers, self._extensions = http.headers.copy(), {"timeout": http.timeout.as_dict()}
+        self._headers["Authorization"] = f"Bearer {key}"
+
+    def _request(self, method: str, url: str, body: bytes | BinaryIO | AsyncIterator[bytes]) -> httpx.Request:
+        """Made here, since httpx's own merging of defaults costs as much as all that this client adds."""
+        return httpx.Request(
+            method, url, headers=self._headers, content=body or None, extensions=self._extensions
+        )
 
     @abstractmethod
     async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response: ...
@@ -92,15 +100,14 @@ class Client(Blocking, _Http):
     def __init__(
         self, url: str, key: str, *, timeout: float | None = 60, retries: int = 5, **options: Any
     ) -> None:
-        super().__init__(url, retries)
         self._http = httpx.Client(timeout=timeout, **options)
-        self._http.headers["Authorization"] = f"Bearer {key}"
+        super().__init__(self._http, url, key, retries)
 
     def close(self) -> None:
         self._http.close()
 
     async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response:
-        return self._http.request(method, url, content=body)
+        return self._http.send(self._request(method, url, body))
 
 
 class AsyncClient(Awaiting, _Http):
@@ -109,9 +116,8 @@ class AsyncClient(Awaiting, _Http):
     def __init__(
         self, url: str, key: str, *, timeout: float | None = 60, retries: int = 5, **options: Any
     ) -> None:
-        super().__init__(url, retries)
         self._http = httpx.AsyncClient(timeout=timeout, **options)
-        self._http.headers["Authorization"] = f"Bearer {key}"
+        super().__init__(self._http, url, key, retries)
 
     async def __aenter__(self) -> Self:
         return self
@@ -123,9 +129,8 @@ class AsyncClient(Awaiting, _Http):
         await self._http.aclose()
 
     async def _send(self, method: str, url: str, body: bytes | BinaryIO) -> httpx.Response:
-        return await self._http.request(
-            method, url, content=body if isinstance(body, bytes) else _chunks(body)
-        )
+        content = body if isinstance(body, bytes) else _chunks(body)
+        return await self._http.send(self._request(method, url, content))
 
 
 async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:

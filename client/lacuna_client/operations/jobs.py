@@ -12,7 +12,7 @@ from lacuna_client.types import admin
 from lacuna_client.types.admin import Job, JobKind, JobsQuery, Model, Preset, Retrain, Version
 from lacuna_client.types.events import Entity, Import, ImportQuery, Imports
 from lacuna_client.types.files import DateOrder, ImportReport
-from lacuna_client.types.tables import TableOptions, TableReport
+from lacuna_client.types.tables import TableQuery, TableReport
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.05, 1
 
@@ -88,7 +88,7 @@ class Jobs(Caller):
     @operation
     async def impute_table(self, source: File, target: File, **options: Unpack[Filling]) -> TableReport:
         """Fill the blanks of the table in `source`, and write it to `target` in the same format."""
-        query = checked(TableOptions, **options)
+        query = checked(TableQuery, name=Path(source).name, **options)
         job = await self._call(Job, "POST /impute/table", request=query, upload=_upload(source))
         report = TableReport.model_validate(await self._result(job, "GET /impute/table/{}/report"))
         Path(target).write_bytes(await self._call(bytes, "GET /impute/table/{}", job.id))
@@ -118,7 +118,7 @@ class Jobs(Caller):
         return await self._call(Job, "POST /admin/retrain", request=request)
 
     async def _import(self, entity: Entity, path: File, options: Importing) -> Job:
-        query = checked(ImportQuery, entity=entity, **options)
+        query = checked(ImportQuery, entity=entity, name=Path(path).name, **options)
         return await self._call(Job, "POST /admin/import", request=query, upload=_upload(path))
 
     async def _result(self, job: Job, route: str = "GET /admin/jobs/{}") -> dict[str, Any]:

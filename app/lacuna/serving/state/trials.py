@@ -55,4 +55,4 @@ class _Uncounted(Trials):
         pass
 
 
-NO_TRIALS = _Uncounted()  # for lists that nobody is known to see, such as an export's
+NO_TRIALS = _Uncounted()  # for a preview

@@ -41,6 +41,10 @@ def place(page: Page) -> None:
     rng = np.random.default_rng(_seed(query))
     if not (places := _places(page, rng.random())):
         return
+    if not page.progress.listed and page.free[0] < places[0]:  # no trial displaces the best, or an exact id
+        best = page.top(1)
+        if len(best.numbers):
+            page.offer(page.free[0], best.numbers.item(), best.scores.item())
     posterior = _posterior(query)
     if not len(drawn := _contenders(page, posterior, DRAWN + len(places), rng)):
         return
