@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -62,6 +63,77 @@ def test_an_undo_puts_back_what_was_overwritten_in_any_order(settings, load):
         (first, "finished"),
     ]
     assert client.post("/admin/imports/99/undo").status_code == 404
+
+
+def test_a_job_undoes_an_import_in_a_large_store(settings, db, load, monkeypatch):
+    client = shop.client_of(settings)
+    monkeypatch.setattr(dispatch, "send_ready", lambda db: None)
+    monkeypatch.setattr("lacuna.engine.imports.UNDONE_AT_ONCE", 2)
+    like(client, "cy", "cap")
+    load("user,item\nann,mug\nbob,cap\n")
+    accepted = client.post("/admin/imports/1/undo")
+    assert (accepted.status_code, accepted.json()["state"], count(db, schema.events)) == (202, "undoing", 3)
+    drain(db)
+    assert shop.finished(client, accepted)["result"]["state"] == "undone"
+    assert rows(client, "user_id") == [("cy",)] and count(db, schema.items) == 1
+
+
+def test_of_two_uploads_that_wait_the_later_wins(settings, db, monkeypatch):
+    client = shop.client_of(settings)
+    monkeypatch.setattr(dispatch, "send_ready", lambda db: None)
+    for rating in (2, 5):
+        lines = ["user,item,rating,date", f"ann,cap,{rating},", f"ann,mug,{rating},2024-01-05"]
+        client.post("/admin/import?entity=feedback", content="\n".join(lines))
+    drain(db)
+    assert rows(client, "rating") == [(5,), (5,)]
+    client.post("/admin/imports/2/undo")
+    assert rows(client, "rating") == [(2,), (2,)]
+
+
+def test_an_undo_keeps_what_was_posted_while_the_import_ran(settings, load, monkeypatch):
+    client = shop.client_of(settings)
+    after_a_batch(monkeypatch, lambda: like(client, "bob", "mug", rating=5, timestamp="2024-01-05"))
+    load("user,item,rating,value,date\nann,mug,2,9,2024-01-05\nbob,mug,2,9,2024-01-05\n")
+    assert rows(client, "rating", "value") == [(2, 9), (5, 9)]
+    client.post("/admin/imports/1/undo")
+    assert rows(client, "user_id", "rating") == [("bob", 5)]
+
+
+def test_a_merge_brings_back_no_visitor_who_was_erased_during_an_import(settings, load, monkeypatch):
+    client = shop.client_of(settings)
+
+    def erase_and_merge():
+        client.delete("/users/visitor").raise_for_status()
+        client.post("/users/ann/merge", json={"from": "visitor"}).raise_for_status()
+
+    after_a_batch(monkeypatch, erase_and_merge)
+    load("user,item\nvisitor,cap\nvisitor,mug\n")
+    assert rows(client, "user_id") == []
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_the_same_rows_saved_another_way_finish_an_import(db, load, monkeypatch):
+    """Other line lengths put the rows in other batches."""
+
+    def stop():
+        raise SystemExit
+
+    monkeypatch.setattr("lacuna.files.delimited._BLOCK", 256)
+    monkeypatch.setattr("lacuna.files.spool._RANGE_BYTES", 300)
+    monkeypatch.setattr("lacuna.files.spool._SAMPLES_PER_RANGE", 1)
+    after_a_batch(monkeypatch, stop)
+    monkeypatch.setattr(transfer, "_BATCH_ROWS", 100)
+    lines = ["user,item", *(f"u{n * 37 % 101},mug" for n in range(101))]
+    for padding in ("", " " * 9):
+        with suppress(SystemExit):
+            load(f"{padding}\n".join(lines))
+    assert count(db, schema.events) == 101
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_the_account_doubts_many_ratings_of_zero(load):
+    text = "user,item,rating\n" + "".join(f"u{n},mug,{[0, 0, 0, 8, 10][n % 5]}\n" for n in range(50))
+    assert "30 ratings are 0" in load(text).describe()
 
 
 def test_an_undo_brings_back_no_erased_user(settings, db, load):

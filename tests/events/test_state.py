@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from lacuna.models.artifact import Artifact
-from lacuna.serving.state import live, logs
+from lacuna.serving.state import current, live, logs
 from lacuna.settings import Settings
 from lacuna.store import schema
 from lacuna.store.database import Database
@@ -43,6 +43,31 @@ def test_the_scale_is_one_to_five_until_many_ratings_or_one_beyond_it_say_otherw
     assert engine.live.state is first  # strays change no scale, so they cost no snapshot
     like(client, "cy", "pen", rating=10)
     assert engine.live.state.meaning.scale == (1, 10)
+
+
+def test_half_a_star_among_few_ratings_is_no_thumb(tmp_path):
+    client = shop.client_of(Settings(home=tmp_path, **shop.KEYS))
+    like(client, "ann", "mug", rating=0.5)
+    assert engine_of(client).live.state.meaning.scale == (0.5, 5)
+
+
+def test_a_large_write_of_items_is_filtered_at_once_and_found_by_its_words_soon(tmp_path, monkeypatch):
+    monkeypatch.setattr(current, "INDEXED_AT_ONCE", 1)
+    client = shop.client_of(Settings(home=tmp_path, **shop.KEYS))
+    following = engine_of(client).live
+    jazz = [{"item_id": item_id, "attributes": {"size": {"cm": 3}}, **JAZZ} for item_id in "abcd"]
+    client.post("/items", json={"items": jazz}).raise_for_status()
+    assert len(ids(client.get("/trending", params={"filter": "size.cm = 3"}))) == 4
+    [found] = ids(client.get("/search?q=jazz"))
+    client.delete(f"/items/{(waiting := min({*'abcd'} - {found}))}")
+    following.settle()
+    assert set(ids(client.get("/search?q=jazz"))) == {*"abcd"} - {waiting}
+
+
+def test_an_export_from_a_mistyped_home_keeps_the_last_one(tmp_path):
+    (path := tmp_path / "events.csv").write_text("kept")
+    done = shop.lacuna(Settings(home=tmp_path / "typo"), "export", "feedback", path, check=False)
+    assert done.returncode and path.read_text() == "kept"
 
 
 def test_one_star_in_a_request_is_a_dislike_on_a_store_with_no_ratings(trained):

@@ -23,6 +23,7 @@ TASKS: dict[JobKind, str] = {
     "fold": "lacuna_workers.tasks.imputer:train_fold",
     "table": "lacuna_workers.tasks.tables:fill_table",
     "import": "lacuna_workers.tasks.uploads:import_rows",
+    "undo": "lacuna_workers.tasks.uploads:undo_import",
 }
 
 # From torch's allocator, the driver, cuBLAS or cuDNN, and ONNX Runtime. They share no exception class.

@@ -88,7 +88,7 @@ def _add_commands(entity: "Entity", fields: str) -> None:
     ) -> None:
         from lacuna.engine.transfer import export_file
 
-        typer.echo(f"Wrote {export_file(open_database(), entity, file):,} rows to {file}.")
+        typer.echo(f"Wrote {export_file(open_database(create=False), entity, file):,} rows to {file}.")
 
 
 _add_commands("items", "item_id, and any of title, description, tags, hidden and attributes")
@@ -102,7 +102,7 @@ def list_imports() -> None:
     """Newest first. One that has stopped half way says what it needs."""
     from lacuna.engine.imports import list_imports
 
-    listed = list_imports(open_engine()).imports
+    listed = list_imports(open_engine(create=False)).imports
     typer.echo(f"{'ID':>4}  {'STARTED (UTC)':16}  {'STATE':10}  {'ROWS':>11}  {'CHANGED':>11}  FILE")
     for one in listed:
         started = f"{one.started_at:%Y-%m-%d %H:%M}"
@@ -114,9 +114,9 @@ def list_imports() -> None:
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**31 - 1)]) -> None:
     """Remove an import's events, and put back those that it overwrote."""
-    from lacuna.engine.imports import undo_import
+    from lacuna.engine.imports import undo_now
 
-    undone = undo_import(open_engine(), import_id)
+    undone = undo_now(open_engine(create=False), import_id)
     typer.echo(
         f"Undid import {undone.id} of {undone.name}, which had added or changed {undone.changed:,} rows."
     )

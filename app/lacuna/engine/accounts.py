@@ -16,6 +16,7 @@ from lacuna.store.schema import deleted_items, items
 from lacuna_client.errors import Invalid
 
 FEWEST_LIKES = 0.1  # for each rating. With fewer, the column most likely holds something else.
+MOST_ZEROS = 0.25  # of the ratings. With more, 0 most likely stands for none.
 
 
 class Opinions(NamedTuple):
@@ -40,6 +41,11 @@ def notes(db: Database, records: Records) -> list[str]:
     counted = (
         [f"Likes: {likes:,}. Dislikes: {dislikes:,}{on_scale}."] if dislikes or ratings or not likes else []
     )
+    zeros = sum(int((frame["rating"] == 0).sum()) for frame in records.batches) if scale.low == 0 else 0
+    if scale.high > 1 and ratings >= FEW_RATINGS and zeros > MOST_ZEROS * ratings:
+        counted.append(
+            f"{zeros:,} ratings are 0, and count as dislikes. If 0 means unrated, leave those cells empty."
+        )
     return [*counted, *_unmatched(db, records.batches), *_deleted(db, records.batches)]
 
 

@@ -8,6 +8,7 @@ import polars as pl
 from lacuna.engine import Engine, paging
 from lacuna.store import items, upserts
 from lacuna.store.bulk import AnyRow
+from lacuna.store.upserts import as_json
 from lacuna_client.errors import NoSuch
 from lacuna_client.types.items import ItemOut, ItemPage, ItemPatch, ItemsIn, Paging, Written
 
@@ -21,14 +22,18 @@ def put_all(engine: Engine, requests: Sequence[ItemsIn]) -> None:
     """Several requests in one transaction."""
     rows = [
         (
-            *(item.item_id, item.title, item.description, item.tags, item.hidden),
-            None if item.attributes is None else orjson.dumps(item.attributes).decode(),
+            item.item_id,
+            item.title,
+            item.description,
+            as_json(item.tags),
+            item.hidden,
+            as_json(item.attributes),
         )
         for request in requests
         for item in request.items
     ]
     with engine.writing() as db:
-        upserts.upsert_items(db, pl.DataFrame(rows, upserts.ITEM_SCHEMA, orient="row"))
+        upserts.upsert_items(db, pl.DataFrame(rows, upserts.STORED_ITEM_SCHEMA, orient="row"))
 
 
 def list_items(engine: Engine, request: Paging) -> ItemPage:

@@ -176,16 +176,15 @@ def _slices(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
 
 def _stored_frames(db: Database, entity: Entity) -> Iterator[pl.DataFrame]:
     if entity == "items":
-        table, order, columns = schema.items, ["item_id"], upserts.ITEM_SCHEMA
-        typed = [pl.col("tags").str.json_decode(columns["tags"])]
+        table, order, columns = schema.items, ["item_id"], upserts.STORED_ITEM_SCHEMA
+        typed = [pl.col("tags").str.json_decode(upserts.ITEM_SCHEMA["tags"])]
     else:
         table, order, columns = schema.events, ["user_id", "arrival"], upserts.EVENT_SCHEMA
         given = {name: pl.col(name).replace(absent, None) for name, absent in upserts.ABSENT.items()}
         typed = list((given | {"timestamp": given["timestamp"].cast(pl.Datetime("us", "UTC"))}).values())
-    stored = {name: pl.String() if name == "tags" else dtype for name, dtype in columns.items()}
 
-    yield pl.DataFrame(schema=stored).with_columns(typed)
+    yield pl.DataFrame(schema=columns).with_columns(typed)
     with db.read() as connection:
         query = select(*table.c[tuple(columns)]).order_by(*table.c[tuple(order)])
         for rows in connection.execute(query.execution_options(yield_per=_EXPORT_ROWS[entity])).partitions():
-            yield pl.DataFrame(list(map(tuple, rows)), stored, orient="row").with_columns(typed)
+            yield pl.DataFrame(list(map(tuple, rows)), columns, orient="row").with_columns(typed)

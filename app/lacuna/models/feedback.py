@@ -27,7 +27,7 @@ class Scale(NamedTuple):
         return RatingTally().plus(ratings).scale
 
 
-STARS = Scale(1, 5)  # until the ratings say otherwise
+STARS = (Scale(1, 5), Scale(0.5, 5))  # until the ratings say otherwise
 _LOWS, _HIGHS = np.array(USUAL_SCALES).T
 
 
@@ -56,8 +56,9 @@ class RatingTally(NamedTuple):
     @property
     def scale(self) -> Scale:
         """The smallest usual scale that holds all but stray ratings; failing that, their own range."""
-        if self.ratings < FEW_RATINGS and not self.outside[USUAL_SCALES.index((1, 5))]:
-            return STARS
+        for stars in STARS if self.ratings < FEW_RATINGS else ():
+            if not self.outside[USUAL_SCALES.index(stars)]:
+                return stars
         for usual, outside in zip(USUAL_SCALES, self.outside, strict=True):
             if outside <= STRAY_SHARE * self.ratings:
                 return Scale(*usual)

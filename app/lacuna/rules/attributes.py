@@ -151,9 +151,15 @@ class Attributes:
 def _fields(item: Item | None) -> dict[str, Any]:
     if item is None:
         return {}
-    fields = dict(_flattened(orjson.loads(item.attributes))) if item.attributes else {}
-    fields |= {"item_id": item.item_id, "title": item.title or None, "tags": item.tags, AGE: None}
-    return {name: raw for name, raw in fields.items() if raw is not None}
+    fields: dict[str, Any] = orjson.loads(item.attributes or "{}")
+    if item.attributes.count("{") > 1 or "null" in item.attributes:  # most need no walk
+        fields = {name: raw for name, raw in dict(_flattened(fields)).items() if raw is not None}
+    for name in BUILT_IN:
+        fields.pop(name, None)
+    fields["item_id"], fields["tags"] = item.item_id, item.tags
+    if item.title:
+        fields["title"] = item.title
+    return fields
 
 
 def _flattened(attributes: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

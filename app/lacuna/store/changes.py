@@ -9,6 +9,7 @@ An entry names what changed, and the tables say what it is now:
     -        -         too much to list: start again from the tables
 """
 
+import math
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -167,7 +168,7 @@ def reaches(connection: Connection, position: Position) -> bool:
     return look_back(connection, position)[1]
 
 
-def lists_all(connection: Connection, revision: int, within: int) -> bool:
+def lists_all(connection: Connection, revision: int, within: float = math.inf) -> bool:
     """Whether the entries after `revision` name every change, and are no more than `within`."""
     tally = select(func.count(), func.count(func.coalesce(changes.c.user_id, changes.c.item_id))).where(
         _LATER
@@ -211,6 +212,13 @@ def users_since(connection: Connection, position: Position, item_id: str) -> set
     if not reaches(connection, position) or not all(entry.item_id for entry in found):
         return None
     return {entry.user_id for entry in found if entry.user_id is not None}
+
+
+def items_since(connection: Connection, position: Position) -> set[str] | None:
+    """The items that have changed after `position`, or whose events have; None if the log cannot say."""
+    if not (reaches(connection, position) and lists_all(connection, position.revision)):
+        return None
+    return set(connection.scalars(select(changes.c.item_id).where(_LATER), {"since": position.revision}))
 
 
 def prune(connection: Connection) -> None:

@@ -1,7 +1,7 @@
 """The record of each import, by which one that has stopped is finished, and any is undone."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
@@ -12,7 +12,7 @@ from lacuna.store.database import Database
 from lacuna.store.events import Event
 from lacuna.store.schema import erasures, imports, replaced_events
 from lacuna_client.errors import Conflict, NoSuch
-from lacuna_client.types.events import Entity
+from lacuna_client.types.events import Entity, ImportState
 
 KEPT_SECONDS = 7 * 24 * 3600  # the record of an import that there is no undoing
 
@@ -96,24 +96,39 @@ def listed(connection: Connection, limit: int) -> list[AnyRow]:
     )
 
 
-def undo(db: Database, import_id: int) -> AnyRow:
-    """Remove an import's events, and put back those that it overwrote. If this stops, call it again."""
-    mark = update(imports).where(imports.c.id == import_id, _UNDOABLE).returning(imports)
+def begin_undo(db: Database, import_id: int) -> AnyRow:
+    """An import that is still running stores no more after this."""
     with db.write() as connection:
-        if not connection.execute(mark.values(state="undoing")).first():
-            raise NoSuch("import of events", import_id)
+        record = _mark(connection, import_id, "undoing")
         connection.execute(delete(erasures).filter_by(import_id=import_id))
+    return record
+
+
+def undo(db: Database, import_id: int, progress: Callable[[int], object] = lambda removed: None) -> AnyRow:
+    """Remove an import's events, and put back those that it overwrote. If this stops, call it again."""
+    begin_undo(db, import_id)
+    with db.write() as connection:
         _skip_over(connection, import_id)
-    named = set[str]()
+    named, count = set[str](), 0
     for part in sweeps.ranges(db, schema.events.c.import_id == import_id):
+        progress(count)
         with changes.revise(db) as revision:
             removed = events.remove(revision, *part)
-            named.update(item_id for item_id, _ in removed)
             if revision.connection.scalar(select(replaced_events.c.successor).limit(1)):
                 _put_back(revision, [arrival for _, arrival in removed])
+        named.update(item_id for item_id, _ in removed)
+        count += len(removed)
     items.drop_unnamed(db, named)
     with db.write() as connection:
-        return connection.execute(mark.values(state="undone")).one()
+        _skip_over(connection, import_id)  # of the imports that have run meanwhile
+        return _mark(connection, import_id, "undone")
+
+
+def _mark(connection: Connection, import_id: int, state: ImportState) -> AnyRow:
+    mark = update(imports).where(imports.c.id == import_id, _UNDOABLE).values(state=state)
+    if not (record := connection.execute(mark.returning(imports)).first()):
+        raise NoSuch("import of events", import_id)
+    return record
 
 
 def _skip_over(connection: Connection, import_id: int) -> None:

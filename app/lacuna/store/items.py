@@ -124,12 +124,17 @@ def _remove_events(revision: changes.Revision, item_id: str, holders: Holders | 
 def drop_unnamed(db: Database, item_ids: Collection[str]) -> None:
     """Of these items, drop those that nothing but events had named, if none of those is left."""
     bare = select(items.c.item_id).where(*(column.is_(None) for column in list(items.c)[1:-1]))
-    unnamed = bare.except_(select(schema.events.c.item_id))
-    with db.read() as connection:  # mostly there are none, and then no writer waits for the search
-        if not any(item_id in item_ids for item_id in connection.scalars(unnamed).all()):
-            return
+    # An id that was once deleted has its row because it was posted again.
+    unnamed = bare.except_(select(deleted_items.c.item_id), select(schema.events.c.item_id))
+    with db.read() as connection:  # this reads every event, so no writer is to wait for it
+        found = {item_id for item_id in connection.scalars(unnamed) if item_id in item_ids}
+        position = changes.read_head(connection).position
+    if not found:
+        return
     with changes.revise(db) as revision:
-        dropped = [item_id for item_id in revision.connection.scalars(unnamed) if item_id in item_ids]
+        if (touched := changes.items_since(revision.connection, position)) is None:
+            touched = found.difference(revision.connection.scalars(unnamed))
+        dropped = sorted(found - touched)
         drop = "DELETE FROM items WHERE item_id IN (SELECT item_id FROM {incoming})"
         revision.rows_changed += Incoming(items, ["item_id"], dropped, {}).execute(revision.connection, drop)
         revision.touch_items(dropped, len(dropped))

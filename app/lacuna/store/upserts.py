@@ -22,6 +22,7 @@ ITEM_SCHEMA = pl.Schema(
         "attributes": pl.String(),
     }
 )
+STORED_ITEM_SCHEMA = pl.Schema(ITEM_SCHEMA | {"tags": pl.String()})  # tags as JSON
 FEEDBACK_SCHEMA = pl.Schema(
     {
         "user_id": pl.String(),
@@ -72,7 +73,7 @@ class Origin:
 
 
 def upsert_items(db: Database, frame: pl.DataFrame) -> int:
-    """Store rows of ITEM_SCHEMA in one transaction. Returns how many items were added or altered."""
+    """Store rows of either item schema in one transaction. Returns how many items were added or altered."""
     frame = item_rows(frame)
     with changes.revise(db) as revision:
         put_items(revision, frame)
@@ -90,8 +91,13 @@ def upsert_feedback(db: Database, frame: pl.DataFrame) -> int:
 def item_rows(frame: pl.DataFrame) -> pl.DataFrame:
     """As the table holds them, one for each id, in its order."""
     frame = _merge_repeats(frame, ["item_id"]).sort("item_id")
-    tags = [None if tags is None else orjson.dumps(tags).decode() for tags in frame["tags"].to_list()]
-    return frame.with_columns(tags=pl.Series(tags, dtype=pl.String))
+    if frame["tags"].dtype == pl.String:
+        return frame
+    return frame.with_columns(tags=pl.Series(map(as_json, frame["tags"].to_list()), dtype=pl.String))
+
+
+def as_json(value: object) -> str | None:
+    return None if value is None else orjson.dumps(value).decode()
 
 
 def event_rows(frame: pl.DataFrame) -> pl.DataFrame:

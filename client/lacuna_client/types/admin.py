@@ -10,7 +10,7 @@ from lacuna_client.types.fields import Length, Request
 
 Model = Literal["recommender", "imputer"]
 Preset = Literal["default", "paper"]
-JobKind = Literal["recommender", "imputer", "fold", "step", "table", "import"]
+JobKind = Literal["recommender", "imputer", "fold", "step", "table", "import", "undo"]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -22,7 +22,7 @@ class Retrain(Request):
 
 class JobsQuery(Request):
     limit: Length = 50
-    kind: tuple[JobKind, ...] = Field((), max_length=6, description="Only jobs of these kinds.")
+    kind: tuple[JobKind, ...] = Field((), max_length=7, description="Only jobs of these kinds.")
 
 
 class Job(BaseModel):

@@ -146,6 +146,9 @@ class Import(BaseModel):
     rows: int = Field(description="In the file.")
     changed: int = Field(description="The events that it added or altered.")
     needs: str | None = Field(description="What to do, if it has stopped half way.")
+    undo_job_id: int | None = Field(
+        None, description="In the answer to an undo, the job that goes on with it."
+    )
 
 
 class Imports(BaseModel):

@@ -1,7 +1,9 @@
-"""The job that imports an uploaded file."""
+"""The jobs that import an uploaded file, and that take an import back."""
 
 from pathlib import Path
 
+from lacuna.engine import Engine
+from lacuna.engine.imports import undo_now
 from lacuna.engine.transfer import ImportJob, import_file
 from lacuna.store import jobs
 from lacuna_client.errors import Corrupt
@@ -21,6 +23,14 @@ def import_rows(attempt: Attempt) -> None:
         attempt.keep(jobs.OUTPUT, rejects)
         report.rejects_file = f"/admin/jobs/{attempt.job.id}/rejects"
     attempt.succeed(report.model_dump(mode="json"))
+
+
+def undo_import(attempt: Attempt) -> None:
+    def progress(removed: int) -> None:
+        attempt.report("undoing", removed / max(params["changed"], 1))
+
+    params = attempt.job.params
+    attempt.succeed(undo_now(Engine(attempt.db), params["import_id"], progress).model_dump(mode="json"))
 
 
 def _upload(attempt: Attempt) -> Path:

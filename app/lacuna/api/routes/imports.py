@@ -27,7 +27,11 @@ def list_imports(engine: EngineDep) -> Imports:
     return imports.list_imports(engine)
 
 
-@router.post("/imports/{import_id}/undo")
-def undo_import(engine: EngineDep, import_id: Number) -> Import:
+@router.post(
+    "/imports/{import_id}/undo", responses={202: {"model": Import, "description": "A job goes on with it."}}
+)
+def undo_import(engine: EngineDep, import_id: Number, response: Response) -> Import:
     """Remove an import's events, and put back those that it overwrote. This stops it if it is running."""
-    return imports.undo_import(engine, import_id)
+    if (record := imports.undo_import(engine, import_id)).undo_job_id:
+        response.status_code, response.headers["Location"] = 202, f"/admin/jobs/{record.undo_job_id}"
+    return record

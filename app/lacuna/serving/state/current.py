@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 MOST_CHANGES = 50_000
 OLDEST_SECONDS = changes.KEPT_SECONDS * 0.75  # so that a restart finds the snapshot within the log's reach
 ENCODER_BATCH = 64
-INDEXED_AT_ONCE = 500  # items of one write. The words of the rest follow in the background.
+INDEXED_AT_ONCE = 200  # items of one write. The words of the rest follow in the background.
 USER_BATCH = 256
 SLOT_BATCH = 200  # a few milliseconds' hold of the lock
 _SUPPLIED = 2**62  # the first arrival of a request's own events

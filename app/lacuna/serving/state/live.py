@@ -93,7 +93,8 @@ class Live:
             gc.collect()
 
     def _derive(self) -> None:
-        self.state.index_words(len(self.state.items.unindexed))
-        self.state.solve_tastes()
-        while self.state.place_new_texts(self.db):
+        placed = True
+        while placed:
+            self.state.index_words(len(self.state.items.unindexed))
             self.state.solve_tastes()
+            placed = self.state.place_new_texts(self.db)
