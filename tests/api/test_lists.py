@@ -1,10 +1,12 @@
 """Recommendations, neighbours and search, over HTTP."""
 
+import math
 import time
 
 import pytest
 
-from lacuna.serving.pipeline import cursors
+from lacuna.models.retrieval.index import Place
+from lacuna.serving.pipeline import cursors, paging
 from tests import shop
 from tests.shop import ids, like
 
@@ -143,6 +145,50 @@ def test_a_cursor_works_on_another_process_until_it_expires(bookshop, trained, m
     later = time.time() + cursors.LIFE_SECONDS + 5
     monkeypatch.setattr(time, "time", lambda: later)
     assert bookshop.get(url + cursor).status_code == 410
+
+
+def test_an_altered_cursor_breaks_no_list_and_moves_no_clock(bookshop, monkeypatch):
+    monkeypatch.setattr(paging, "MOST_NAMED", 4)
+    bookshop.patch("/items/book-1", json={"attributes": {"released": "2100-01-01"}}).raise_for_status()
+    url = "/items/book-109/similar?filter=(released > CURRENT_DATE) IS NOT TRUE&cursor="
+    cursor = cursors.Cursor.decode(bookshop.get(url).json()["next_cursor"])
+
+    def altered(m=10, **fields):
+        return bookshop.get(f"{url}{cursor._replace(**fields).encode()}&m={m}")
+
+    assert ids(altered(1000, issued=2**32 - 1)) == ids(altered(1000))
+    for fields in ({"listed": 2**32 - 1}, {"shift": math.nan}, {"after": Place(math.nan, 0)}):
+        assert altered(**fields).status_code == 422
+    assert altered(arrival=0, now=2**32 - 1, revision=2**64 - 1, names=b"").is_success
+
+
+def test_a_deep_cursor_stays_short_past_an_item_seen_elsewhere(bookshop, monkeypatch):
+    monkeypatch.setattr(paging, "MOST_NAMED", 4)
+    url, lengths = "/users/reader-1/recommendations?m=10", []
+    later = ids(bookshop.get(f"{url}&m=20"))[-1]
+
+    def between(page):
+        like(bookshop, "reader-1", later)
+        lengths.append(len(page["next_cursor"] or ""))
+
+    assert later not in all_pages(bookshop, url, between) and max(lengths) == lengths[0]
+
+
+def test_many_users_are_counted_only_if_they_are_answered(bookshop, monkeypatch):
+    query = {"user_ids": ["reader-1", "reader-2", "reader-3"]}
+    assert all(
+        one["recommendation_id"] for one in bookshop.post("/recommendations", json=query).json()["lists"]
+    )
+    monkeypatch.setattr("lacuna.engine.lists.MOST_EVENTS", 1)
+    assert bookshop.post("/recommendations", json=query).status_code == 413
+    assert bookshop.get("/admin/reports").json()["lists"] == 3
+
+
+def test_diversity_counts_what_is_pinned(bookshop):
+    like(bookshop, "fan", *JAZZ[:3])
+    url = "/users/fan/recommendations?diversity=0.9&m=5"
+    plain = ids(bookshop.get(url))
+    assert ids(bookshop.get(f"{url}&pin={plain[0]}:1"))[1] not in JAZZ
 
 
 def test_diversity_widens_a_list(bookshop):

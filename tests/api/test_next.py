@@ -10,6 +10,7 @@ from lacuna.demo.trade import CRAZE, subject_of, trade
 from lacuna.serving.pipeline import paging
 from tests import shop
 from tests.api.test_lists import all_pages
+from tests.rules.test_lists import check_random_pages
 from tests.shop import ids, like
 
 END = datetime(2024, 6, 1, tzinfo=UTC)
@@ -143,6 +144,18 @@ def test_traffic_between_pages_neither_repeats_nor_skips(store, monkeypatch, url
     assert sorted(paged) == sorted(whole) and paged[:50] == whole[:50]
 
 
+def test_two_stages_keep_every_rule(store):
+    assert shop.engine_of(store).live.state.vectors.ranks_next
+    check_random_pages(store, seed=1)
+
+
+@pytest.mark.parametrize("url", LISTS)
+def test_a_deep_cursor_repeats_no_pin(store, monkeypatch, url):
+    monkeypatch.setattr(paging, "MOST_NAMED", 4)
+    whole = ids(store.get(f"{url}m=1000"))
+    assert sorted(all_pages(store, f"{url}m=9&pin={whole[2]}:1")) == sorted(whole)
+
+
 @pytest.mark.parametrize("url", LISTS)
 def test_a_large_boost_lifts_the_last_item_of_any_list(store, url):
     *others, last = ids(store.get(f"{url}m=1000"))
@@ -173,6 +186,19 @@ def test_a_category_page_keeps_every_candidate(store):
     answer = post(store, user_id="reader-1", candidates=candidates, keep_candidates=True)
     assert sorted(ids(answer)) == sorted(set(candidates)) and ids(answer)[-1] == "unheard-of"
     assert answer["next_cursor"] is None
+
+    def page(**options):
+        return post(store, candidates=candidates, keep_candidates=True, **options)
+
+    for rule in ({"filter": "stock > 0"}, {"tag": ["music"]}, {"exclude": ["unheard-of"]}):
+        assert "unheard-of" not in ids(page(**rule))
+    capped = [page(max_per={"brand": 5})]
+    while cursor := capped[-1]["next_cursor"]:
+        capped.append(page(max_per={"brand": 5}, cursor=cursor))
+    assert capped[1:] and sorted(id_ for one in capped for id_ in ids(one)) == sorted(set(candidates))
+    many = {"candidates": list(range(1_001)), "keep_candidates": True}
+    assert store.post("/recommendations", json=many).is_success
+    assert store.post("/recommendations", json=many | {"diversity": 0.5}).status_code == 413
 
 
 def test_an_export_feeds_an_email(store, dated, tmp_path):

@@ -51,17 +51,16 @@ def test_random_rules_agree_with_sqlite_through_live_changes(seed, tmp_path):
         condition, factor = draw.condition(3), draw.boost(2)
         for _ in range(4):
             params, subject = draw.params(), draw.random.randrange(100)
-            some = np.array(draw.random.sample(range(attributes.size), 3), np.int32)
             masks = oracle.values(f"({condition}) IS TRUE", params, str(subject))
             factors = oracle.values(factor, params, str(subject))
             expected = np.array(list(masks.values()), bool)
             odds = np.log(np.clip([1 if f is None else f for f in factors.values()], 1e-9, 1e9))
-            for numbers, rows in ((some, some), (None, slice(None))):
-                mask = evaluator.mask(Rule(condition, params), subject, numbers)
-                assert mask.tolist() == expected[rows].tolist(), condition
-                log_odds = evaluator.log_odds(Rule(factor, params), subject, numbers)
+            for _ in range(2):  # a result is kept once it has been asked for twice
+                mask = evaluator.mask(Rule(condition, params), subject)
+                assert mask.tolist() == expected.tolist(), condition
+                log_odds = evaluator.log_odds(Rule(factor, params), subject)
                 assert log_odds.dtype == np.float32
-                np.testing.assert_allclose(log_odds, odds[rows], atol=1e-5, err_msg=factor)
+                np.testing.assert_allclose(log_odds, odds, atol=1e-5, err_msg=factor)
             if (number := draw.random.randrange(attributes.size + 10)) >= attributes.size:
                 attributes.resize((number := attributes.size) + 1)
             attributes.put(number, item(number))

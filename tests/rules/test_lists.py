@@ -5,17 +5,19 @@ from collections import Counter
 from itertools import combinations
 from urllib.parse import urlencode
 
-import pytest
-
 from lacuna_client.types.lists import ListQuery
 from tests import shop
 from tests.rules.random_rules import Oracle, RandomRules
 from tests.shop import ids
 
-SUBJECT, USER = "book-7", "reader-1"
+SUBJECT, USER, IDLE, BUYER = "book-7", "reader-1", "reader-2", "ann"
 ROUTES = {
     "personal": f"/users/{USER}/recommendations?",
+    "stored": f"/users/{IDLE}/recommendations?",
     "popular": "/users/nobody/recommendations?",
+    "trending": f"/trending?user_id={USER}&",
+    "again": f"/users/{BUYER}/again?",
+    "together": f"/items/{SUBJECT}/together?user_id={USER}&",
     "similar": f"/items/{SUBJECT}/similar?",
     "search": "/search?q=the+piano+mug&",
 }
@@ -30,7 +32,11 @@ class Shop:
         self.draw, self.oracle, self.items = RandomRules(self.random), Oracle(), {}
         books = client.get("/items?limit=1000").json()["items"]
         self.post([book | {"attributes": self.draw.item("")["attributes"]} for book in books])
-        self.seen = {event["item_id"] for event in client.get(f"/users/{USER}").json()["feedback"]}
+        shop.like(client, BUYER, *self.random.sample(list(self.items), 60))
+        self.seen = {
+            user: {event["item_id"] for event in client.get(f"/users/{user}").json()["feedback"]}
+            for user in (USER, IDLE, BUYER)
+        }
 
     def post(self, items):
         items = [
@@ -50,7 +56,7 @@ class Shop:
             self.post([self.draw.item(f"new-{self.random.randrange(20)}")])
         elif action == "like":
             shop.like(self.client, USER, item_id)
-            self.seen.add(item_id)
+            self.seen[USER].add(item_id)
         elif action == "hide" and item_id != SUBJECT:
             self.client.patch(f"/items/{item_id}", json={"hidden": True}).raise_for_status()
             self.items.pop(item_id, None)
@@ -62,27 +68,31 @@ class Shop:
             self.oracle.put(item)
 
     def options(self, route):
-        draw, about_item, chance = self.draw, route == "similar", self.random.random
+        draw, about_item, chance = self.draw, SUBJECT in ROUTES[route], self.random.random
         pins = zip(self.random.sample(list(self.items), 2), self.random.sample(range(1, 30), 2), strict=True)
         options = {
             "filter": draw.condition(1, about_item),
             "boost": draw.boost(0, about_item),
             "max_per": {self.random.choice(["brand", "countries", "stock"]): self.random.randint(1, 4)},
-            "pin": [] if route == "search" else [{"item_id": id_, "position": at} for id_, at in pins],
+            "pin": [{"item_id": id_, "position": at} for id_, at in pins],
             "exclude": self.random.sample(list(self.items), 5),
             "diversity": 0.5,
+            "explore": 0.3,
         }
-        shares = {"filter": 0.8, "diversity": 0.1}
+        shares = {"filter": 0.8, "diversity": 0.15, "explore": 0.15}
         chosen = {name: value for name, value in options.items() if chance() < shares.get(name, 0.35)}
         return chosen | {"m": self.random.choice([3, 10, 25, 60]), "params": draw.params()}
 
     def eligible(self, route, options):
         passes = self.oracle.values(f"({options.get('filter', 'true')}) IS TRUE", options["params"], SUBJECT)
-        barred = {"personal": self.seen, "similar": {SUBJECT}}.get(route, set()).union(
-            options.get("exclude", ())
-        )
+        barred = {*options.get("exclude", ()), *[SUBJECT] * (SUBJECT in ROUTES[route])}
+        barred.update(*(self.seen[user] for user in (USER, IDLE) if user in ROUTES[route]))
         pool = self.plain_order(route) if route == "search" else self.items
-        return {item_id for item_id in pool if passes[item_id] and item_id not in barred}
+        pool = {
+            *(self.seen[BUYER] if route == "again" else pool),
+            *(p["item_id"] for p in options.get("pin", ())),
+        }
+        return {item_id for item_id in pool & self.items.keys() if passes[item_id] and item_id not in barred}
 
     def plain_order(self, route):
         return ids(self.client.get(f"{ROUTES[route]}m=1000"))
@@ -120,19 +130,18 @@ def check_order(world, route, options, page, left):
         assert not (factors[later] >= factors[first] > 0 and rank[later] < rank[first])
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_page_holds_exactly_what_a_plain_scan_allows(bookshop, seed):
-    world, pages = Shop(bookshop, seed), 0
-    for route in list(ROUTES) * 8:
+def check_random_pages(client, seed):
+    world, pages = Shop(client, seed), 0
+    for route in list(ROUTES) * 6:
         options, served = world.options(route), []
         if saved := world.random.random() < 0.25:
-            bookshop.put("/admin/scenarios/saved", json=options).raise_for_status()
+            client.put("/admin/scenarios/saved", json=options).raise_for_status()
         asked = {"scenario": "saved"} if saved else options
         for _ in range(5):
             answer, left = world.get(route, asked), world.eligible(route, options) - set(served)
             page = ids(answer)
             check_page(world, options, page, left, len(served))
-            if route in ONE_STAGE and not any(map(options.get, ("pin", "max_per", "diversity"))):
+            if route in ONE_STAGE and not any(map(options.get, ("pin", "max_per", "diversity", "explore"))):
                 check_order(world, route, options, page, left)
             assert bool(answer["next_cursor"]) == bool(left - set(page)), (route, options)
             served, pages = served + page, pages + 1
@@ -140,4 +149,8 @@ def test_every_page_holds_exactly_what_a_plain_scan_allows(bookshop, seed):
                 break
             asked = asked | {"cursor": answer["next_cursor"]}
             world.change(sorted(left) if world.random.random() < 0.7 else None)
-    assert pages > 80
+    assert pages > 100
+
+
+def test_every_page_holds_exactly_what_a_plain_scan_allows(bookshop):
+    check_random_pages(bookshop, seed=0)

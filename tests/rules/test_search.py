@@ -117,6 +117,26 @@ def test_another_process_finds_a_new_item(bookshop, trained):
         eventually(lambda: search(other, "xylophne") == ["new"])
 
 
+def test_an_item_matches_by_its_meaning_alone(bookshop):
+    """The shop's books say "jazz" only beside "piano", so the two words mean alike."""
+    bookshop.post("/items", json={"items": [{"item_id": "new", "title": "Jazz"}]}).raise_for_status()
+    eventually(lambda: "new" in search(bookshop, "piano"))
+    assert search(bookshop, "piano")[6:] == ["new"]  # after those that have the word too
+    assert "new" not in search(bookshop, "comets", m=1000)
+
+
+def test_seen_kinds_apply_to_a_search(untrained):
+    shop.like(untrained, "ann", "umbrella-1", kind="purchase")
+    shop.like(untrained, "ann", "tent-1", kind="view")
+    assert search(untrained, "umbrella", user_id="ann") == ["umbrella-1", "tent-1"]
+    assert search(untrained, "umbrella", user_id="ann", seen_kinds="purchase") == ["tent-1"]
+
+
+def test_exploring_leaves_the_best_match_first(untrained):
+    for user in range(20):
+        assert search(untrained, "KT-4410-B", user_id=user, explore=0.5)[0] == "kettle-1"
+
+
 def test_meaning_adds_to_words_and_pages_agree_with_one_list(bookshop, monkeypatch):
     monkeypatch.setattr("lacuna.serving.pipeline.sources.search.FIRST_LOOK", 1)
     catalogue = {item["item_id"]: item for item in bookshop.get("/items?limit=1000").json()["items"]}

@@ -42,15 +42,14 @@ def export_recommendations(
     diversity: Annotated[float | None, _option("diversity")] = None,
     explore: Annotated[float | None, _option("explore")] = None,
     explain: Annotated[bool | None, _option("explain", "--explain")] = None,
+    preview: Annotated[bool | None, _option("preview", "--preview")] = None,
 ) -> None:
     """Each user's list: user_id, rank, item_id, score. With a scenario, also its recommendation_id."""
-    given = {name.rstrip("_"): value for name, value in locals().items() if name != "attributes"}
-    given = {
-        name: value for name, value in given.items() if name in ListQuery.model_fields and value is not None
-    }
+    given = {name.rstrip("_"): value for name, value in locals().items() if value is not None}
     pairs = [
         (name, str(one))
         for name, value in given.items()
+        if name in ListQuery.model_fields.keys() - {"attributes"}
         for one in (value if isinstance(value, list) else [value])
     ]
     pairs += [(f"param.{name}", value) for name, _, value in (one.partition("=") for one in param or ())]

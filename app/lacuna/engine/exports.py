@@ -55,7 +55,8 @@ def recommendations(
     state = _settled(engine.db, engine.live.state)
     user_ids = _listed_users(users) if users else [state.users.ids[n] for n in _known_users(state).tolist()]
     items, options = _item_columns(state, columns), lists.query_of(engine, request, "personal", None).options
-    request = request.model_copy(update={"explain": options.explain})  # whatever a variant says
+    if request.scenario:  # all rows have the same columns, whatever a variant says
+        request = request.model_copy(update={"explain": options.explain})
 
     def rows(block: Sequence[str]) -> pl.DataFrame:
         queries = [lists.query_of(engine, request, "personal", user_id, state) for user_id in block]

@@ -13,11 +13,12 @@ from lacuna.rules import scenarios
 from lacuna.serving import neighbours
 from lacuna.serving.pipeline import paging
 from lacuna.serving.pipeline.cursors import Cursor
-from lacuna.serving.pipeline.entries import Json, entries
+from lacuna.serving.pipeline.entries import Json, entries, unknown_entries
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.run import make_list
 from lacuna.serving.pipeline.sources.search import embed_search
 from lacuna.serving.state.current import State, SuppliedEvent
+from lacuna_client import limits
 from lacuna_client.errors import NoSuch, TooLarge
 from lacuna_client.types.lists import (
     MOST_USERS,
@@ -67,6 +68,8 @@ def together(engine: Engine, item_id: str, request: LeaningQuery) -> Json:
 
 
 def search(engine: Engine, request: SearchQuery) -> Json:
+    if request.seen_kinds and "keep_seen" not in request.model_fields_set:
+        request = request.model_copy(update={"keep_seen": False})
     query = query_of(engine, request, "search", request.user_id)
     query.embedding = embed_search(query.state, request.q)
     return _answer(engine, query)
@@ -76,7 +79,9 @@ def recommend(engine: Engine, request: RecommendQuery) -> Json:
     if request.keep_candidates:
         request = request.model_copy(update={"m": len(request.candidates or ()) or 1, "keep_seen": True})
     query = query_of(engine, request, "together" if request.basket else "personal", request.user_id)
-    state = query.state
+    state, options = query.state, query.options
+    if options.m > limits.LIST_LENGTH and (options.explain or options.diversity):
+        raise TooLarge(f"With explain or diversity, keep_candidates takes {limits.LIST_LENGTH:,} candidates.")
     if request.text:
         query.embedding = state.embed(request.text)
     if request.history:
@@ -131,36 +136,48 @@ def _about(engine: Engine, item_id: str, request: LeaningQuery, source: str) -> 
 
 
 def _answer(engine: Engine, query: CountedQuery) -> Json:
+    answer = _uncounted(query)
+    if not query.request.preview:
+        answer["recommendation_id"] = engine.meter.record(query.arm, query.user_id)
+    return answer
+
+
+def _uncounted(query: CountedQuery) -> Json:
     with query.state.lock:
         page, ranking, more = make_list(query)
         cursor = paging.next_cursor(query, page.numbers, ranking) if more else None
     return {
-        "items": entries(query, page, ranking),
+        "items": entries(query, page, ranking) + ([] if more else unknown_entries(query, page)),
         "source": ranking.source if ranking else "personal",
         "model_version": query.state.models.recommender_version,
         "next_cursor": cursor,
-        "recommendation_id": "" if query.request.preview else engine.meter.record(query.arm, query.user_id),
+        "recommendation_id": "",
         "variant": query.arm.variant,
     }
 
 
 def _for_each(engine: Engine, shared: Query, user_ids: Sequence[str]) -> list[Json]:
+    """Lists are counted once all are made, since a caller who is refused will ask again."""
     for option, (users, in_all) in MOST_WITH.items():
         most = min(users, max(in_all // shared.options.m, 1))
         if getattr(shared.options, option) and len(user_ids) > most:
             raise TooLarge(f"With {option} and this m, ask for at most {most} users at a time.")
-    lists, events, size = [], 0, 0
+    lists, arms, events, size = [], [], 0, 0
     for user_id in user_ids:
         query = query_of(engine, shared.request, shared.route, user_id, shared.state)
         query.supplied, query.basket = shared.supplied, shared.basket
         query.embedding, query.candidates = shared.embedding, shared.candidates
-        lists.append({"user_id": user_id, **_answer(engine, query)})
+        lists.append({"user_id": user_id, **_uncounted(query)})
+        arms.append(query.arm)
         events += len(query.excluded) + len(query.supplied) + len(query.history.items)
         size += len(orjson.dumps(lists[-1]))
         if lists[1:] and (events > MOST_EVENTS or size > MOST_BYTES):
             raise TooLarge(
                 f"These histories or lists are too long. Ask for {len(lists) - 1} users at a time."
             )
+    if not shared.request.preview:
+        for answer, arm in zip(lists, arms, strict=True):
+            answer["recommendation_id"] = engine.meter.record(arm, answer["user_id"])
     return lists
 
 

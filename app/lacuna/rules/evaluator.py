@@ -21,7 +21,7 @@ from lacuna_client.errors import Invalid
 KEPT_RESULTS = 256
 KEPT_BYTES = 2**26
 TICK_SECONDS = 60  # the clock's step, so that a result that depends on it can be kept
-_FEW = 32  # where under one item in so many is wanted or has changed, those alone are evaluated
+_FEW = 32  # where under one item in so many has changed, those alone are evaluated
 
 
 class Rule(NamedTuple):
@@ -43,8 +43,7 @@ class _Result:
 class Evaluator:
     """Answers are shared, so callers must not write to them, and the attributes' next change may.
 
-    `subject` is the number of the item that the list is about, and `now` is in epoch seconds. With
-    `numbers`, an answer has an entry for each of those; without, for every item.
+    `subject` is the number of the item that the list is about, and `now` is in epoch seconds.
     """
 
     def __init__(self, attributes: Attributes) -> None:
@@ -53,21 +52,17 @@ class Evaluator:
         self._bytes = 0
         self._asked: set[int] = set()
 
-    def mask(
-        self, rule: Rule, subject: int | None = None, numbers: Numbers | None = None, now: float | None = None
-    ) -> Mask:
+    def mask(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Mask:
         """Where the filter is true."""
         first, *rest = compile_filter(rule.text)
-        mask: Mask = self._evaluate(first, rule, subject, numbers, now)
+        mask: Mask = self._evaluate(first, rule, subject, now)
         for term in rest:
-            mask = mask & self._evaluate(term, rule, subject, numbers, now)
+            mask = mask & self._evaluate(term, rule, subject, now)
         return mask
 
-    def log_odds(
-        self, rule: Rule, subject: int | None = None, numbers: Numbers | None = None, now: float | None = None
-    ) -> Floats:
+    def log_odds(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Floats:
         """What the boost adds to an item's log-odds. It is always finite."""
-        return self._evaluate(compile_boost(rule.text), rule, subject, numbers, now)
+        return self._evaluate(compile_boost(rule.text), rule, subject, now)
 
     def groups(self, name: str, numbers: Numbers) -> list[tuple[int, ...]]:
         """For each item, a code for each of its values: none if it has none, and several for a list."""
@@ -96,9 +91,7 @@ class Evaluator:
         inputs = tuple(value_of(params.get(name) if kind == "param" else None) for kind, name in term.inputs)
         term.function(Scope(self.attributes, inputs, np.empty(0, np.int32)))
 
-    def _evaluate(
-        self, term: Term, rule: Rule, subject: int | None, numbers: Numbers | None, now: float | None
-    ) -> NDArray[Any]:
+    def _evaluate(self, term: Term, rule: Rule, subject: int | None, now: float | None) -> NDArray[Any]:
         if not rule.saved:
             self._check_names(term)
         inputs = tuple([self._input(term, wanted, rule.params, subject, now) for wanted in term.inputs])
@@ -106,15 +99,13 @@ class Evaluator:
         result = self._results.get(key)
         if result and (result.revision == attributes.revision or self._patch(term, inputs, result)):
             self._results.move_to_end(key)
-        elif inputs and (
-            self._is_new(key) or (numbers is not None and len(numbers) * _FEW < attributes.size)
-        ):
-            return self._run(term, inputs, numbers)
+        elif inputs and self._is_new(key):
+            return self._run(term, inputs, None)
         else:
             stamps = attributes.revision, attributes.generation, self._log_lengths(term)
             result = _Result(self._run(term, inputs, None), *stamps)
             self._keep(key, result)
-        return result.values if numbers is None else result.values[numbers]
+        return result.values
 
     def _run(self, term: Term, inputs: tuple[Value, ...], numbers: Numbers | None) -> NDArray[Any]:
         values = term.function(Scope(self.attributes, inputs, numbers))

@@ -20,6 +20,7 @@ from lacuna_client.errors import Expired, Invalid
 LIFE_SECONDS = 1_800
 MOST_NAMED = 800  # 5.4 KB of a URL, where proxies allow 8
 NAME_BYTES = 5  # of an item's tie-break
+_LARGEST = 1e9  # of any count or shift in a cursor that Lacuna gave
 
 _FIXED, _DEEP = struct.Struct("<IQQIII?II"), struct.Struct("<IffQ")
 
@@ -60,18 +61,25 @@ class Cursor(NamedTuple):
 
     @classmethod
     def decode(cls, text: str) -> Self:
+        """It is not signed, so no field may be able to break a list or loosen a rule."""
         try:
-            data = urlsafe_b64decode(text + "==")
-            *fixed, length = _FIXED.unpack_from(data, 4)
-            names, deep = data[4 + _FIXED.size :][:length], data[4 + _FIXED.size + length :]
-            history, shift, *after = _DEEP.unpack(deep) if deep else (0, 0, *TOP)
+            cursor = cls._unpacked(urlsafe_b64decode(text + "=="))
         except (ValueError, struct.error):
-            data = b""
-        if not data or crc32(data[4:]) != int.from_bytes(data[:4]) or len(names) % NAME_BYTES:
-            raise Invalid("cursor: this is not a next_cursor that Lacuna gave.")
-        cursor = cls._make([*fixed, names, history, shift, Place(*after)])
-        if time.time() - cursor.issued > LIFE_SECONDS:
+            raise Invalid("cursor: this is not a next_cursor that Lacuna gave.") from None
+        if (now := int(time.time())) - cursor.issued > LIFE_SECONDS:
             raise expired(f"it is over {LIFE_SECONDS // 60} minutes old")
+        return cursor._replace(issued=min(cursor.issued, now))  # rules read it as CURRENT_TIMESTAMP
+
+    @classmethod
+    def _unpacked(cls, data: bytes) -> Self:
+        checksum, packed = int.from_bytes(data[:4]), data[4:]
+        *fixed, length = _FIXED.unpack_from(packed)
+        names, deep = packed[_FIXED.size :][:length], packed[_FIXED.size + length :]
+        history, shift, *after = _DEEP.unpack(deep) if deep else (0, 0, *TOP)
+        cursor = cls._make([*fixed, names, history, shift, Place(*after)])
+        plausible = cursor.listed < _LARGEST and abs(shift) < _LARGEST and cursor.after.score > -np.inf
+        if checksum != crc32(packed) or len(names) % NAME_BYTES or not plausible:
+            raise ValueError
         return cursor
 
     def progress(self, ties: NDArray[np.uint64]) -> Progress:

@@ -29,11 +29,22 @@ def entries(query: Query, page: Ranked, ranking: Ranking | None) -> list[Json]:
     if query.options.explain and ranking:
         for entry, because in zip(listed, reasons(query, page, ranking), strict=True):
             entry["because"] = because
-    if isinstance(request := query.request, RecommendQuery) and request.keep_candidates:
-        lowest = min(page.scores.tolist(), default=0.0)
-        unknown = [id_ for id_ in dict.fromkeys(request.candidates or ()) if id_ not in items]
-        listed += [{"item_id": item_id, "score": lowest, "title": None} for item_id in unknown]
     return listed
+
+
+def unknown_entries(query: Query, page: Ranked) -> list[Json]:
+    """The candidates that `keep_candidates` keeps though the catalogue lacks them. They pass no filter."""
+    request, options, rules = query.request, query.options, query.rules
+    if not (isinstance(request, RecommendQuery) and request.keep_candidates):
+        return []
+    if rules.filters or rules.tag_sets or options.all_tags:
+        return []
+    lowest, left_out = min(page.scores.tolist(), default=0.0), {*options.exclude, *request.basket}
+    return [
+        {"item_id": item_id, "score": lowest, "title": None}
+        for item_id in dict.fromkeys(request.candidates or ())
+        if item_id not in query.state.items and item_id not in left_out
+    ]
 
 
 def reasons(query: Query, page: Ranked, ranking: Ranking) -> list[list[Json]]:

@@ -61,9 +61,12 @@ def _shortened(query: Query, cursor: Cursor, ranking: Ranking) -> Cursor:
         cursor = cursor._replace(shift=ranking.shift)
     served = cursor.progress(ties).served
     ahead = ranking.top(len(served), after=cursor.after)
-    if not (run := int(np.isin(ahead.numbers, served).cumprod().sum())):
+    if not (run := int(np.isin(ahead.numbers, np.append(served, filters.seen(query))).cumprod().sum())):
         return cursor
-    named = np.setdiff1d(served, ahead.numbers[: run - 1])  # another machine may round the last one down
+    # The item at the place stays named, since another machine may round it down. A pin ignores the place.
+    passed = np.append(served[ties[served] == cursor.after.tie], ahead.numbers[: run - 1])
+    pinned = query.state.items.ids.numbers(pin.item_id for pin in query.options.pin)
+    named = np.setdiff1d(served, np.setdiff1d(passed, pinned))
     after = Place(ahead.scores.item(run - 1), ties.item(ahead.numbers.item(run - 1)))
     return cursor._replace(after=after, history=query.history.checksum(ties), names=names_of(ties[named]))
 

@@ -27,6 +27,7 @@ _SERVED = {
     "params",
     "attributes",
     "scenario",
+    "preview",
     "user_id",
     "user_ids",
 }

@@ -28,12 +28,13 @@ def place(page: Page) -> None:
 
 
 def _diverse(page: Page, ranked: Ranked, diversity: float) -> Iterator[int]:
-    """Maximal marginal relevance: the item whose score most outweighs its likeness to any chosen so far."""
+    """Maximal marginal relevance: the item whose score most outweighs its likeness to any on the page."""
     if not len(scores := ranked.scores):
         return
-    vectors: Floats = unit_rows(page.query.state.vectors.by_factors.rows[ranked.numbers])
+    factors = page.query.state.vectors.by_factors.rows
+    vectors: Floats = unit_rows(factors[ranked.numbers])
     worth = (1 - diversity) * (scores - scores.min()) / (np.ptp(scores) or 1)
-    likeness = np.zeros(len(scores), np.float32)
+    likeness = (vectors @ unit_rows(factors[page.ranked().numbers]).T).max(axis=1, initial=0)
     for _ in scores:
         best, free = int(np.argmax(worth - diversity * likeness)), len(page.free)
         yield best

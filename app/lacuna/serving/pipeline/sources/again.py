@@ -1,5 +1,7 @@
 """A user's own items, those due first."""
 
+from copy import copy
+
 import numpy as np
 
 from lacuna.models.recommender import ranker
@@ -10,7 +12,7 @@ from lacuna.serving.pipeline.sources import personal
 
 
 def rank(query: Query) -> Ranking:
-    state, history = query.state, query.history
+    state, history, query = query.state, query.history, copy(query)  # a pin need not be the user's own
     query.allowed = query.allowed & state.items.among(history.likes())
     if state.models.recommender:
         return Shortlist("again", query, ranker.Query("again", query.events), lambda: personal.by_bias(query))

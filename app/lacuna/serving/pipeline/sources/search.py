@@ -84,8 +84,8 @@ class Hits:
         scores: Floats = self.scores[numbers]
         scores += MEANING * np.minimum(cosines, sense.ceilings[numbers])
         ties = self.query.state.items.ties[numbers]
-        past = (scores < after.score) | ((scores == after.score) & (ties > np.uint64(after.tie)))
-        kept = np.flatnonzero(past & (self.by_words[numbers] | (plain >= LEAST_COSINE)))
+        matching = self.by_words[numbers] | (plain >= LEAST_COSINE)
+        kept = np.flatnonzero(matching & after.precedes(scores, ties))
         kept = kept[np.lexsort((ties[kept], -scores[kept]))[:m]]
         return Ranked(numbers[kept], scores[kept])
 
