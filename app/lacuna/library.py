@@ -139,6 +139,7 @@ class Library(Blocking, Operations):
     def _settle(self) -> None:
         """Do now what a server does in the background, so that an answer never depends on timing."""
         live = self._live
-        unplaced = live.state.models.recommender and live.state.vectors.unplaced
-        if unplaced or live.state.outdated or time.time() - live.checked_at > FRESH_SECONDS:
+        state = live.state
+        new_texts = state.items.unindexed or (state.models.recommender and state.vectors.unplaced)
+        if new_texts or state.outdated or time.time() - live.checked_at > FRESH_SECONDS:
             live.settle()

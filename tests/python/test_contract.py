@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import lacuna
 from lacuna_client import errors, limits
 from tests.shop import AWKWARD_IDS
 
@@ -110,6 +111,14 @@ def test_frames(shop, frame):
     assert found == [("901", 5, moment), ("902", None, None)]
     with pytest.raises(errors.Invalid, match="stars"):
         shop.add_feedback(frame({"user_id": [1], "item_id": [2], "stars": [3]}))
+
+
+def test_the_library_answers_from_all_that_it_has_written(store):
+    with lacuna.open(store.home) as shop:
+        shop.search("jazz")
+        shop.add_items({"item_id": f"new-{n}", "title": f"Comets, part x{n}x"} for n in range(300))
+        assert [ids(shop.search(f"x{n}x"))[0] for n in (0, 299)] == ["new-0", "new-299"]
+        assert shop.similar_items("new-0").source == "similar"
 
 
 def test_a_large_write_is_batched_and_a_bad_row_stores_nothing(shop):

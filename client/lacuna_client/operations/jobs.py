@@ -51,7 +51,7 @@ class Jobs(Caller):
         self, model: Model = "recommender", *, preset: Preset = "default", seed: int = 0
     ) -> Version:
         """Train on what is stored, and wait until the version is published."""
-        result = await self._result(await self._retrain(model, preset, seed))
+        result = await self._result((await self._retrain(model, preset, seed)).id)
         return await self._call(Version, "GET /admin/models/{}", result["version"])
 
     @operation
@@ -64,7 +64,8 @@ class Jobs(Caller):
     @operation
     async def import_file(self, entity: Entity, path: File, **options: Unpack[Importing]) -> ImportReport:
         """Import a file of items or feedback, and wait for the account of it."""
-        return ImportReport.model_validate(await self._result(await self._import(entity, path, options)))
+        job = await self._import(entity, path, options)
+        return ImportReport.model_validate(await self._result(job.id))
 
     @operation
     async def start_import(self, entity: Entity, path: File, **options: Unpack[Importing]) -> Job:
@@ -83,14 +84,15 @@ class Jobs(Caller):
     @operation
     async def undo_import(self, import_id: int) -> Import:
         """Remove an import's events, and put back those that it overwrote."""
-        return await self._call(Import, "POST /admin/imports/{}/undo", import_id)
+        record = await self._call(Import, "POST /admin/imports/{}/undo", import_id)
+        return Import.model_validate(await self._result(record.undo_job_id)) if record.undo_job_id else record
 
     @operation
     async def impute_table(self, source: File, target: File, **options: Unpack[Filling]) -> TableReport:
         """Fill the blanks of the table in `source`, and write it to `target` in the same format."""
         query = checked(TableQuery, name=Path(source).name, **options)
         job = await self._call(Job, "POST /impute/table", request=query, upload=_upload(source))
-        report = TableReport.model_validate(await self._result(job, "GET /impute/table/{}/report"))
+        report = TableReport.model_validate(await self._result(job.id, "GET /impute/table/{}/report"))
         Path(target).write_bytes(await self._call(bytes, "GET /impute/table/{}", job.id))
         return report
 
@@ -121,8 +123,8 @@ class Jobs(Caller):
         query = checked(ImportQuery, entity=entity, name=Path(path).name, **options)
         return await self._call(Job, "POST /admin/import", request=query, upload=_upload(path))
 
-    async def _result(self, job: Job, route: str = "GET /admin/jobs/{}") -> dict[str, Any]:
-        return (await self._wait(job.id, route, float("inf"))).result or {}
+    async def _result(self, job_id: int, route: str = "GET /admin/jobs/{}") -> dict[str, Any]:
+        return (await self._wait(job_id, route, float("inf"))).result or {}
 
     async def _wait(self, job_id: int, route: str, timeout: float) -> Job:
         deadline, pause = time.monotonic() + timeout, FIRST_POLL_SECONDS
