@@ -131,6 +131,16 @@ def test_a_model_with_no_second_stage_still_completes_baskets_and_knows_repeats(
     assert ranker.rank(Query("again", events_of(2)), live, ALL, NO_ITEMS).numbers[0] >= STAPLES
 
 
+def test_untrained_again_puts_what_is_due_before_what_was_just_bought() -> None:
+    model, live = Served.of(first_stage(LOG), LOG)
+    days_ago = {1: [91, 61, 31], 2: [62, 32, 2], 3: [900, 870, 840], 4: [5]}
+    items = [item for item, days in days_ago.items() for _ in days]
+    events = EventLog.of(
+        GUEST, items, timestamps=live.trends.now - DAY * np.concatenate([*days_ago.values()])
+    )
+    assert Ranker(model).rank(Query("again", events), live, ALL, NO_ITEMS).numbers[0] == 1
+
+
 def test_one_upload_that_is_dated_by_its_arrival_counts_as_undated() -> None:
     assert is_dated(LOG)
     burst = 1.7e9 + LOG.arrivals / 100

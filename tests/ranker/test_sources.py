@@ -56,6 +56,7 @@ def test_nothing_follows_from_one_guests_order_to_the_next() -> None:
 
 
 def test_a_large_catalogue_finds_similar_texts_within_its_cells(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(sources, "EXHAUSTIVE", 100)
     monkeypatch.setattr(sources, "LARGEST_CELL", 100)
     rng = np.random.default_rng(0)
     twins = rng.standard_normal((200, 80)).repeat(2, axis=0) + 0.01 * rng.standard_normal((400, 80))

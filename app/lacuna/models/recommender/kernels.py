@@ -10,6 +10,7 @@ from lacuna.models.retrieval.scan import read_only
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_compile: Any = numba.njit
 _SCALARS = {"int": numba.int64, "float": numba.float64, "bool": numba.boolean}
 
 
@@ -24,6 +25,16 @@ def kernel(arguments: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         return _SCALARS.get(name) or read_only(name.lstrip("&"))[0].copy(readonly=not name.startswith("&"))
 
     signature = tuple(map(parse, arguments.split()))
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     fast = {"reassoc", "contract", "arcp", "nsz"}  # NaN and infinity keep their meanings
-    return cast(Any, numba.njit(signature, fastmath=fast, **options))  # type: ignore[no-any-return]
+    decorator = _compile(
+        signature, cache=True, nogil=True, error_model="numpy", fastmath=fast, no_cfunc_wrapper=True
+    )
+    return cast(Callable[[Callable[P, R]], Callable[P, R]], decorator)
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only kernels call. It may not allocate, and in return counts no references."""
+    return cast(
+        Callable[P, R],
+        _compile(function, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True),
+    )

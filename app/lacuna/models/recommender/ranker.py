@@ -27,6 +27,10 @@ UNTRAINED: dict[Task, dict[str, float]] = {
 }
 """Where no network was learned for a task, an item's odds are this sum of its features."""
 UNTRAINED["next"] = UNTRAINED["again"] | {"first_stage.score": 0.1}
+NOT_DUE = 0.25  # for `again`, an item's weight just after it was taken
+LAPSE = 6  # the intervals without it after which a habit counts half
+
+_INTERVALS = list(map(NAMES.index, ("own.since", "own.interval", "habits.interval")))
 _LEAST_ODDS = np.float32(1e-4)
 _UNTRAINED = {task: np.array([of.get(n, 0) for n in NAMES], np.float32) for task, of in UNTRAINED.items()}
 
@@ -82,5 +86,13 @@ class Ranker:
 
 
 def untrained(task: Task, features: Floats) -> Floats:
-    scores: Floats = np.log(np.maximum(features @ _UNTRAINED[task], 0) + _LEAST_ODDS)
+    """Log-odds by hand-set weights, for a task that no network has learned."""
+    odds = np.maximum(features @ _UNTRAINED[task], 0)
+    if task == "again":
+        # An item is most due after one interval: the user's own, or else that of all its takers.
+        since, own, usual = features[:, _INTERVALS].T
+        interval = np.where(own > 0, own, usual)
+        due = np.divide(since, interval, out=np.full_like(since, 0.5), where=interval > 0)
+        odds *= NOT_DUE + np.minimum(due, 1) ** 2 / (1 + due / LAPSE)
+    scores: Floats = np.log(odds + _LEAST_ODDS)
     return scores

@@ -7,14 +7,13 @@ the log through this same class.
 from copy import copy
 from typing import Any, NamedTuple, Self
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
-from lacuna.models.recommender.kernels import kernel
+from lacuna.models.recommender.kernels import helper, kernel
 
 Doubles = NDArray[np.float64]
 Seconds = NDArray[np.uint32]  # since 1970; 0 is undated
@@ -42,7 +41,8 @@ class Latest(NamedTuple):
         return cls(np.full((rows, LATEST), -1, np.int32), np.zeros((rows, LATEST), np.uint32))
 
     def with_rows(self, rows: int) -> "Latest":
-        return Latest(*map(np.concatenate, zip(self, Latest.empty(rows - len(self.numbers)), strict=True)))
+        more = [(0, rows - len(self.numbers)), (0, 0)]
+        return Latest(np.pad(self.numbers, more, constant_values=-1), np.pad(self.times, more))
 
 
 class Trends:
@@ -78,7 +78,7 @@ class Trends:
         return trends
 
     def pack(self) -> Artifact:
-        arrays = {
+        arrays: dict[str, NDArray[Any]] = {
             "counts": self.counts,
             "totals": self.totals,
             "leaders": self.leaders,
@@ -158,9 +158,8 @@ class Trends:
     def without(self, events: EventLog, now: float) -> "Trends":
         """To be read only: the counts as they were at `now`, before `events`. The takers are today's."""
         earlier, (_, items, times, strengths) = copy(self), _likes(events)
-        earlier.counts, earlier.totals, earlier.leaders = map(
-            np.copy, (self.counts, self.totals, self.leaders)
-        )
+        earlier.counts, earlier.totals = self.counts.copy(), self.totals.copy()
+        earlier.leaders = self.leaders.copy()
         earlier._tally(items, times, -strengths)
         _elect(earlier.leaders, earlier.counts)
         earlier.now = max(now, self.now - MOST_HALVINGS * HALF_LIVES[0]) if now else 0.0
@@ -169,7 +168,8 @@ class Trends:
 
     def _fading(self) -> Doubles:
         """What turns a count at the origin into the count now."""
-        return np.exp2((self._origin - self.now) / HALF_LIVES)
+        fading: Doubles = np.exp2((self._origin - self.now) / HALF_LIVES)
+        return fading
 
     def _tally(self, items: Numbers, times: Seconds, strengths: Doubles) -> None:
         """An event dated after now is in the all-time count alone, until the present reaches it."""
@@ -216,7 +216,7 @@ def _present(front: Seconds) -> float:
     return 0.0
 
 
-@numba.njit(inline="always")
+@helper
 def share(count: float, total: float, slower: float) -> float:
     """An item's share of one half-life's events, given its share of the next slower one's."""
     return (max(count, 0.0) + SMOOTHING * slower) / (max(total, 0.0) + SMOOTHING)
@@ -233,7 +233,7 @@ def _trending(scores: Floats, counts: Doubles, totals: Doubles, fading: Doubles)
         scores[item] = total / (last - first + 1)
 
 
-@numba.njit(_nrt=False)
+@helper
 def _insert(numbers: Numbers, times: Seconds, number: int, time: int) -> None:
     """Put `number` in its place in one row, ahead of equal times. It or the oldest makes way."""
     place = 0
@@ -266,7 +266,7 @@ def _remember(
         _insert(front[0], front_times[0], user if user >= 0 else ANY_GUEST, time)
 
 
-@numba.njit(_nrt=False)
+@helper
 def _delete(numbers: Numbers, times: Seconds, number: int, time: int) -> None:
     for place in range(LATEST):
         if numbers[place] == number and times[place] == time:
@@ -299,7 +299,7 @@ def _find_front(front: Numbers, front_times: Seconds, taken_times: Seconds) -> N
             _insert(front[0], front_times[0], user, taken_times[user, 0])
 
 
-@numba.njit(_nrt=False)
+@helper
 def _promote(leaders: Numbers, counts: Doubles, column: int, item: int) -> None:
     """Give an item whose count has risen its place. Equal counts go by number."""
     count, place = counts[item, column], LEADERS - 1

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.kinds import Kind
-from lacuna.models.recommender.kernels import kernel
-from lacuna.models.recommender.trends import DAY, HOUR
+from lacuna.models.recommender.kernels import helper, kernel
+from lacuna.models.recommender.trends import DAY, HOUR, Doubles
 
 Slots = NDArray[np.int16]  # (items,): scratch, all zeros between uses
 
 MOST_EVENTS, MOST_IN_BASKET = 1024, 256  # only the latest are read, which bounds a list's work
 VISIT_GAP = HOUR / 2  # a longer pause ends a visit. Shorter ones count as none, so a burst of arrivals is one
 DISLIKE = 0.25  # of its strength, as in the first stage
+_FAINT = 1e-6  # a weight below this becomes zero, before it grows slow to compute with
 
 
 class View(IntEnum):
@@ -81,65 +82,129 @@ class Summary(NamedTuple):
     user: Floats  # (USER,)
 
 
+@kernel("i4 f4 f8 float int")
+def _timeline(
+    items: Numbers, strengths: Floats, timestamps: Doubles, now: float, catalogue: int
+) -> tuple[Numbers, Numbers, Doubles, Doubles, float]:
+    """The events that say something, latest first: their positions, visits and weights in the VISIT view.
+    Then each visit's days before the last event, and that event's days before now.
+
+    An undated event takes the time of the next, or is of just now.
+    """
+    events, visits = np.empty(len(items), np.int32), np.empty(len(items), np.int32)
+    hourly, days = np.empty(len(items)), np.zeros(len(items) + 1)
+    count, visit, later, idle, weight = 0, 0, now, 0.0, 1.0
+    for event in range(len(items) - 1, -1, -1):
+        if strengths[event] == 0 or not 0 <= items[event] < catalogue:
+            continue
+        time = later if np.isnan(timestamps[event]) else timestamps[event]
+        pause, later = later - time, time
+        if not count:
+            idle = pause / DAY if pause > VISIT_GAP else 0.0
+        elif pause > 0:
+            weight *= np.exp2(-pause / HOUR) if weight > _FAINT else 0.0
+            if pause > VISIT_GAP:
+                days[visit + 1], visit = days[visit] + pause / DAY, visit + 1
+        events[count], visits[count], hourly[count], count = event, visit, weight, count + 1
+    return events[:count], visits[:count], hourly[:count], days[: visit + 1], idle
+
+
+@helper
+def _row_of(item: int, distinct: Numbers, count: int, slots: Slots) -> tuple[int, int]:
+    """An item's row, which is a new one if it has none; and the number of rows."""
+    if not slots[item]:
+        distinct[count], slots[item], count = item, count + 1, count + 1
+    return slots[item] - 1, count
+
+
+@helper
+def _add_like(own: Floats, kind: int, strength: float, visit: int, last_visit: int, step: int) -> None:
+    """Add to one item's row. `last_visit` is that of the item's later like, or -1."""
+    if kind == Kind.VIEW:
+        own[Own.VIEWS] += 1
+    elif kind == Kind.CART:
+        own[Own.CARTS] += 1
+    elif kind == Kind.PURCHASE:
+        own[Own.PURCHASES] += 1
+    else:
+        own[Own.OTHERS] += strength
+    if last_visit < 0:
+        own[Own.NEARNESS] = 1 / (step + 1)
+    if last_visit != visit:
+        own[Own.VISITS] += 1
+        own[Own.RECENT_VISITS] += 0.5**visit
+        own[Own.LATE_VISITS] += 0.85**visit
+
+
+@helper
+def _put_rhythm(own: Floats, first_visit: int, last_visit: int, days: Doubles, idle: float) -> None:
+    """How regularly one item was taken, from the visits of its first and last like."""
+    visits = own[Own.VISITS]
+    own[Own.VISIT_SHARE], own[Own.SHARE_SINCE_FIRST] = visits / (len(days) + 1), visits / (first_visit + 2)
+    own[Own.BEFORE_LAST], own[Own.SINCE] = days[last_visit], idle + days[last_visit]
+    if visits > 1:
+        own[Own.INTERVAL] = (days[first_visit] - days[last_visit]) / (visits - 1)
+        own[Own.DUE] = own[Own.SINCE] / own[Own.INTERVAL]
+
+
+@helper
+def _put_pace(user: Floats, visits: Numbers, days: Doubles, seasons: Doubles, idle: float) -> None:
+    """How much and how lately the user has been active."""
+    month = 0.0
+    for at, visit in enumerate(visits):
+        if not at or visit != visits[at - 1]:
+            month = np.exp2(-(idle + days[visit]) / 30)
+        user[User.LAST_VISIT] += visit == 0
+        user[User.SEASON_EVENTS] += seasons[visit]
+        user[User.MONTH_EVENTS] += month
+    user[User.EVENTS], user[User.VISITS] = len(visits), len(days)
+    user[User.TENURE], user[User.IDLE] = days[-1], idle
+    if len(days) > 1:
+        user[User.LAST_PAUSE], user[User.OVERDUE] = days[1], idle * (len(days) - 1) / days[-1]
+
+
+@helper
+def _normalise(views: Floats) -> None:
+    for view in range(View.SHORT.value, VIEWS):
+        square = 1e-12
+        for at in range(len(views)):
+            square += views[at, view] ** 2
+        scale = np.float32(1 / sqrt(square))
+        for at in range(len(views)):
+            views[at, view] *= scale
+
+
 @kernel("i4 u1 f4 f8 i4 float int &i2")
 def summarise(
     items: Numbers,
     kinds: NDArray[np.uint8],
     strengths: Floats,
-    timestamps: NDArray[np.float64],
+    timestamps: Doubles,
     basket: Numbers,
     now: float,
     muted: int,
     slots: Slots,
 ) -> tuple[Numbers, Floats, Floats, Floats, Floats]:
-    """A `Summary`'s fields. Events of the item `muted` keep their places, and say nothing.
-
-    An undated event takes the time of the next, or is of just now.
-    """
-    most = len(items) + len(basket)
+    """A `Summary`'s fields. Events of the item `muted` keep their places, and say nothing."""
+    events, visits, hourly, days, idle = _timeline(items, strengths, timestamps, now, len(slots))
+    most, count, seasons = len(events) + len(basket), 0, np.exp2(days / -45)
     distinct, sums, peaks = np.empty(most, np.int32), np.zeros(most, np.float32), np.zeros(most, np.float32)
     views, own = np.zeros((most, VIEWS), np.float32), np.zeros((most, OWN), np.float32)
-    user, met_in, first_at = np.zeros(USER, np.float32), np.full(most, -1), np.zeros(most)
-    count = 0
+    user, first_visits, last_visits = np.zeros(USER, np.float32), np.full(most, -1), np.full(most, -1)
 
     for step, item in enumerate(basket[::-1]):
         if 0 <= item < len(slots) and item != muted and not slots[item]:
-            distinct[count], slots[item], row = item, count + 1, views[count]
-            row[View.LAST], row[View.PREVIOUS], row[View.VISIT] = step == 0, step == 1, 1
-            row[View.SHORT], row[View.LONG] = 0.6**step, 0.9**step
-            count += 1
-    user[User.BASKET] = len(basket)
+            at, count = _row_of(item, distinct, count, slots)
+            views[at, View.LAST], views[at, View.PREVIOUS], views[at, View.VISIT] = step == 0, step == 1, 1
+            views[at, View.SHORT], views[at, View.LONG] = 0.6**step, 0.9**step
 
-    step = visit = visit_steps = 0
-    later, idle, back = now, 0.0, 0.0  # the time of the next event; days since the last; days before it
-    short = long = intent = recent = late = hourly = season = month = 1.0
-    for event in range(len(items) - 1, -1, -1):
-        item, kind, strength = items[event], kinds[event], strengths[event]
-        if strength == 0 or not 0 <= item < len(slots):
-            continue
-        time = later if np.isnan(timestamps[event]) else timestamps[event]
-        pause, later = later - time, time
-        if not user[User.EVENTS]:
-            idle = pause / DAY if pause > VISIT_GAP else 0.0
-            user[User.LAST_STRENGTH], month = strength, np.exp2(-idle / 30)
-        elif pause > 0:
-            hourly *= np.exp2(-pause / HOUR) if hourly > 1e-6 else 0.0
-            if pause > VISIT_GAP:
-                back, visit, recent, late = back + pause / DAY, visit + 1, recent * 0.5, late * 0.85
-                season, month = np.exp2(-back / 45), np.exp2(-(idle + back) / 30)
-                user[User.LAST_PAUSE] = back if visit == 1 else user[User.LAST_PAUSE]
-        user[User.EVENTS] += 1
-        user[User.SEASON_EVENTS] += season
-        user[User.MONTH_EVENTS] += month
-        visit_steps += visit == 0
+    step, short, long, intent = 0, 1.0, 1.0, 1.0
+    for place, event in enumerate(events):
+        item, kind, strength, visit = items[event], kinds[event], strengths[event], visits[place]
         purposeful = kind == Kind.CART or kind == Kind.PURCHASE
         if item != muted:
-            if not slots[item]:
-                distinct[count], slots[item] = item, count + 1
-                count += 1
-            at = slots[item] - 1
-            sums[at] += strength
-            peaks[at] = max(peaks[at], abs(strength))
+            at, count = _row_of(item, distinct, count, slots)
+            sums[at], peaks[at] = sums[at] + strength, max(peaks[at], abs(strength))
             if strength < 0:
                 own[at, Own.DISLIKES] -= strength
                 continue
@@ -148,50 +213,28 @@ def summarise(
                 views[at, View.PREVIOUS] += strength * (step == 1)
                 views[at, View.SHORT] += strength * short
                 views[at, View.LONG] += strength * long
-                views[at, View.VISIT] += strength * hourly
-            views[at, View.SEASON] += strength * season
+                views[at, View.VISIT] += strength * hourly[place]
+            views[at, View.SEASON] += strength * seasons[visit]
             views[at, View.INTENT] += strength * intent * purposeful
-            own[at, Own.VIEWS] += kind == Kind.VIEW
-            own[at, Own.CARTS] += kind == Kind.CART
-            own[at, Own.PURCHASES] += kind == Kind.PURCHASE
-            own[at, Own.OTHERS] += 0 if purposeful or kind == Kind.VIEW else strength
-            if met_in[at] < 0:
-                own[at, Own.NEARNESS], own[at, Own.BEFORE_LAST] = 1 / (step + 1), back
-                own[at, Own.SINCE] = idle + back
-            if met_in[at] != visit:
-                met_in[at], first_at[at] = visit, back
-                own[at, Own.VISITS] += 1
-                own[at, Own.RECENT_VISITS] += recent
-                own[at, Own.LATE_VISITS] += late
+            _add_like(own[at], kind, strength, visit, first_visits[at], step)
+            first_visits[at], last_visits[at] = visit, visit if last_visits[at] < 0 else last_visits[at]
         if strength > 0:
-            step, short, long = step + 1, short * 0.6 * (step < 32), long * 0.9 * (step < 128)
-            intent *= 0.85 * (intent > 1e-6) if purposeful else 1.0
+            step, short, long = step + 1, short * 0.6 * (short > _FAINT), long * 0.9 * (long > _FAINT)
+            intent *= 0.85 * (intent > _FAINT) if purposeful else 1.0
 
-    visits, mean_pause = visit + 1, back / max(visit, 1)
     for at in range(count):
         slots[distinct[at]] = 0
-        if peaks[at] and abs(sums[at]) != peaks[at]:  # repeats count by their logarithm, as in a pair
+        if abs(sums[at]) != peaks[at]:  # repeats count by their logarithm, as in a pair
             sums[at] = np.sign(sums[at]) * peaks[at] * log2(1 + abs(sums[at]) / peaks[at])
         views[at, View.ALL] = max(sums[at], DISLIKE * sums[at])
-        taken = own[at, Own.VISITS]
-        if taken:
+        if last_visits[at] >= 0:
             user[User.ITEMS] += 1
-            own[at, Own.VISIT_SHARE] = taken / (visits + 1)
-            own[at, Own.SHARE_SINCE_FIRST] = taken / (met_in[at] + 2)
-            if taken > 1:
-                own[at, Own.INTERVAL] = (first_at[at] - own[at, Own.BEFORE_LAST]) / (taken - 1)
-                own[at, Own.DUE] = own[at, Own.SINCE] / max(own[at, Own.INTERVAL], VISIT_GAP / DAY)
-    for view in range(View.SHORT.value, VIEWS):
-        square = 1e-12
-        for at in range(count):
-            square += views[at, view] ** 2
-        scale = np.float32(1 / sqrt(square))
-        for at in range(count):
-            views[at, view] *= scale
+            _put_rhythm(own[at], first_visits[at], last_visits[at], days, idle)
+    _normalise(views[:count])
+    user[User.BASKET] = len(basket)
     if step:
-        user[User.VISITS], user[User.LAST_VISIT] = visits, visit_steps
-        user[User.REPEATS], user[User.TENURE] = 1 - user[User.ITEMS] / step, back
-        user[User.IDLE], user[User.OVERDUE] = idle, idle / mean_pause if visit else 0.0
+        user[User.REPEATS], user[User.LAST_STRENGTH] = 1 - user[User.ITEMS] / step, strengths[events[0]]
+        _put_pace(user, visits, days, seasons, idle)
     return distinct[:count], views[:count], own[:count], sums[:count], user
 
 

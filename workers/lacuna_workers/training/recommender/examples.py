@@ -95,7 +95,7 @@ class _Source:
         late = late[np.argsort(likes.timestamps[firsts[late]])]
         for place in rng.permutation(np.tile(np.arange(len(late)), COPIES))[: MOST["basket"]]:
             basket, holder = late[place], firsts[late[max(place - (rng.random() < STRANGER_SHARE), 0)]]
-            at, own = firsts[basket], positions[ends[basket] : ends[basket + 1]]
+            at, own = int(firsts[basket]), positions[ends[basket] : ends[basket + 1]]
             items = rng.permutation(np.unique(likes.items[own[:MOST_TARGETS]]))
             given = min(rng.geometric(0.4), MOST_GIVEN, len(items) - 1)
             if given:

@@ -33,7 +33,8 @@ def likes(log: EventLog) -> EventLog:
 
 def shoppers(log: EventLog) -> Groups:
     """Each user is one, and so is each order of a guest."""
-    return np.cumsum(_changes(log.users) | ((log.users == GUEST) & _changes(log.orders))) - 1
+    firsts: Mask = _changes(log.users) | ((log.users == GUEST) & _changes(log.orders))
+    return np.cumsum(firsts) - 1
 
 
 def visits(log: EventLog) -> Groups:

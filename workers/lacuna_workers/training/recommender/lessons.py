@@ -82,7 +82,7 @@ def gather(
             if dated:
                 _make_some_new(features, context, rng)
             lessons = (material.judged if is_judged else material.lessons)[kind]
-            lessons.append(Lesson(features, context, gains[drawn], 1 / chances[drawn], weight))
+            lessons.append(Lesson(features, context, gains[drawn], np.reciprocal(chances[drawn]), weight))
     return material
 
 

@@ -55,8 +55,8 @@ def scale_rows(matrix: csr_array, scales: Floats) -> csr_array:
 
 def strongest(matrix: csr_array, keep: int) -> Table:
     """Each row's `keep` largest positive entries, largest first."""
-    numbers = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
-    return Table(*_strongest(*numbers, matrix.data.astype(np.float32, copy=False), keep))
+    starts, columns = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
+    return Table(*_strongest(starts, columns, matrix.data.astype(np.float32, copy=False), keep))
 
 
 def stack(tables: list[Table]) -> Table:

@@ -103,7 +103,7 @@ class School:
         served, figures = Networks(self.pack(networks)), np.zeros(len(trials))
         for at, (features, context, gains, _) in enumerate(trials):
             if gains.any():
-                figures[at] = _dcg(gains[np.argsort(-served.score(task, features, context))])
+                figures[at] = dcg(gains[np.argsort(-served.score(task, features, context))])
         return figures
 
     def _squashed(self, lesson: Lesson) -> Lesson:
@@ -114,7 +114,8 @@ class School:
 def _choose(material: Material, seed: int) -> Artifact:
     """The sequence network must clearly help, the sequel must not clearly hurt, and each task must gain."""
     school, trials = School(material.lessons, material.dated, seed), material.trials
-    networks, silenced = school.fit(["event"], ("sequence",)), ("sequence",)
+    silenced: tuple[str, ...] = ("sequence",)
+    networks = school.fit(["event"], silenced)
     if networks and any(trial.features[:, NAMES.index("sequence.next")].any() for trial in trials["event"]):
         recurrent = school.fit(["event"])
         with_it, without = (school.ndcg(choice, "next", trials["event"]) for choice in (recurrent, networks))
@@ -131,7 +132,7 @@ def _choose(material: Material, seed: int) -> Artifact:
         task: Task = "basket" if kind == "basket" else "next"
         if kind in networks and trials[kind]:
             ours = school.ndcg(networks, task, trials[kind])
-            rivals = np.array([_dcg(trial.rival_gains) for trial in trials[kind]])
+            rivals = np.array([dcg(trial.rival_gains) for trial in trials[kind]])
             figures[kind] = {
                 "lists": len(ours),
                 "ndcg@10": float(ours.mean()),
@@ -159,7 +160,7 @@ def _lead(differences: Sequence[float] | NDArray[np.float64]) -> float:
     return float(np.mean(differences) * len(differences) ** 0.5 / (np.std(differences) + 1e-9))
 
 
-def _dcg(gains: Floats) -> float:
+def dcg(gains: Floats) -> float:
     """Gains are over the ideal list's already, so this is nDCG@10."""
     return float(gains[: len(DISCOUNTS)] @ DISCOUNTS[: len(gains)])
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, unit_rows
+from lacuna.models.arrays import Floats, Numbers, unit_rows
 from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks, largest
 from lacuna.models.events import EventLog, by_pair
@@ -22,17 +22,19 @@ FOLLOWS_RIDGE, TOGETHER_RIDGE = 1, 2
 TARGET_DAMPING = 0.25  # the power of a target's count that its weights are divided by
 LARGEST_BASKET = 64  # a larger one is read in parts, for its pairs grow with its square
 OLDEST_WEIGHT, HALF_LIFE = 0.3, 0.15  # an event's weight falls to this, by halves over this share of the log
-TOPICS, LARGEST_CELL, SAMPLE = 64, 20_000, 50_000
+MOST_LIKES = 10_000_000  # the latest, in a table's fit
+TOPICS, SAMPLE = 64, 50_000
+EXHAUSTIVE, LARGEST_CELL = 20_000, 4_000  # more texts than the first are compared within cells
 PRIOR_VISITS = 5
 
 
 def fit_follows(log: EventLog, items: int) -> Artifact:
     """What follows an item, by regressing each event on those before it; and what precedes it."""
-    log = holdout.likes(log)
+    log = _latest_likes(log)
     if not log.size or not holdout.is_dated(log):
         return Artifact()
     shoppers, counts = holdout.shoppers(log), np.bincount(log.items, minlength=items).astype(np.float32)
-    earlier = np.arange(log.size, dtype=np.int32)[:, None] - np.arange(1, WINDOW + 1, dtype=np.int32)
+    earlier: Numbers = np.arange(log.size, dtype=np.int32)[:, None] - np.arange(1, WINDOW + 1, dtype=np.int32)
     known = earlier >= holdout.bounds(shoppers)[shoppers, None]
     weights = np.sqrt(_recency(log))
     values = (weights * log.strengths[earlier.clip(0)].T).T * STEP ** np.arange(WINDOW, dtype=np.float32)
@@ -51,7 +53,7 @@ def fit_follows(log: EventLog, items: int) -> Artifact:
 
 def fit_together(log: EventLog, items: int) -> Artifact:
     """What shares a basket with an item: EASE whose rows are baskets."""
-    log = holdout.likes(log)
+    log = _latest_likes(log)
     positions, baskets = holdout.baskets(log)
     if not len(positions):
         return Artifact()
@@ -112,7 +114,7 @@ def fit_text(embeddings: NDArray[np.floating]) -> Artifact:
 
         in_blocks(nearest, len(cell), len(cell))
 
-    for cell in _cells(topics, written):
+    for cell in [written] if len(written) <= EXHAUSTIVE else _cells(topics, written):
         search(cell)
     starts = count * np.arange(len(topics) + 1)
     similar = csr_array((cosines.ravel().clip(0) ** 4, targets.ravel(), starts), (len(topics), len(topics)))
@@ -136,6 +138,14 @@ def _cells(topics: Floats, members: NDArray[np.intp]) -> list[NDArray[np.intp]]:
     own = topics[members]
     order = np.argsort(own @ np.linalg.eigh(np.cov(own[:: 1 + len(own) // SAMPLE].T))[1][:, -1])
     return [cell for half in np.array_split(members[order], 2) for cell in _cells(topics, half)]
+
+
+def _latest_likes(log: EventLog) -> EventLog:
+    log = holdout.likes(log)
+    if log.size <= MOST_LIKES:
+        return log
+    order = np.lexsort((log.arrivals, np.nan_to_num(log.timestamps)))
+    return log.take(np.sort(order[-MOST_LIKES:]))
 
 
 def _ridges(counts: Floats) -> Floats:

@@ -1,0 +1,78 @@
+"""What each source earns the ranker: nDCG@10 on the end of a dated log, with the source's features silenced.
+
+    python -m benchmarks.sources FOLDER [--holdouts visit event basket]
+
+FOLDER holds items.csv and feedback.csv. The candidates stay the same in every row, and the networks are
+trained again for each. They are scored on a quarter of the users, whom they do not learn from.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.peers import likes_in
+from lacuna.models.recommender.data import Interactions
+from lacuna.models.recommender.model import Recommender
+from lacuna_workers.training.monitor import Monitor
+from lacuna_workers.training.recommender import lessons
+from lacuna_workers.training.recommender.config import RecommenderConfig
+from lacuna_workers.training.recommender.first_stage import FirstStage
+from lacuna_workers.training.recommender.holdout import log_end
+from lacuna_workers.training.recommender.second_stage import School, dcg
+from lacuna_workers.training.recommender.sequence import fit_sequence
+from lacuna_workers.training.recommender.sources import SOURCES, fit_text
+
+SILENCED = {
+    "everything": (),
+    "without the first stage": ("factors", "links", "first_stage"),
+    "without what follows": ("follows", "precedes"),
+    "without what goes together": ("together",),
+    "without text": ("similar", "text"),
+    "without trends and peers": ("trends", "peers"),
+    "without own repeats": ("own",),
+    "without the sequence network": ("sequence",),
+}
+
+
+def material_of(data: Interactions) -> lessons.Material:
+    hidden = log_end(data.log)
+    first, kept = FirstStage(data, RecommenderConfig(), 0, Monitor()), data.only(~hidden)
+    model = first.fit(kept).nest("source_text", fit_text(first.embeddings))
+    for name, fit in SOURCES.items():
+        model.nest(f"source_{name}", fit(kept.log, len(data.items)))
+    model.nest("sequence", fit_sequence(kept.log, model.arrays["factors"], 0, lambda _: None))
+    judged = np.random.default_rng(0).random(len(data.users)) < 0.25
+    with patch.object(lessons, "MOST_TRIALS", 5_000):
+        return lessons.gather(data.log, hidden, Recommender(model), judged, 0, lambda _: None)
+
+
+def ablate(material: lessons.Material, kind: str) -> None:
+    school, trials = School({kind: material.lessons[kind]}, material.dated, 0), material.trials[kind]
+    print(f"{kind}: {len(trials)} lists")
+    whole = None
+    for name, silenced in SILENCED.items():
+        if not (networks := school.fit([kind], silenced)):
+            return
+        figures = school.ndcg(networks, "basket" if kind == "basket" else "next", trials)
+        whole = figures if whole is None else whole
+        doubt = 1.96 * np.std(figures - whole) / len(trials) ** 0.5
+        print(f"  {name:32}{figures.mean():.4f} ± {doubt:.4f} beside the first row", flush=True)
+    print(f"  {'no ranker':32}{np.mean([dcg(trial.rival_gains) for trial in trials]):.4f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--holdouts", nargs="+", default=["visit", "event", "basket"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        material = material_of(likes_in(options.folder, Path(home), None))
+    for kind in options.holdouts:
+        ablate(material, kind)
+
+
+if __name__ == "__main__":
+    main()
