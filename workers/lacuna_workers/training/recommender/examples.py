@@ -16,7 +16,7 @@ from lacuna_workers.training.recommender import holdout
 Holdout = Literal["event", "visit", "basket"]
 
 MOST: dict[Holdout, int] = {"event": 24_000, "visit": 14_000, "basket": 10_000}
-COPIES = 8  # the most examples that one visit or basket gives
+COPIES = 5  # the most examples that one visit or basket gives
 WEEKS = 42 * DAY
 STALE_SHARE = 0.5  # of the examples within a visit, which see the traffic as of some earlier moment
 STRANGER_SHARE = 0.4  # of the baskets that have a user, who is then someone else: so a user can only lean

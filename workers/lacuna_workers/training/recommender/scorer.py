@@ -66,8 +66,11 @@ def list_loss(scores: Tensor, gains: Tensor, stands_for: Tensor, lists: Tensor, 
     return weights @ (order + LEVEL * (expected - found * expected.log())) / weights.sum()
 
 
-def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], seed: int) -> Network:
-    """Features and context are squashed already. `used` marks those of each that the network may read."""
+def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], dropout: float, seed: int) -> Network:
+    """Features and context are squashed already. `used` marks those of each that the network may read.
+
+    `dropout` is the share of the context that each step hides.
+    """
     device, rng = pick_device(), np.random.default_rng(seed)
     rows, context, gains, stands_for, weights = zip(*lessons, strict=True)
     features, feature_means, feature_scales = _standardised(np.concatenate(rows), used[0])
@@ -92,9 +95,9 @@ def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], seed: int) -
             torch.from_numpy(a).to(device) for a in (batch, places, np.repeat(np.arange(len(batch)), sizes))
         )
         x, y, counts = (column.index_select(0, at) for column in by_row)
-        list_loss(
-            scorer(x, by_list[0][chosen], lists) + level, y, counts, lists, by_list[1][chosen]
-        ).backward()
+        kept = x.new_tensor(rng.random((len(batch), shared.shape[1])) >= dropout) / (1 - dropout)
+        scores = scorer(x, by_list[0][chosen] * kept, lists) + level
+        list_loss(scores, y, counts, lists, by_list[1][chosen]).backward()
         progress = step / (epochs * batches)
         optimiser.step(RATE * min(1, 0.05 + 20 * progress) * (1 + cos(pi * progress)) / 2)
 

@@ -18,11 +18,10 @@ from lacuna_workers.training.recommender.lessons import Material, Trial, gather
 from lacuna_workers.training.recommender.scorer import Lesson, fit_network
 
 TEACHERS: dict[str, Holdout] = {"event": "event", "visit": "visit", "sequel": "event", "basket": "basket"}
+DROPOUTS = {"visit": 0.35}  # visits are few and much repeated, so their users would be learned by heart
 LEAST_HITS = 200  # lists with a target among their candidates; fewer teach a network nothing that lasts
 LEAST_TRIALS, CLEAR_LEAD = 30, 1.5  # a lead is in standard errors
-UNDATED_GAIN = (
-    1.05  # there the ranker takes the place of stored lists, and takes five times as long as a scan
-)
+UNDATED_GAIN = 1.05  # there the ranker takes the place of stored lists, and of a much cheaper scan
 SHARPNESS = 4  # a feature's upper quartile, squashed, is log₂ of one more than this
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
@@ -85,7 +84,9 @@ class School:
                 np.array([not (n.startswith(silenced) or (timeless and is_timely(n))) for n in inputs])
                 for inputs in (NAMES, CONTEXT)
             )
-            return fit_network(self._lessons[TEACHERS[name]], (features, context), self._seed)
+            return fit_network(
+                self._lessons[TEACHERS[name]], (features, context), DROPOUTS.get(name, 0), self._seed
+            )
 
         return {name: fit(name) for name in names if TEACHERS[name] in self._lessons}
 

@@ -19,17 +19,13 @@ from lacuna_workers.training.recommender import holdout
 MOST_ITEMS = 60_000  # the most frequent items have vectors; all others share row 0
 PROPOSED = 2_500  # of those, the ones that every list scans for candidates
 CHUNK, BATCH, NEGATIVES = 48, 2_048, 512  # in events, events and items
-LEAST_STEPS = (
-    200_000  # from one like to the next. A smaller log teaches the network less than it does the tables
-)
+LEAST_STEPS = 200_000  # from one like to the next. From fewer, the network adds nothing to the tables
 RICH = 150  # steps for each item, from which a larger network and more epochs pay
 WIDTHS, EPOCHS = (64, 96), (4, 8)  # for a log that is not rich, and for one that is
 MOST_STEPS, RATE = 7_500_000, 0.008
 LATER_SHARE, LATER_RATE = 0.25, 0.004  # for a network that goes on from an earlier fit
 DECAY, DROPOUT = 0.05, 0.15
-NORMALISING = (
-    0.03  # the weight on log²Z, which makes a logit a log-probability with no sum over the catalogue
-)
+NORMALISING = 0.03  # the weight on log²Z, which makes a logit a log-probability with no sum over all items
 FIRST_LENGTH, STATE_GAIN = 0.7, 3
 
 

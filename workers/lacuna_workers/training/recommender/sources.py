@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, Numbers, unit_rows
+from lacuna.models.arrays import Floats, unit_rows
 from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks, largest
 from lacuna.models.events import EventLog, by_pair
@@ -34,7 +34,7 @@ def fit_follows(log: EventLog, items: int) -> Artifact:
     if not log.size or not holdout.is_dated(log):
         return Artifact()
     shoppers, counts = holdout.shoppers(log), np.bincount(log.items, minlength=items).astype(np.float32)
-    earlier: Numbers = np.arange(log.size, dtype=np.int32)[:, None] - np.arange(1, WINDOW + 1, dtype=np.int32)
+    earlier = np.subtract.outer(np.arange(log.size), 1 + np.arange(WINDOW), dtype=np.int32)
     known = earlier >= holdout.bounds(shoppers)[shoppers, None]
     weights = np.sqrt(_recency(log))
     values = (weights * log.strengths[earlier.clip(0)].T).T * STEP ** np.arange(WINDOW, dtype=np.float32)
