@@ -27,6 +27,15 @@ class Contract:
     def users(self):
         return {event.row["user_id"] for event in self.events} - {None}
 
+    def seen(self, user_id):
+        """A bare impression leaves its item unseen."""
+        rows = [event.row for event in self.events if event.row["user_id"] == user_id]
+        return {
+            row["item_id"]
+            for row in rows
+            if row["kind"] != "impression" or row["rating"] or (row["quantity"] or 0) < 0
+        }
+
     def add(self, rows, import_id=None):
         """One request or one file. Its rows of one event are merged before they meet what is stored."""
         sent = {}

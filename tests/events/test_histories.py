@@ -1,7 +1,8 @@
-"""Random histories on two applications that share a store, each answer held to the plain contract."""
+"""Random histories on two processes that share a store, each answer held to the plain contract."""
 
 import json
 from collections import Counter
+from contextlib import ExitStack
 from random import Random
 
 import numpy as np
@@ -12,23 +13,46 @@ from lacuna.serving.state import snapshots
 from lacuna.store import sweeps
 from tests import shop
 from tests.events.contract import ARRIVAL, FIELDS, Contract
+from tests.servers import eventually
 
 USERS, ITEMS = ["ann", "bob", "visitor-1", "visitor-2"], ["cap", "mug", "pen"]
 KINDS = ["view", "purchase", "purchase", "return", "like", "dislike", "impression", "add_to_cart"]
 
 
-class Process:
-    """The application with no threads of its own, so that it follows the other only when it is asked to."""
+class Server:
+    """A real `lacuna serve`, which ends by SIGKILL."""
+
+    def __init__(self, settings):
+        self._running = ExitStack()
+        self.client = self._running.enter_context(shop.server(settings))
+
+    def follow(self, check):
+        eventually(check)
+
+    def close(self):
+        self._running.close()
+
+
+class Application:
+    """The same in this process, where its state can be held to one that is made afresh."""
 
     def __init__(self, settings):
         self.client = shop.client_of(settings)
-        self.engine = shop.engine_of(self.client)
+        self._engine = shop.engine_of(self.client)
+
+    def follow(self, check):
+        self._engine.live.refresh()
+        assert check()
+        np.testing.assert_equal(held(self._engine.live.state), held(snapshots.build(self._engine.db)))
+
+    def close(self):
+        self._engine.close()
 
 
 class Run:
-    def __init__(self, settings, folder, seed):
-        self.rng, self.contract, self.folder = Random(seed), Contract(), folder
-        self.processes, self.posts, self.imports = [Process(settings), Process(settings)], [], []
+    def __init__(self, db, folder, seed, processes):
+        self.rng, self.contract, self.db, self.folder = Random(seed), Contract(), db, folder
+        self.processes, self.posts, self.imports = processes, [], []
 
     def row(self):
         """Dated events of different users never coincide, so a merge has no rows to choose between."""
@@ -60,7 +84,7 @@ class Run:
     def import_(self, process):
         rows, path = self.rows(), self.folder / "events.jsonl"
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        self.imports.append(import_file(process.engine.db, "feedback", path).import_id)
+        self.imports.append(import_file(self.db, "feedback", path).import_id)
         self.contract.add(rows, self.imports[-1])
 
     def undo(self, process):
@@ -93,15 +117,16 @@ class Run:
         if self.contract.deleted:
             item = self.contract.deleted.pop()
             process.client.post("/items", json={"items": [{"item_id": item, "title": "New"}]})
+            self.contract.items.add(item)
         elif process.client.delete(f"/items/{(item := self.rng.choice(ITEMS))}").is_success:
             self.contract.erase(item_id=item)
             self.contract.deleted.add(item)
 
     def restart(self, process):
+        process.close()
         if self.rng.random() < 0.5:
-            (process.engine.db.settings.home / "snapshot.safetensors").unlink(missing_ok=True)
-        process.engine.close()
-        self.processes[self.processes.index(process)] = Process(process.engine.db.settings)
+            (self.db.settings.home / "snapshot.safetensors").unlink(missing_ok=True)
+        self.processes[self.processes.index(process)] = type(process)(self.db.settings)
 
     def check(self, process):
         client, expected = process.client, self.contract.rows()
@@ -112,10 +137,14 @@ class Run:
         own = client.get(f"/users/{user}").json().get("feedback", [])
         assert shown(own) == Counter({row: n for row, n in expected.items() if row[0] == user})
 
-        process.engine.live.refresh()
-        seen = {row[1] for row in expected if row[0] == user and (row[2] != "impression" or row[6])}
-        assert not seen & set(shop.ids(client.get(f"/users/{user}/recommendations")))
-        np.testing.assert_equal(held(process.engine.live.state), held(snapshots.build(process.engine.db)))
+        items = {item["item_id"] for item in client.get("/items").json()["items"]}
+        assert {row[1] for row in expected} <= items <= self.contract.items - self.contract.deleted
+
+        def lists_follow():
+            offered = {user: set(shop.ids(client.get(f"/users/{user}/recommendations"))) for user in USERS}
+            return offered == {user: items - self.contract.seen(user) for user in USERS}
+
+        process.follow(lists_follow)
 
 
 def shown(rows):
@@ -144,13 +173,18 @@ def held(state):
     return found
 
 
-@pytest.mark.parametrize("seed", [0, 3])
-def test_every_answer_follows_the_contract(settings, tmp_path, monkeypatch, seed):
+@pytest.mark.parametrize(("start", "seed"), [(Server, 0), (Application, 3)])
+def test_every_answer_follows_the_contract(db, tmp_path, monkeypatch, start, seed):
     monkeypatch.setattr(sweeps, "RANGE_ROWS", 7)
-    run = Run(settings, tmp_path, f"{seed} {bool(settings.database_url)}")
+    run = Run(db, tmp_path, f"{seed} {bool(db.settings.database_url)}", processes := [])
     steps = [run.post] * 5 + [run.import_] * 4 + [run.retry, run.undo, run.merge] * 2
     steps += [run.erase_user, run.erase_pair, run.delete_or_restock]
-    for step in range(60):
-        (run.restart if step % 25 == 24 else run.rng.choice(steps))(run.rng.choice(run.processes))
-        if step % 2:
-            run.check(run.rng.choice(run.processes))
+    try:
+        processes.extend(start(db.settings) for _ in range(2))
+        for step in range(80):
+            (run.restart if step == 40 else run.rng.choice(steps))(run.rng.choice(processes))
+            if step % 2:
+                run.check(run.rng.choice(processes))
+    finally:
+        for process in processes:
+            process.close()

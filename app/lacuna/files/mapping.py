@@ -48,12 +48,16 @@ def map_columns(grid: Grid, shape: Shape, options: ImportOptions) -> Mapping:
         grid.notes.append(
             f"To keep other columns for filters, set --attributes {example} or --attributes all."
         )
+    # A container is not ignored if a value inside it is used.
+    roots = {names[at].partition(".")[0].removesuffix(nested.EACH) for at in uses if at >= width}
+    opened = {at for at in range(width) if names[at] in roots}
     return Mapping(
         places,
         chosen,
         [
             ImportColumn(name=grid.label(at), field=", ".join(uses.get(at, ())) or None)
             for at in range(len(names))
+            if at in uses or at not in opened
         ],
     )
 

@@ -33,17 +33,19 @@ USUAL_WEIGHTS = {kind.name.lower(): weight for kind, weight in _WEIGHTS.items()}
 _SPELLINGS = {
     Kind.VIEW: "view viewed view_item item_view item_viewed view_product viewed_product product_view "
     "product_viewed view_content page_view detail detail_view detail_page_view pv click clicked "
-    "select_item product_click product_clicked",
+    "select_item product_click product_clicked select_promotion promotion_clicked view_cart cart_viewed",
     Kind.CART: "cart add_to_cart added_to_cart add_cart cart_add add_to_basket add_to_bag product_added "
-    "product_added_to_cart",
+    "product_added_to_cart begin_checkout checkout_started started_checkout initiate_checkout "
+    "add_shipping_info add_payment_info",
     Kind.PURCHASE: "purchase purchased purchase_complete buy bought order ordered order_completed "
     "completed_order placed_order ordered_product product_purchased checkout_completed transaction sale",
-    Kind.LIKE: "like liked thumbs_up upvote favorite favourite star rate rated rating review",
+    Kind.LIKE: "like liked thumbs_up upvote favorite favourite star rate rated rating review "
+    "product_reviewed",
     Kind.DISLIKE: "dislike disliked thumbs_down downvote not_interested",
     Kind.IMPRESSION: "impression impressions shown view_item_list product_list_viewed product_impression "
     "view_promotion promotion_viewed",
     Kind.RETURN: "return returned refund refunded order_refunded refunded_order order_cancelled "
-    "order_canceled cancelled_order product_returned",
+    "order_canceled cancelled_order product_returned cancel cancelled canceled cancellation",
     Kind.REMOVE_FROM_CART: "remove_from_cart removed_from_cart cart_remove remove_from_basket "
     "product_removed product_removed_from_cart",
 }
