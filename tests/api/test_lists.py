@@ -174,6 +174,16 @@ def test_a_deep_cursor_stays_short_past_an_item_seen_elsewhere(bookshop, monkeyp
     assert later not in all_pages(bookshop, url, between) and max(lengths) == lengths[0]
 
 
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_a_long_category_page_goes_on_past_its_caps(client):
+    rows = [{"item_id": n, "attributes": {"parent_id": n // 2}} for n in range(6_000)]
+    client.post("/items", json={"items": rows}).raise_for_status()
+    query = {"candidates": list(range(6_000)), "keep_candidates": True, "max_per": {"parent_id": 1}}
+    first = client.post("/recommendations", json=query).json()
+    second = client.post("/recommendations", json=query | {"cursor": first["next_cursor"]})
+    assert len(ids(first)) == len(set(ids(second)) - set(ids(first))) == 3_000
+
+
 def test_many_users_are_counted_only_if_they_are_answered(bookshop, monkeypatch):
     query = {"user_ids": ["reader-1", "reader-2", "reader-3"]}
     assert all(

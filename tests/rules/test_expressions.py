@@ -157,7 +157,6 @@ def test_groups_join_a_number_with_its_text_and_count_each_member_of_a_list():
         ("price = NOT " * 300 + "1", "character"),
         (" OR ".join(["title LIKE '%a%'"] * 10), "cost"),
         (f"title LIKE '{'%a' * 13}'", "12 of % and _"),
-        ("1" * 4_001, "4,000 characters"),
     ],
     ids=lambda value: value[:30],
 )

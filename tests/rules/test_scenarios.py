@@ -76,6 +76,7 @@ def test_a_request_can_narrow_a_scenario_and_not_widen_it(stocked):
         assert set(listed(stocked, saved, **asked)) == expected, (saved, asked)
     assert len(listed(stocked, {"max_per": {"brand": 2}}, max_per={"brand": 9})) == 4
     assert len(listed(stocked, {"max_per": {"brand": 2}}, max_per={"brand": 1})) == 2
+    assert set(listed(stocked, {"source": "again"}, user_id="ann", source=None)) == {0, 1}
     pins = [{"item_id": "7", "position": 1}, {"item_id": "8", "position": 2}]
     assert listed(stocked, {"pin": [{"item_id": "9", "position": 1}], "m": 5}, pin=pins, m=2) == [9, 8]
 
@@ -85,6 +86,7 @@ def test_a_scenario_is_checked_when_saved_and_outlives_its_attribute(stocked):
         ({"filter": "prise < 1"}, "Did you mean 'price'"),
         ({"filter": "price < :most", "params": {"most": "few"}}, "not 'few'"),
         ({"boost": "1 +"}, "boost, at"),
+        ({"filter": "1" * 4_001}, "4000 characters"),
         ({"max_per": {"brnd": 1}}, "Did you mean 'brand'"),
         ({"cursor": "a"}, "cursor"),
     ]:

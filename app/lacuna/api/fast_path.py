@@ -53,15 +53,10 @@ class FastPath:
             template, model, function = _LISTS[match.group(1, 3)]
             scope["route"] = SimpleNamespace(path_format=template)
             with suppress(RequestValidationError):
-                query, ids = (
-                    list_options.parse(model, scope["query_string"]),
-                    [unquote(match[2])] if match[2] else [],
-                )
-                work = (
-                    partial(function, self._engine, *ids, query)
-                    if _is_quick(query) and "%00" not in path
-                    else None
-                )
+                query = list_options.parse(model, scope["query_string"])
+                if _is_quick(query) and "%00" not in path:
+                    ids = [unquote(match[2])] if match[2] else []
+                    work = partial(function, self._engine, *ids, query)
         elif method == "POST" and path in self._posts:
             scope["route"] = SimpleNamespace(path_format=path)
             body = await Request(scope, receive).body()

@@ -50,7 +50,8 @@ def check(scenario: ListOptions, evaluator: Evaluator) -> None:
 
 def _options(scenario: ListOptions, query: ListOptions) -> dict[str, Any]:
     """The options in which the scenario changes the request."""
-    saved, asked = scenario.model_fields_set, query.model_fields_set
+    saved = scenario.model_fields_set
+    asked = {name for name in query.model_fields_set if getattr(query, name) is not None}
     options = {name: getattr(scenario, name) for name in saved - asked - {"filter", "boost", "params", "tag"}}
     for name in saved & asked & {"all_tags", "not_tag", "exclude"}:
         options[name] = getattr(scenario, name) + getattr(query, name)

@@ -10,27 +10,12 @@ from sqlglot.tokens import Tokenizer
 
 from lacuna_client.errors import Invalid
 
-MOST_CHARACTERS = 4_000
 MOST_DEPTH = 12  # of brackets and CASEs within each other
 FUNCTIONS = ("ABS", "COALESCE", "EXP", "GREATEST", "LEAST", "LN", "POWER", "SQRT")
 
 _WORDS = (
-    *(
-        "AND",
-        "OR",
-        "NOT",
-        "IN",
-        "IS",
-        "DISTINCT",
-        "FROM",
-        "BETWEEN",
-        "LIKE",
-        "ILIKE",
-        "NULL",
-        "TRUE",
-        "FALSE",
-    ),
-    *("CASE", "WHEN", "THEN", "ELSE", "END", "CURRENT_DATE", "CURRENT_TIMESTAMP"),
+    *("AND", "OR", "NOT", "IN", "IS", "DISTINCT", "FROM", "BETWEEN", "LIKE", "ILIKE"),
+    *("CASE", "WHEN", "THEN", "ELSE", "END", "NULL", "TRUE", "FALSE", "CURRENT_DATE", "CURRENT_TIMESTAMP"),
 )
 _SIGNS = {"=", "==", "<>", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "%", "(", ")", ",", ".", ":"}
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER}
@@ -57,8 +42,6 @@ class Source(NamedTuple):
 
     def parse(self) -> exp.Expr:
         """A parameter comes back as a column of the table `:`, since only names keep their positions."""
-        if len(self.text) > MOST_CHARACTERS:
-            raise self.error(MOST_CHARACTERS, f"an expression may have {MOST_CHARACTERS:,} characters.")
         tokenizer = _Tokenizer()
         try:
             tokens = self._checked(tokenizer.tokenize(self.text))

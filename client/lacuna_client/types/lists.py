@@ -17,7 +17,7 @@ MOST_SUPPLIED = 200_000  # history entries, counted once for each user
 MOST_RULES = 100  # tags, kinds, parameters or pins
 MOST_CAPS = 8
 EXPRESSION_LENGTH = 4_000
-CURSOR_LENGTH = 16_000
+CURSOR_LENGTH = 70_000  # enough to name every one of a request's candidates
 
 Choice = Literal["personal", "popular", "trending", "similar", "together", "again"]
 Source = Literal[Choice, "search"]
@@ -71,7 +71,8 @@ class ListOptions(Request):
 
     @model_validator(mode="after")
     def _distinct_pins(self) -> Self:
-        if self.pin and min(map(len, map(set, zip(*map(_pin_key, self.pin), strict=True)))) < len(self.pin):
+        pins = self.pin
+        if pins and not len(pins) == len({p.item_id for p in pins}) == len({p.position for p in pins}):
             raise ValueError("each pin needs an item and a position of its own")
         return self
 
@@ -108,10 +109,6 @@ class ListOptions(Request):
                 yield from _spelt(name, [f"{pin.item_id}:{pin.position}" for pin in self.pin])
             else:
                 yield from _spelt(name, value)
-
-
-def _pin_key(pin: Pin) -> tuple[str, int]:
-    return pin.item_id, pin.position
 
 
 def _spelt(name: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -183,10 +180,8 @@ class RecommendQuery(ListQuery):
             return self
         if self.user_id or self.cursor:
             raise ValueError("user_ids cannot be combined with user_id or cursor")
-        if (
-            len(self.user_ids) * (len(self.candidates or ()) if self.keep_candidates else self.m)
-            > MOST_ENTRIES
-        ):
+        length = len(self.candidates or ()) if self.keep_candidates else self.m
+        if len(self.user_ids) * length > MOST_ENTRIES:
             raise ValueError(f"user_ids × m may be at most {MOST_ENTRIES:,}")
         if len(self.user_ids) * len(self.history) > MOST_SUPPLIED:
             raise ValueError(f"user_ids × history may be at most {MOST_SUPPLIED:,}")

@@ -46,9 +46,8 @@ def compute(state: State) -> Artifact:
         for row in range(first, len(chosen), CORES):
             query = Query(state, options, "personal", state.users.ids[chosen[row]])
             filters.apply(query)
-            if (ranking := personal.first_stage(query)) and len(
-                (best := ranking.top(LENGTH)).numbers
-            ) == LENGTH:
+            ranking = personal.first_stage(query)
+            if ranking and len((best := ranking.top(LENGTH)).numbers) == LENGTH:
                 rows[chosen[row]], numbers[row], scores[row] = row, *best
 
     with ThreadPoolExecutor(CORES) as pool:
