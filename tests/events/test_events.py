@@ -43,6 +43,7 @@ STORIES = {
     "a view weighs less": ([kind("Product Viewed")], 0.3),
     "repeats count by their logarithm": ([kind("purchase")] * 3, 2),
     "kinds add up": ([kind("view_item"), kind("AddToCart"), kind("buy")], 1.9),
+    "a checkout that is left is a cart": ([kind("begin_checkout"), kind("view_cart")], 0.9),
     "an impression is not even seen": ([kind("impression")], None),
     "a refund cancels a purchase": ([kind("purchase", quantity=2), kind("refund")], 0),
     "so does a negative quantity": ([{"quantity": 2}, {"quantity": -2}], 0),

@@ -95,6 +95,8 @@ class Live:
     def _derive(self) -> None:
         placed = True
         while placed:
-            self.state.index_words(len(self.state.items.unindexed))
+            with self._following:  # a write that is being applied goes first, since its sender waits
+                waiting = len(self.state.items.unindexed)
+            self.state.index_words(waiting)
             self.state.solve_tastes()
             placed = self.state.place_new_texts(self.db)
