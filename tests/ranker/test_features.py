@@ -59,6 +59,22 @@ def test_events_from_a_target_on_change_none_of_its_features() -> None:
     )
 
 
+def test_a_basket_is_asked_before_the_carts_that_give_it_away() -> None:
+    log = shop(60)
+    orders = log.take(log.orders >= 0)
+    carts = orders._replace(timestamps=orders.timestamps - 300, orders=np.full(orders.size, -1))
+    columns = {name: np.concatenate(parts) for name, *parts in zip(log._fields, log, carts, strict=True)}
+    log = EventLog.of(**columns)
+    baskets = [
+        e for e in dated_examples(log, log_end(log), np.random.default_rng(0)) if e.holdout == "basket"
+    ]
+    assert len(baskets) > 50
+    for example in baskets:
+        own = orders.take((orders.users == example.user) & (orders.timestamps >= example.moment))
+        ordered_at = own.timestamps[np.isin(own.items, example.targets)].min()
+        assert example.moment <= ordered_at - 300
+
+
 def test_live_features_equal_those_of_training(client) -> None:
     log, engine = shop(60), engine_of(client)
     log, cut = log.take(log.timestamps.argsort(kind="stable")), np.quantile(log.timestamps, 0.8)

@@ -96,6 +96,9 @@ def test_the_driver_of_a_place_is_the_item_that_it_follows(served: Served) -> No
 def test_an_item_added_after_training_gains_neighbours_from_its_first_orders(artifact: Artifact) -> None:
     model, live = Served.of(artifact, LOG, spare=1)
     ranker, allowed, query = Ranker(model), np.ones(ITEMS + 1, bool), basket(ITEMS)
+    assert not ranker.rank(
+        Query("next", EventLog.of(GUEST, [ITEMS])), live, allowed, query.basket
+    ).numbers.size
     buyers = USERS + np.arange(5).repeat(2)
     live.trends.add(EventLog.of(buyers, [ITEMS, 17] * 5, timestamps=live.trends.now + 1))
     assert ranker.rank(query, live, allowed, query.basket).numbers[0] == 17
@@ -119,7 +122,7 @@ def test_a_tiny_store_keeps_to_the_first_stage(log: EventLog) -> None:
     artifact.nest("ranker", train_ranker(log, hidden, Recommender(artifact), JUDGED))
     model, live = Served.of(artifact, log)
     assert not Ranker(model).ranks_next
-    for query in (basket(), basket(3), Query("again", log), Query("next", NO_EVENTS)):
+    for query in (basket(), basket(3), Query("again", log)):
         assert np.isfinite(Ranker(model).rank(query, live, ALL, NO_ITEMS).scores).all()
 
 

@@ -26,7 +26,6 @@ UNTRAINED: dict[Task, dict[str, float]] = {
     "again": {"own.late_visits": 0.1, "own.visit_share": 0.5, "own.nearness": 0.01},
 }
 """Where no network was learned for a task, an item's odds are this sum of its features."""
-UNTRAINED["next"] = UNTRAINED["again"] | {"first_stage.score": 0.1}
 NOT_DUE = 0.25  # for `again`, an item's weight just after it was taken
 LAPSE = 6  # the intervals without it after which a habit counts half
 
@@ -36,7 +35,10 @@ _UNTRAINED = {task: np.array([of.get(n, 0) for n in NAMES], np.float32) for task
 
 
 class Ranker:
-    """For any recommender, and any number of threads. No score depends on what else is eligible."""
+    """For any recommender, and any number of threads. No score depends on what else is eligible.
+
+    The task "next" may be asked only where `ranks_next` is set.
+    """
 
     def __init__(self, model: Recommender) -> None:
         manifest = model.artifact.manifest.get("ranker", {})

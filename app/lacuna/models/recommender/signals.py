@@ -163,8 +163,14 @@ class Signals:
             )
             return live.index.top(taste, offsets, CANDIDATES).numbers
         worth = VOTES[task]
-        count = candidates.vote_for_lists(votes, voted, 0, live.trends.leaders, worth["trends"])
-        count = candidates.vote_for_peers(votes, voted, count, *peers, worth["peers"])
+        count = candidates.vote_for_peers(votes, voted, 0, *peers, worth["peers"])
+        own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
+        count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
+        asked = profile.basket if task == "basket" else summary.items
+        if len(asked) and not self.knows_any(asked):
+            # Past their peers, new items' best neighbours are those that the first stage finds by text.
+            return candidates.elect(votes, voted[:count], allowed, excluded, CANDIDATES)
+        count = candidates.vote_for_lists(votes, voted, count, live.trends.leaders, worth["trends"])
         for name, (starts, targets, _) in self._tables.items():
             count = candidates.vote_for_neighbours(
                 votes, voted, count, starts, targets, summary.items, rows, weights, worth[name]
@@ -175,8 +181,6 @@ class Signals:
             count = candidates.vote_for_likeliest(
                 votes, voted, count, frequent, log_chances, worth["sequence"]
             )
-        own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
-        count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
         if (fresh := len(self._model.items) + allowed[len(self._model.items) :].nonzero()[0][-FRESH:]).size:
             fresh = fresh[(live.index.rows[fresh] @ -taste).argsort()[: FRESH // 8]].astype(np.int32)
             count = candidates.vote_for_lists(votes, voted, count, fresh[None], 1)
@@ -218,7 +222,8 @@ class Signals:
 
     def knows_any(self, numbers: Numbers) -> bool:
         """Whether any of the items had a like at training."""
-        return bool(self._model.popularity[numbers[numbers < len(self._model.popularity)]].any())
+        likes = self._model.popularity
+        return any(item < len(likes) and likes[item] for item in numbers.data)
 
     def _put_facts(self, out: Floats, habits: int, shares: int, numbers: Numbers, trends: Trends) -> None:
         features.copy_rows(out, habits, numbers, self._habits)

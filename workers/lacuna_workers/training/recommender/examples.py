@@ -90,7 +90,8 @@ class _Source:
         likes, rng = self._likes, self._rng
         positions, baskets = holdout.baskets(likes)
         ends = holdout.bounds(baskets)
-        firsts = positions[ends[:-1]]
+        # A basket is asked as of its visit's start, for the views and carts before an order give it away.
+        firsts = holdout.bounds(self._visits)[self._visits[positions[ends[:-1]]]]
         late = np.flatnonzero(self._hidden[firsts])
         late = late[np.argsort(likes.timestamps[firsts[late]])]
         for place in rng.permutation(np.tile(np.arange(len(late)), COPIES))[: MOST["basket"]]:

@@ -38,6 +38,8 @@ class Trial(NamedTuple):
     context: Floats
     gains: Floats
     rival_gains: Floats  # in the rival's own order
+    user: int
+    keeps_seen: bool
 
 
 class Material(NamedTuple):
@@ -71,7 +73,9 @@ def gather(
                 rival = first_stage.candidates(
                     "next", first_stage.profile(query, live), live, allowed, excluded
                 )
-            material.trials[kind].append(Trial(features, context, gains, _gains(example, rival)))
+            material.trials[kind].append(
+                Trial(features, context, gains, _gains(example, rival), example.user, not len(excluded))
+            )
         if len(numbers) and (gains.any() or rng.random() < MISSES_KEPT):
             chances = np.where(gains > 0, 1, DRAWN[: len(numbers)]).astype(np.float32)
             drawn, weight = rng.random(len(numbers)) < chances, 1 if gains.any() else 1 / MISSES_KEPT

@@ -1,6 +1,8 @@
 """Training the ranker on hidden events, and keeping only those parts of it that validation supports."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,7 +104,7 @@ class School:
     ) -> NDArray[np.float64]:
         """Each trial's nDCG@10."""
         served, figures = Networks(self.pack(networks)), np.zeros(len(trials))
-        for at, (features, context, gains, _) in enumerate(trials):
+        for at, (features, context, gains, *_) in enumerate(trials):
             if gains.any():
                 figures[at] = dcg(gains[np.argsort(-served.score(task, features, context))])
         return figures
@@ -128,7 +130,7 @@ def _choose(material: Material, seed: int) -> Artifact:
         with_it, without = (school.ndcg(choice, "next", trials["visit"]) for choice in (joined, networks))
         networks = networks if _lead(without - with_it) > CLEAR_LEAD else joined
 
-    figures, leads = {}, dict[Task, list[float]](next=[], basket=[])
+    figures, leads = {}, defaultdict[Task, list[tuple[int, float]]](list)
     for kind in ("event", "visit", "basket"):
         task: Task = "basket" if kind == "basket" else "next"
         if kind in networks and trials[kind]:
@@ -139,19 +141,31 @@ def _choose(material: Material, seed: int) -> Artifact:
                 "ndcg@10": float(ours.mean()),
                 "without": float(rivals.mean()),
             }
-            leads[task].extend(ours - rivals * (1 if material.dated else UNDATED_GAIN))
+            for trial, lead in zip(
+                trials[kind], ours - rivals * (1 if material.dated else UNDATED_GAIN), strict=True
+            ):
+                # The first stage knows nothing of repeats, so it is a rival only where they are left out.
+                leads["again" if trial.keeps_seen else task].append((trial.user, lead))
     repeats = sum(lesson.gains @ lesson.features[:, _VISITS] > 0 for lesson in material.lessons["visit"])
-    gains = {
-        "next": _lead(leads["next"]) > CLEAR_LEAD,
-        "again": _lead(leads["next"]) > CLEAR_LEAD and repeats >= LEAST_HITS,
-        "basket": _lead(leads["basket"]) > 0,
+    bars: dict[Task, float] = {
+        "next": CLEAR_LEAD,
+        "again": CLEAR_LEAD if repeats >= LEAST_HITS else np.inf,
+        "basket": 0,
     }
-    tasks = [task for task, gained in gains.items() if gained]
-    packed = school.pack(
-        {name: n for name, n in networks.items() if gains["basket" if name == "basket" else "next"]}
-    )
-    packed.manifest |= {"tasks": tasks, "sequence": not silenced and "next" in tasks, "validation": figures}
+    tasks = [task for task, bar in bars.items() if _lead(_by_user(leads[task])) > bar]
+    needed = {"basket": {"basket"}, "visit": {"next", "again"}, "event": {"next"}, "sequel": {"next"}}
+    packed = school.pack({name: network for name, network in networks.items() if needed[name] & set(tasks)})
+    sequence = not silenced and bool(needed["visit"] & set(tasks))
+    packed.manifest |= {"tasks": tasks, "sequence": sequence, "validation": figures}
     return packed
+
+
+def _by_user(leads: list[tuple[int, float]]) -> list[float]:
+    """Each user's mean, since one user's lists are much alike."""
+    own = defaultdict(list)
+    for user, lead in leads:
+        own[user].append(lead)
+    return list(map(fmean, own.values()))
 
 
 def _lead(differences: Sequence[float] | NDArray[np.float64]) -> float:
