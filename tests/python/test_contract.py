@@ -39,6 +39,9 @@ def test_lists(shop):
     rules = {"filter": "price IN :prices", "params": {"prices": [5, 6]}, "attributes": True}
     for found in (shop.recommend("u1", **rules), shop.similar_items("b1", max_per={"price": 1}, **rules)):
         assert {entry.attributes["price"] for entry in found.items} == {5, 6}
+    optional = {"filter": ":most IS NULL AND item_id NOT IN :cart", "params": {"most": None, "cart": []}}
+    assert ids(shop.trending(**optional)) == ids(shop.trending())
+    assert len(shop.recommend_many(["u1"] * 21, m=1, history=["unknown"] * 10_000).lists) == 21
 
 
 def test_scenarios_experiments_and_reports(shop):

@@ -81,6 +81,15 @@ def test_a_request_can_narrow_a_scenario_and_not_widen_it(stocked):
     assert listed(stocked, {"pin": [{"item_id": "9", "position": 1}], "m": 5}, pin=pins, m=2) == [9, 8]
 
 
+def test_a_query_string_gives_params_one_by_one_or_as_json(stocked):
+    def get(params):
+        return stocked.get(f"/trending?filter=price IN :these AND :brand IS DISTINCT FROM brand&{params}")
+
+    assert set(ids(get("param.these=1&param.these=7&param.brand=A"))) == {"7"}
+    assert set(ids(get('param.these=1&param.these=7&params={"brand":null}'))) == {"1", "7"}
+    assert get("params=[1]&param.these=1").status_code == get("params={").status_code == 422
+
+
 def test_a_scenario_is_checked_when_saved_and_outlives_its_attribute(stocked):
     for options, message in [
         ({"filter": "prise < 1"}, "Did you mean 'price'"),

@@ -70,7 +70,7 @@ class Lists(Caller):
             raise Invalid("user_ids: call recommend_many.")
         if user_id is not None and given.keys() <= Query.__optional_keys__:
             query = checked(ListQuery, **given)
-            if not query.params and len(query.exclude) <= MOST_IN_URL:  # a body keeps the types of `params`
+            if not query.params and len(query.exclude) <= MOST_IN_URL:  # which may be too long for a URL
                 route = "GET /users/{}/recommendations"
                 return await self._call(ItemList, route, checked_id(user_id), request=query)
         request = checked(RecommendQuery, user_id=user_id, **given)
@@ -83,6 +83,7 @@ class Lists(Caller):
         shared = checked(RecommendQuery, **given)
         length = len(shared.candidates or ()) if shared.keep_candidates else shared.m
         step = min(lists.MOST_USERS, lists.MOST_ENTRIES // max(length, 1))
+        step = min(step, lists.MOST_SUPPLIED // max(len(shared.history), 1))
         while some := users[len(found.lists) : len(found.lists) + step]:
             request = checked(RecommendQuery, user_ids=some, **given)
             try:

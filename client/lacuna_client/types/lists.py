@@ -1,11 +1,14 @@
 """Lists of items and of users: their options, in a body or a query string, and their answers."""
 
+import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_origin
 from zlib import crc32
 
 from pydantic import BaseModel, Field, FiniteFloat, StrictBool, StrictInt, Tag, model_validator
+from pydantic_core import from_json
 
 from lacuna_client import limits
 from lacuna_client.types.events import Timestamp
@@ -93,16 +96,18 @@ class ListOptions(Request):
                 given.setdefault(name, []).append(value)
             else:
                 given[name] = value
-        if params:
-            given["params"] = {name: values if values[1:] else values[0] for name, values in params.items()}
+        if "params" in given:  # as JSON, which alone can spell a null or an empty list
+            with suppress(ValueError):
+                given["params"] = from_json(given["params"])
+        if params and isinstance(typed := given.setdefault("params", {}), dict):
+            typed |= {name: values if values[1:] else values[0] for name, values in params.items()}
         return cls.model_validate(given)
 
     def to_query(self) -> Iterator[tuple[str, str]]:
         """The inverse of `from_query`, for the options that were given."""
         for name, value in self.model_dump(mode="json", exclude_unset=True, exclude_none=True).items():
             if name == "params":
-                for key, param in value.items():
-                    yield from _spelt(f"param.{key}", param)
+                yield name, json.dumps(value, ensure_ascii=False, separators=(",", ":"))
             elif name == "max_per":
                 yield from _spelt(name, [f"{key}:{most}" for key, most in value.items()])
             elif name == "pin":
@@ -113,8 +118,7 @@ class ListOptions(Request):
 
 def _spelt(name: str, value: Any) -> Iterator[tuple[str, str]]:
     for one in value if isinstance(value, list) else [value]:
-        if one is not None:
-            yield name, str(one).lower() if isinstance(one, bool) else str(one)
+        yield name, str(one).lower() if isinstance(one, bool) else str(one)
 
 
 class ListQuery(ListOptions):
