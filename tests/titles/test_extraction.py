@@ -100,6 +100,7 @@ def test_sentence_case_keeps_the_capitals_that_were_meant(titler):
         ("A tea towel that is not machine washable", "(?<!NOT )MACHINE|(?<!NOT MACHINE )WASHABLE"),
         ("Gluten free bread bin, sugar-free", "GLUTEN(?! FREE)|SUGAR(?!-FREE)"),
         ("Desk lamp, 400 lumen, 5% off, for C++ fans", r"400(?! LUMEN)|(?<!400 )LUMEN|5(?!%)|\bC\b(?!\+)"),
+        ("50% off solar power bank", "(?<!50% )OFF"),
     ],
 )
 def test_no_cut_changes_what_the_description_states(learned, unlearned, description, false):

@@ -61,14 +61,14 @@ class Passage:
         self.sentence = np.cumsum(self.is_stop)
         self.opens_sentence = preceding(self.is_stop, True)
 
-        # Cutting "not waterproof", "gluten free" or "400 lumen" in two would state something else.
+        # Cutting "not waterproof", "gluten free", "400 lumen" or "50% off" in two states something else.
         places = np.arange(len(tokens))
         ends_denial = self.is_stop | _mask(token.startswith(",") or token == "but" for token in lower)
         self.is_denied = _latest(self.is_negation, places) > _latest(ends_denial, places)
         measures = self.is_number & following(self.is_content)
         freed = following(_mask(word == "free" for word in lower))
         self.may_start = (self.is_content | self.is_article) & ~bound_before & ~self.is_denied
-        self.may_start &= ~preceding(measures | freed)
+        self.may_start &= ~preceding(measures | freed | _mask(token == "% " for token in tokens))
         self.may_end = self.is_content & ~bound_after & ~measures & ~freed
         self.has_letters = _mask(map(_WORD_LETTER.search, tokens))
 
