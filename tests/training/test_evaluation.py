@@ -78,6 +78,11 @@ def test_validation_follows_time_and_parts_new_items_from_repeats():
     assert not cells(split.test) & cells(split.train.strengths) and split.test.nnz
 
 
+def test_where_the_end_of_a_log_has_one_date_that_date_is_held_out():
+    data = interactions(np.ones((2, 4)), timestamps=np.resize([1.6e9, 1.6e9, 1.7e9, 1.7e9], 8))
+    assert cells(early(data).test) == {(0, 2), (0, 3), (1, 2), (1, 3)}
+
+
 def test_metrics_on_a_worked_example():
     data = interactions([[1, 1, 1, 0, 0, 0], [1, 0, 0, 0, 0, 1]])
     split = splits.Split.hiding(data, data.log.items > 0)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from lacuna.models.arrays import unit_rows
+from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
 from lacuna.models.recommender.model import Recommender, bias_terms
 from lacuna.settings import Settings
@@ -114,6 +115,40 @@ def test_versions_are_compared_on_likes_that_both_hid(active):
     assert "users that both held out" in regression(worse, active)
     assert regression(active, worse) is None
     assert regression(train(topical(users=240, seed=1), CONFIG), active) is None
+
+
+def scoring(version, gain, in_time=True, period=0, repeats=0.5):
+    """The version, as if 200 users of a period had got about this nDCG, where the baseline got 0.1."""
+
+    def gains(mean):
+        keys, noise = 1000 * period + np.arange(200), np.resize([-0.02, 0.02], 200)
+        arrays = {"keys": keys, "gains": mean + noise, "popular": np.full(200, 0.1)}
+        return Artifact({"in_time": in_time}, arrays)
+
+    scored = gains(gain).nest("repeats", gains(repeats))
+    return version.copy().nest("validation", scored).nest("served", scored)
+
+
+def test_a_quieter_season_does_not_hold_a_version_back_unless_it_loses_to_the_baseline(active):
+    december = scoring(active, 0.4)
+    assert regression(scoring(active, 0.15, period=1), december) is None
+    assert "its baseline" in regression(scoring(active, 0.05, period=1), december)
+
+
+def test_a_cut_in_time_is_not_compared_with_random_likes(active):
+    assert regression(scoring(active, 0.2), scoring(active, 0.4, in_time=False)) is None
+    assert "both held out" in regression(scoring(active, 0.2), scoring(active, 0.4))
+
+
+def test_a_version_that_foresees_repeats_worse_is_held_back(active):
+    assert "repeats" in regression(scoring(active, 0.4, repeats=0.3), scoring(active, 0.4))
+
+
+def test_a_dated_version_keeps_its_gains_beside_recent_popularitys_and_own_purchases():
+    version = train(shopping(users=60, visits=5), CONFIG)
+    new, again = version.part("validation"), version.part("validation").part("repeats")
+    assert new.manifest["in_time"] and len(new.arrays["gains"])
+    assert again.arrays["popular"].mean() > 0.9  # each user's staple is what they take most
 
 
 def test_more_items_to_choose_from_do_not_count_against_a_version(active):

@@ -21,21 +21,16 @@ def beside_baselines(
     """Items that are new to a user are ranked among all such. Repeats are ranked among the user's own."""
     train, depth = split.train, max(10, *cutoffs)
     trends = Trends.of(train.log, len(train.items))
-    recent = trends.scores(len(train.items))
 
     def lists(split: Split, depth: int) -> dict[str, Lists]:
         found = {"model": model_lists(model, split, depth, trends), "popular": popular_lists(split, depth)}
         if trends.now:
-            found[RECENT] = _lists(split, depth, recent)
+            found[RECENT] = _recent_lists(split, depth, trends)
         if split.again:
-            found[OWN] = _lists(split, depth, recent, times_taken)
+            found[OWN] = _own_lists(split, depth, trends)
         if ease is not None:
             found["EASE"] = _lists(split, depth, train.likes, lambda user: linked(user, ease))
         return found
-
-    def times_taken(user: int) -> Floats:
-        events = train.events(user)
-        return np.bincount(events.items[events.strengths > 0], minlength=len(recent)).astype(np.float32)
 
     def linked(user: int, links: csr_array) -> Floats:
         history, strengths = train.history(user)
@@ -52,8 +47,29 @@ def beside_baselines(
     return figures
 
 
+def plain_lists(split: Split, depth: int, trends: Trends) -> Lists:
+    """Those of the baseline that suits the split."""
+    if split.again:
+        return _own_lists(split, depth, trends)
+    return _recent_lists(split, depth, trends) if split.in_time else popular_lists(split, depth)
+
+
 def popular_lists(split: Split, depth: int) -> Lists:
     return _lists(split, depth, split.train.likes)
+
+
+def _recent_lists(split: Split, depth: int, trends: Trends) -> Lists:
+    return _lists(split, depth, trends.scores(len(split.train.items)))
+
+
+def _own_lists(split: Split, depth: int, trends: Trends) -> Lists:
+    recent = trends.scores(len(split.train.items))
+
+    def times_taken(user: int) -> Floats:
+        events = split.train.events(user)
+        return np.bincount(events.items[events.strengths > 0], minlength=len(recent)).astype(np.float32)
+
+    return _lists(split, depth, recent, times_taken)
 
 
 def _lists(

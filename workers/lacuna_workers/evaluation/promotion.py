@@ -13,6 +13,7 @@ STANDARD_ERRORS = 3
 LEAST_USERS, LEAST_PAIRS = 30, 50
 MARGIN = 0.05  # of a score, where both were scored on the same likes
 LEAD_MARGIN = 0.5  # of the lead over a baseline, where they were not: that lead drifts with the data too
+LATER_MARGIN = 1.0  # the same for likes of another period, since a lead may halve with the season alone
 LEAST_LIKED = 0.1  # of the pairs that have an opinion
 
 Gains = NDArray[np.float64]  # one for each user
@@ -58,18 +59,26 @@ def regression(candidate: Artifact, active: Artifact | None) -> str | None:
     likes = candidate.arrays["popularity"]
     crowding = float(likes[new].sum() / max(likes.sum(), 1))
     part = "served" if candidate.manifest.get("warm") else "validation"
-    return _shortfall(candidate.part(part), active.part(part), "the active version", crowding)
+    ours, theirs = candidate.part(part), active.part(part)
+    reason = _shortfall(ours, theirs, "the active version", crowding)
+    if not reason and "repeats" in ours.manifest and "repeats" in theirs.manifest:
+        reason = _shortfall(ours.part("repeats"), theirs.part("repeats"), "the active version")
+        return reason and f"It foresees repeats worse. {reason}"
+    return reason
 
 
 def _shortfall(ours: Artifact, theirs: Artifact, other: str, crowding: float = 0) -> str | None:
-    new, old = ours.arrays, theirs.arrays
+    new, old, in_time = ours.arrays, theirs.arrays, ours.manifest.get("in_time", False)
+    if in_time != theirs.manifest.get("in_time", False):  # the future is harder to tell than a random like
+        return None
     _, here, there = np.intersect1d(new["keys"], old["keys"], return_indices=True)
     if len(here) >= LEAST_USERS:
         after, before, margin = new["gains"][here], old["gains"][there], MARGIN
         error, what = _error(before - after), f"on likes of {len(here):,} users that both held out"
     elif min(len(new["keys"]), len(old["keys"])) >= LEAST_USERS and "popular" in old:
-        after, before, margin = new["gains"] - new["popular"], old["gains"] - old["popular"], LEAD_MARGIN
-        error, what = np.hypot(_error(before), _error(after)), "above that of popularity on the same likes"
+        after, before = new["gains"] - new["popular"], old["gains"] - old["popular"]
+        margin = LATER_MARGIN if in_time else LEAD_MARGIN
+        error, what = np.hypot(_error(before), _error(after)), "above that of its baseline on the same likes"
     else:
         return None
     if not clearly_worse(before.mean() - after.mean(), (margin + crowding) * abs(before.mean()), error):

@@ -24,6 +24,7 @@ class Split:
     repeats: csr_array  # likewise, of items that they had met already
     candidates: Mask  # (items,): what may be recommended
     again: bool = False  # whether `test` holds repeats, which are sought among a user's own items
+    in_time: bool = False  # whether the hidden events are the latest
 
     @classmethod
     def hiding(cls, data: Interactions, hidden: Mask, candidates: Mask | None = None) -> Self:
@@ -63,12 +64,13 @@ def per_user(data: Interactions, keep: float, rng: np.random.Generator) -> Split
 
 def by_time(data: Interactions, moment: float) -> Split:
     """Train on the events before a moment, and on any that has no time."""
-    return Split.hiding(data, _times(data) >= moment)
+    return _at_the_end(data, _times(data) >= moment)
 
 
 def moment_after(data: Interactions, share: float) -> float:
-    """The moment that the earliest `share` of the dated events precede."""
-    return float(np.nextafter(np.nanquantile(_times(data), share), np.inf))
+    """The moment that the earliest `share` of the dated events precede, or else the last one's."""
+    times = _times(data)
+    return float(min(np.nextafter(np.nanquantile(times, share), np.inf), np.nanmax(times)))
 
 
 def cold_items(data: Interactions, share: float, rng: np.random.Generator) -> Split:
@@ -84,7 +86,7 @@ def validation(data: Interactions) -> Split:
     likes, and can be compared on them.
     """
     if is_dated(data.log):
-        return Split.hiding(data, log_end(data.log)).at_most(VALIDATION_USERS)
+        return _at_the_end(data, log_end(data.log)).at_most(VALIDATION_USERS)
     matrix = data.strengths
     place, likes = _places(matrix, cell_hashes(data, matrix) / 2.0**64)
     quota = np.clip(np.round(VALIDATION_SHARE * likes), 1, VALIDATION_LIKES_EACH) * (likes > 1)
@@ -99,6 +101,10 @@ def cell_hashes(data: Interactions, matrix: csr_array) -> NDArray[np.uint64]:
     users, items = fingerprints(data.users)[_rows(matrix)], (fingerprints(data.items) >> 1)[matrix.indices]
     hashes: NDArray[np.uint64] = (users ^ items) * np.uint64(0x9E3779B97F4A7C15)
     return hashes
+
+
+def _at_the_end(data: Interactions, hidden: Mask) -> Split:
+    return replace(Split.hiding(data, hidden), in_time=True)
 
 
 def _times(data: Interactions) -> NDArray[np.float64]:

@@ -9,7 +9,8 @@ from lacuna.models.arrays import Mask, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import Recommender
-from lacuna_workers.evaluation.baselines import RECENT, beside_baselines, popular_lists
+from lacuna.models.recommender.trends import Trends
+from lacuna_workers.evaluation.baselines import RECENT, beside_baselines, plain_lists
 from lacuna_workers.evaluation.metrics import chance, model_lists
 from lacuna_workers.evaluation.splits import Split, cell_hashes
 
@@ -27,6 +28,8 @@ def judged_users(data: Interactions) -> Mask:
 def validate(model: Recommender, split: Split, ease: csr_array | None = None) -> Artifact:
     """The figures and the gains of a model that has not seen the split's hidden events."""
     validation = gains_of(model, split)
+    if split.repeats.nnz:
+        validation.nest("repeats", gains_of(model, split.of_repeats()))
     figures = beside_baselines(model, _fair(model, split), [10, DEPTH], ease)
     validation.manifest["figures"] = {
         method: {metric: figure.model_dump() for metric, figure in metrics.items()}
@@ -36,17 +39,17 @@ def validate(model: Recommender, split: Split, ease: csr_array | None = None) ->
 
 
 def gains_of(model: Recommender, split: Split) -> Artifact:
-    """Each user's nDCG on the whole catalogue, beside popularity's and chance's, and a key to their likes."""
-    split = _fair(model, split)
+    """Each user's nDCG on the whole catalogue, beside a baseline's and chance's, and a key to their likes."""
+    split, trends = _fair(model, split), Trends.of(split.train.log, len(split.train.items))
     hidden = split.test[split.users]
     keys = np.add.reduceat(cell_hashes(split.train, split.test), hidden.indptr[:-1])
     arrays = {
         "keys": keys,
-        "gains": model_lists(model, split, DEPTH).ndcg(DEPTH),
-        "popular": popular_lists(split, DEPTH).ndcg(DEPTH),
+        "gains": model_lists(model, split, DEPTH, trends).ndcg(DEPTH),
+        "popular": plain_lists(split, DEPTH, trends).ndcg(DEPTH),
         "chance": chance(split, DEPTH),
     }
-    return Artifact(arrays=arrays)
+    return Artifact({"in_time": split.in_time}, arrays)
 
 
 def headline(version: Artifact) -> dict[str, Any]:
