@@ -5,8 +5,6 @@ import os
 import typer
 
 from lacuna import keys
-from lacuna.demo.books import SHELVES as SHELVES
-from lacuna.demo.books import bookshop as bookshop
 from lacuna.demo.setup import set_up
 from lacuna.settings import Settings
 

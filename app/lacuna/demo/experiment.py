@@ -7,7 +7,7 @@ import numpy as np
 
 from lacuna.demo.trade import Row, Trade
 from lacuna.engine import Engine, lists
-from lacuna.measuring.arms import Split
+from lacuna.measuring.arms import Arm, Split
 from lacuna.serving.pipeline.run import make_list
 from lacuna.store import definitions, measuring
 from lacuna_client.types.lists import ListQuery
@@ -24,7 +24,7 @@ def simulate(engine: Engine, trade: Trade, end: datetime) -> list[Row]:
     run, rng = Run.model_validate(given), np.random.default_rng(0)
     split, prices = Split(NAME, run), {item["item_id"]: item["attributes"]["price"] for item in trade.items}
     shelves = {item["item_id"]: item["tags"][0] for item in trade.items}
-    served, users, events = Counter[tuple[str, int]](), defaultdict(set), list[Row]()
+    served, users, events = Counter[tuple[str, Arm]](), defaultdict(set), list[Row]()
     for user_id, favourites in trade.favourites.items():
         arm, liked = split.arm(user_id), Counter(map(shelves.get, favourites)).most_common(2)
         query = lists.query_of(engine, ListQuery(filter="stock > 0", **arm.overrides), "personal", user_id)
@@ -33,7 +33,7 @@ def simulate(engine: Engine, trade: Trade, end: datetime) -> list[Row]:
         for visit in range(VISITS):
             moment = end - timedelta(rng.uniform(0.01, DAYS))
             start = measuring.start_of_ids(moment.date(), arm.code)
-            served[start, split.arms.index(arm)] += 1
+            served[start, arm] += 1
             source = {"user_id": user_id, "recommendation_id": f"{start}-{len(events):x}{visit}"}
             for item_id in shown:
                 if rng.random() < (CLICK_FAVOURITE if shelves[item_id] in dict(liked) else CLICK_OTHER):
@@ -46,11 +46,10 @@ def simulate(engine: Engine, trade: Trade, end: datetime) -> list[Row]:
         definitions.save(
             connection, measuring.EXPERIMENT, NAME, run.model_dump(mode="json", exclude_unset=True)
         )
-        counts = [
-            measuring.ListCount(start, SCENARIO, NAME, run.seed, split.arms[arm].variant, count)
-            for (start, arm), count in served.items()
-        ]
-        measuring.add_lists(connection, counts)
+        for (start, arm), count in served.items():
+            measuring.add_lists(
+                connection, measuring.ListCount(start, SCENARIO, NAME, run.seed, arm.variant, count)
+            )
         for arm, its_users in users.items():
             measuring.add_users(connection, run.seed, arm.code, its_users, end.timestamp())
     return events
