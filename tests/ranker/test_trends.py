@@ -100,6 +100,12 @@ def test_without_dates_the_score_is_the_count_of_likes() -> None:
     assert trends.scores(2) == pytest.approx([1, 2])
 
 
+def test_fresh_likes_score_their_count() -> None:
+    assert Trends.of(EventLog.of([0, 1, 2], [1, 1, 0], timestamps=START), 2).scores(2) == pytest.approx(
+        [1, 2]
+    )
+
+
 def test_a_copy_without_the_latest_events_scores_as_before_them() -> None:
     trends = Trends.of(traffic(2), ITEMS)
     now, before = trends.now, trends.scores(ITEMS)

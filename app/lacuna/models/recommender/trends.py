@@ -27,6 +27,7 @@ LATEST = 16  # the users remembered for an item, and the items for a user
 QUORUM, STRAY_LEAD, STRAY_RATIO = 3, 7 * DAY, 10
 ANY_GUEST = 2**31 - 1  # in a quorum, all guests are one user
 MOST_HALVINGS = 500  # of the shortest half-life between the origin and now, well inside a double's range
+_LEAST_TOTAL = 1e-3  # so that items keep their order when removals have emptied a half-life
 _NO_SCORES: Floats = np.zeros(0, np.float32)
 
 
@@ -145,7 +146,7 @@ class Trends:
         if len(scores) != items:
             scores, column = np.zeros(items, np.float32), sum(TRENDING) // 2 if self.now else -1
             _trending(scores, self.counts, self.totals, self.fading)
-            scores *= max(self.totals[column] * self.fading[column], 0) + SMOOTHING
+            scores *= max(self.totals[column] * self.fading[column], _LEAST_TOTAL)
             self._scores = scores
         return scores
 
@@ -226,8 +227,8 @@ def share(count: float, total: float, slower: float) -> float:
 def _trending(scores: Floats, counts: Doubles, totals: Doubles, fading: Doubles) -> None:
     first, last = TRENDING
     for item in range(min(len(scores), len(counts))):
-        part = total = 0.0
-        for column in range(len(HALF_LIVES) - 1, first - 1, -1):
+        part, total = counts[item, -1] / max(totals[-1], _LEAST_TOTAL), 0.0
+        for column in range(len(HALF_LIVES) - 2, first - 1, -1):
             part = share(counts[item, column] * fading[column], totals[column] * fading[column], part)
             total += part if column <= last else 0.0
         scores[item] = total / (last - first + 1)
