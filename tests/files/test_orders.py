@@ -90,7 +90,7 @@ def test_nested_values_are_found_by_their_path_or_its_last_part(load):
         {"user": {"id": 7, "name": "Ann"}, "context": {"page": {"sku": "a", "ref": "b"}, "stars": 2}}
     )
     assert rows(load(text), "user_id", "item_id", "rating") == [("7", "a", 2)]
-    assert "ignored" not in load(text).report.describe()
+    assert [one.name for one in load(text).report.columns if not one.field] == ["user.name"]
     assert column(load(text, columns="item_id=context.page.ref"), "item_id") == ["b"]
     assert column(load(json_lines({"id": 1, "brand": {"name": "Acme"}}), "items"), "title") == [None]
     with pytest.raises(Invalid, match=r"'seen.sku' and 'bought.sku'. Choose with --columns"):
