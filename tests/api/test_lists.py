@@ -15,8 +15,8 @@ LISTS = [
     "/users/reader-1/recommendations?",
     "/users/stranger/recommendations?",
     "/items/book-109/similar?",
-    "/search?q=jazz+piano&",
-    "/search?q=jazz+piano&user_id=reader-1&",
+    "/search?q=music&",
+    "/search?q=music&user_id=reader-1&",
 ]
 
 
@@ -97,7 +97,7 @@ def test_neighbours_and_search(bookshop):
     assert twin == [{"user_id": "two", "score": pytest.approx(1, abs=1e-4)}]
 
     def rank_of_jazz(user):
-        return min(map(ids(bookshop.get(f"/search?q=notes&m=300&user_id={user}")).index, JAZZ))
+        return ids(bookshop.get(f"/search?q=notes&m=300&user_id={user}")).index(JAZZ[-1])
 
     assert rank_of_jazz("one") < rank_of_jazz("stranger")
 

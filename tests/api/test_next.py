@@ -89,8 +89,8 @@ def test_trends_are_live_and_answer_for_a_stranger(store):
     trending, stranger = (store.get(url).json() for url in ("/trending", "/users/stranger/recommendations"))
     assert (trending["source"], stranger["source"]) == ("trending", "popular")
     assert ids(trending) == ids(stranger)
-    ever = store.get("/trending?source=popular").json()
-    assert str(trending).count(CRAZE) >= str(ever).count(CRAZE) + 2
+    now, ever = (store.get(f"/trending?m=6&not_tag=supplies{more}").text for more in ("", "&source=popular"))
+    assert now.count(CRAZE) == 6 > ever.count(CRAZE)
     rows = [{"user_id": n, "item_id": "sudden", "timestamp": at(hours=1)} for n in range(100)]
     store.post("/feedback", json={"feedback": rows}).raise_for_status()
     assert ids(store.get("/trending"))[0] == "sudden"

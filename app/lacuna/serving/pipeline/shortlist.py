@@ -41,7 +41,8 @@ class Shortlist:
         if not m or (len(head.scores) >= m and head.scores[m - 1] > self._reach):
             return head.first(m)
         rest = self.rest.top(m, np.concatenate([skip, self.head.numbers]), within, after)
-        return self._sorted(*map(np.append, head, rest)).first(m)
+        both = self._sorted(np.append(head.numbers, rest.numbers), np.append(head.scores, rest.scores))
+        return both.first(m)
 
     def shares(self, numbers: Numbers) -> Shares:
         history, drops = self._ranker.drivers(self._task, self._live, numbers)
