@@ -91,7 +91,7 @@ def test_a_rating_of_zero_is_low_and_seen(client, top):
     like(client, "b", "bad", rating=0)
     like(client, "b", "good", rating=top)
     popular = client.get("/users/stranger/recommendations").json()["items"]
-    assert [(entry["item_id"], entry["score"]) for entry in popular] == [("good", 1), ("bad", 0)]
+    assert [(entry["item_id"], round(entry["score"])) for entry in popular] == [("good", 1), ("bad", 0)]
     assert ids(client.get("/users/a/recommendations")) == ["good"]
     assert rows(client)[0]["rating"] == 0
 

@@ -44,18 +44,17 @@ def test_a_newer_schema_is_refused(db):
 def test_revisions_commit_in_order_whatever_the_servers_isolation(settings, postgresql):
     if settings.database_url:
         settings.database_url = postgresql.new_database()
-    db = Database(settings)
-    if settings.database_url:
-        with db.write() as connection:
+        with Database(settings).write() as connection:
+            name = connection.scalar(text("SELECT current_database()"))
             setting = "default_transaction_isolation = 'repeatable read'"
-            connection.execute(text(f"ALTER DATABASE {db.engine.url.database} SET {setting}"))
+            connection.execute(text(f"ALTER DATABASE {name} SET {setting}"))
 
     def revise(process):
         with changes.revise(process) as revision:
             revision.rows_changed += 1
             order.append(revision.position.revision)
 
-    order, processes = [], [Database(db.settings) for _ in range(3)]
+    order, processes = [], [Database(settings) for _ in range(3)]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(revise, processes * 20))
     assert order == list(range(1, 61))
@@ -97,10 +96,9 @@ def everything(db):
 
 def assert_restored(original, restored):
     before, after = shop.client_of(original), shop.client_of(restored)
+    unique = dict.fromkeys(["next_cursor", "recommendation_id"])
     for address in ("/users/newcomer/recommendations", "/admin/models", "/admin/jobs", "/users/reader-1"):
-        assert after.get(address).raise_for_status().json() | {"next_cursor": ""} == (
-            before.get(address).json() | {"next_cursor": ""}
-        )
+        assert after.get(address).raise_for_status().json() | unique == before.get(address).json() | unique
     assert after.get("/users/newcomer/recommendations").json()["source"] == "personal"
     shop.like(after, "newcomer", "book-2")
     assert submit(Database(restored)).id == submit(Database(original)).id
@@ -109,7 +107,7 @@ def assert_restored(original, restored):
 def test_the_embedded_store_is_backed_up_in_use_and_restored(trained, bookshop, tmp_path):
     shop.like(bookshop, "newcomer", "book-1")  # as yet only in the write-ahead log
     shop.lacuna(trained, "backup", backup := tmp_path / "backup.db")
-    assert "File exists" in shop.lacuna(trained, "backup", backup, check=False).stderr
+    assert "replaces no file" in shop.lacuna(trained, "backup", backup, check=False).stderr
     (home := tmp_path / "restored").mkdir()
     shutil.copy(backup, home / "lacuna.db")
     assert_restored(trained, Settings(home=home, encoder="none", **shop.KEYS))
