@@ -13,7 +13,10 @@ from lacuna_client.limits import MAGNITUDE
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-USUAL_SCALES = [(0, 1), (-1, 1), (1, 5), (0.5, 5), (0, 5), (1, 10), (0, 10), (-10, 10), (0, 20), (0, 100)]
+USUAL_SCALES: list[tuple[float, float]] = [
+    *((0, 1), (-1, 1), (1, 5), (0.5, 5), (0, 5)),
+    *((1, 10), (0, 10), (-10, 10), (0, 20), (0, 100)),
+]
 STRAY_SHARE = 0.001
 FEW_RATINGS = 30  # fewer, all of one star, do not show that the scale ends there
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Result, delete, desc, func, insert, select, tuple_, update
+from sqlalchemy import Connection, Result, UnaryExpression, delete, desc, func, insert, select, tuple_, update
 
 from lacuna.store import changes, erasures, events, measuring, schema
 from lacuna.store.bulk import AnyRow
@@ -26,7 +26,7 @@ def events_of(
 ) -> Result[*tuple[Any, ...]]:
     """Newest first, each followed by its item's title. `before` is empty, or a timestamp and an arrival."""
     earlier = [tuple_(_EVENTS.timestamp, _EVENTS.arrival) < tuple(before)] if before else []
-    newest_first = desc("timestamp"), desc("arrival")
+    newest_first: list[UnaryExpression[int]] = [desc("timestamp"), desc("arrival")]
     own = select(schema.events).where(_EVENTS.user_id == user_id, *earlier)
     page = own.order_by(*newest_first).limit(limit).subquery()  # so that only the page's titles are read
     title = select(items.c.title).where(items.c.item_id == page.c.item_id).scalar_subquery()
