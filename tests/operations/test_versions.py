@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import select, update
 
 from lacuna.models.artifact import Artifact
+from lacuna.models.events import EventLog
 from lacuna.store import blobs, jobs, schema, versions
 from lacuna.store.database import Database
 from lacuna_client.errors import Conflict, Corrupt
@@ -194,14 +195,15 @@ def test_the_previous_version_serves_while_the_active_one_is_corrupt(trained):
 
 
 def test_a_clearly_worse_candidate_is_stored_but_not_served(trained, monkeypatch):
-    from lacuna_workers.training.recommender import train
+    from lacuna_workers.evaluation import validation
 
     def shuffled(model, split, *rest):
-        histories = replace(split.train, strengths=split.train.strengths[::-1])
-        return model_lists(model, replace(split, train=histories), *rest)
+        log = split.train.log
+        swapped = EventLog.of(log.users.max() - log.users, log.items, strengths=log.strengths)
+        return model_lists(model, replace(split, train=replace(split.train, log=swapped)), *rest)
 
-    model_lists = train.model_lists
-    monkeypatch.setattr(train, "model_lists", shuffled)  # each user gets someone else's list
+    model_lists = validation.model_lists
+    monkeypatch.setattr(validation, "model_lists", shuffled)  # each user gets someone else's list
     db = Database(trained)
     result = shop.train(db).result
     assert "against the active version" in result["held_back"]

@@ -105,7 +105,7 @@ def test_a_title_does_not_depend_on_the_rest_of_its_batch(model, titler, sample)
 def test_in_any_script_a_title_is_made_of_the_words_of_others_on_its_topic(manners, topics, form):
     ways = [way for two in permutations(manners, 2) for way in [(*two, "{}"), ("{}", *two)]]
     texts = [form.format(*way).format(topic) for way in ways for topic in topics]
-    model = trained_on(["", *texts[1:] * 2], topics=3)
+    model = trained_on(["", *texts[1:]] * 2, topics=3)
     (best,) = titles(Titler(model).generate([Prompt(model.factors[0])]))[0]
     assert [topic in best.lower() for topic in topics] == [True, False, False]
 
