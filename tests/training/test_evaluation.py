@@ -80,7 +80,8 @@ def test_validation_follows_time_and_parts_new_items_from_repeats():
 
 def test_where_the_end_of_a_log_has_one_date_that_date_is_held_out():
     data = interactions(np.ones((2, 4)), timestamps=np.resize([1.6e9, 1.6e9, 1.7e9, 1.7e9], 8))
-    assert cells(early(data).test) == {(0, 2), (0, 3), (1, 2), (1, 3)}
+    for split in (early(data), splits.validation(data)):
+        assert cells(split.test) == {(0, 2), (0, 3), (1, 2), (1, 3)}
 
 
 def test_metrics_on_a_worked_example():

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, diags_array
 from lacuna.models.arrays import Mask, fingerprints
 from lacuna.models.recommender.data import Interactions
 from lacuna_client.errors import Invalid
-from lacuna_workers.training.recommender.holdout import is_dated, log_end
+from lacuna_workers.training.recommender import holdout
 
 VALIDATION_SHARE = 0.2
 VALIDATION_USERS, VALIDATION_LIKES, VALIDATION_LIKES_EACH = 6_000, 25_000, 10
@@ -68,9 +68,8 @@ def by_time(data: Interactions, moment: float) -> Split:
 
 
 def moment_after(data: Interactions, share: float) -> float:
-    """The moment that the earliest `share` of the dated events precede, or else the last one's."""
-    times = _times(data)
-    return float(min(np.nextafter(np.nanquantile(times, share), np.inf), np.nanmax(times)))
+    """The moment that the earliest `share` of the dated events precede."""
+    return holdout.moment_after(_times(data), share)
 
 
 def cold_items(data: Interactions, share: float, rng: np.random.Generator) -> Split:
@@ -85,8 +84,8 @@ def validation(data: Interactions) -> Split:
     Those are chosen by hashes of the ids, so that two trainings on much the same data hide much the same
     likes, and can be compared on them.
     """
-    if is_dated(data.log):
-        return _at_the_end(data, log_end(data.log)).at_most(VALIDATION_USERS)
+    if holdout.is_dated(data.log):
+        return _at_the_end(data, holdout.log_end(data.log)).at_most(VALIDATION_USERS)
     matrix = data.strengths
     place, likes = _places(matrix, cell_hashes(data, matrix) / 2.0**64)
     quota = np.clip(np.round(VALIDATION_SHARE * likes), 1, VALIDATION_LIKES_EACH) * (likes > 1)

@@ -21,10 +21,15 @@ def is_dated(log: EventLog) -> bool:
 
 
 def log_end(log: EventLog) -> Mask:
-    """The events of a dated log that come after one moment near its end."""
+    """The events of a dated log from one moment near its end on."""
     share = np.clip(END_EVENTS / log.size, *END_SHARES)
-    end: Mask = log.timestamps > np.nanquantile(log.timestamps, 1 - share)
+    end: Mask = log.timestamps >= moment_after(log.timestamps, 1 - share)
     return end
+
+
+def moment_after(times: NDArray[np.float64], share: float) -> float:
+    """The moment that the earliest `share` of the times precede. At the latest it is the last of them."""
+    return float(min(np.nextafter(np.nanquantile(times, share), np.inf), np.nanmax(times)))
 
 
 def likes(log: EventLog) -> EventLog:
