@@ -15,6 +15,7 @@ export const stateBadge = (job) => badge(label(job.state), TONES[job.state]);
 export function jobName({ kind, params }) {
   const from = params.name ? ` from ${params.name}` : "";
   if (kind === "import") return `${params.options.dry_run ? "Check" : "Import"} ${params.entity}${from}`;
+  if (kind === "undo") return `Undo the import${from}`;
   if (kind === "table") return `Fill ${params.name ?? "a table"}`;
   return `Train the ${kind}${params.preset === "paper" ? " (paper)" : ""}`;
 }

@@ -132,8 +132,9 @@ function undoing(record) {
       `Its ${count(record.changed, "event")} will be removed, and any that it overwrote put back. ` +
       "A model that has learnt from them forgets them at its next training.";
     if (!(await confirmed(`Undo the import of ${record.name}?`, consequence, "Undo the import"))) return;
-    await post(`admin/imports/${record.id}/undo`);
-    fill(element, undone()).focus();
+    const { state } = await post(`admin/imports/${record.id}/undo`);
+    const begun = muted("A job is taking its events back. Overview shows when it has ended.");
+    fill(element, state === "undone" ? undone() : begun).focus();
   }
 
   if (record.state === "undone") return undone();

@@ -8,7 +8,7 @@ import { headline, metricBars, MODELS, unmeasured } from "../models.js";
 
 const DAYS = 30;
 const DATABASES = { sqlite: "SQLite", postgresql: "PostgreSQL" };
-const JOB_VIEWS = { import: "import", table: "imputation" };
+const JOB_VIEWS = { import: "import", undo: "import", table: "imputation" };
 
 export default async function () {
   const title = heading("Overview", "What Lacuna holds, and how it is doing.");
