@@ -87,6 +87,11 @@ def store(data: Interactions, home: Path) -> None:
         lacuna(home, "import", entity, path)
 
 
+def train(data: Interactions, home: Path) -> None:
+    store(data, home)
+    lacuna(home, "train", "recommender")
+
+
 SETS = {"citeulike": citeulike, "ml-1m": movielens_likes, "beauty": beauty}
 
 

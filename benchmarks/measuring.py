@@ -14,7 +14,6 @@ import numpy as np
 
 from benchmarks import datasets
 from benchmarks.load import KEY, Call, environment, serving, serving_lacuna, wrk
-from benchmarks.serving import train
 from lacuna_client import Client
 
 UNCOUNTED = """
@@ -48,7 +47,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         if not (trained := options.home or Path(folder, "trained")).exists():
-            train(data, trained)
+            datasets.train(data, trained)
         homes = [shutil.copytree(trained, Path(folder, name)) for name in ("counted", "plain")]
         with (
             serving_lacuna(homes[0]) as (counted, _),

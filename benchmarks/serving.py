@@ -19,7 +19,7 @@ from fastapi import FastAPI
 from scipy.sparse import csr_matrix
 
 from benchmarks import datasets
-from benchmarks.load import HEADERS, Call, Load, lacuna, serving_lacuna, serving_peer, wrk
+from benchmarks.load import HEADERS, Call, Load, serving_lacuna, serving_peer, wrk
 from lacuna.models.recommender.data import Interactions
 
 SASREC_WIDTH, SASREC_LENGTH = 64, 50
@@ -126,8 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
         trained = options.home or Path(folder, "trained")
         if not trained.exists():
-            datasets.store(data, trained)
-            lacuna(trained, "train", "recommender")
+            datasets.train(data, trained)
         url, _ = servers.enter_context(serving_lacuna(shutil.copytree(trained, Path(folder, "home"))))
         variables = {"DATA": str(options.data), "SET": options.name}
         peers = {
