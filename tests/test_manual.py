@@ -70,7 +70,7 @@ def test_the_readme_and_the_guide_go_from_files_to_an_experiment(exports, tmp_pa
     assert len(commands.replace("\\\n", "").splitlines()) == 5
     commands = commands.replace("serve &", f'serve --port {port} >&2 &\ntrap "kill $!; wait" EXIT')
     (together,) = shell(commands, settings, tmp_path)
-    in_stock = set(exports.filter(pl.col("stock") > 0)["SKU"])
+    in_stock = set(exports.filter(pl.col("stock") > 0)["item_id"])
     assert together["source"] == "together" and len(set(shop.ids(together)) & in_stock) == 10
 
     trained, *steps = examples("docs/guide.md")

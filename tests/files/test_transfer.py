@@ -153,6 +153,7 @@ def test_interrupted_import_says_so_and_a_rerun_finishes_it(tmp_path, monkeypatc
     assert "changed 2 rows" in run("import feedback in.csv")
     assert run("imports list").splitlines()[1].split()[3:] == ["finished", "3", "3", "in.csv"]
     assert "changed 3 rows" in run("imports undo 1")
+    run("migrate")
     assert "Wrote 0 rows" in run("export feedback out.csv")
 
 
@@ -229,6 +230,7 @@ def test_command_line(tmp_path, monkeypatch):
     def run(command):
         return CliRunner().invoke(cli, command, catch_exceptions=False).output
 
+    run("migrate")
     assert "Wrote 0 rows" in run("export feedback out.csv")
     assert Path("out.csv").read_text() == ",".join(EVENT_SCHEMA) + "\n"
     Path("u.data").write_text("1\t10\t0\t01/02/2024\n2\t10\tx\t\n")

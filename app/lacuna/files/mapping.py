@@ -49,7 +49,7 @@ def map_columns(grid: Grid, shape: Shape, options: ImportOptions) -> Mapping:
             f"To keep other columns for filters, set --attributes {example} or --attributes all."
         )
     # A container is not ignored if a value inside it is used.
-    roots = {names[at].partition(".")[0].removesuffix(nested.EACH) for at in uses if at >= width}
+    roots = {names[at].partition(".")[0].removesuffix(nested.EACH) for at in uses if width <= at < len(names)}
     opened = {at for at in range(width) if names[at] in roots}
     return Mapping(
         places,
