@@ -66,6 +66,15 @@ def test_feedback_changes_the_very_next_answer(bookshop):
     ]
 
 
+@pytest.mark.parametrize("history", [JAZZ[:3], [*JAZZ[:3], "book-1", JAZZ[0]]])
+def test_an_id_alone_is_a_like(bookshop, history):
+    plain, spelt_out = (
+        bookshop.post("/recommendations", json={"history": given}).json()["items"]
+        for given in (history, [{"item_id": item_id, "kind": "like"} for item_id in history])
+    )
+    assert plain == spelt_out
+
+
 def test_a_dislike_lowers_like_items(bookshop):
     def score(*more):
         query = {"history": ["book-1", *more], "candidates": [JAZZ[1]]}

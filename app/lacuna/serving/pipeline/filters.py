@@ -34,7 +34,7 @@ def seen(query: Query) -> Numbers:
     users, supplied, kinds = query.state.users, query.supplied, query.options.seen_kinds
     if query.options.keep_seen or query.source == "again":
         return NO_ITEMS
-    stored = users.seen(query.user, list(kinds)) if kinds else users.history(query.user).items
+    stored = users.seen(query.user, list(kinds)) if kinds else query.stored.items
     if not len(supplied):
         return stored
     if not kinds:

@@ -22,7 +22,7 @@ def resume(query: Query, cursor: Cursor) -> Progress:
         raise expired("the model has changed")
     if cursor.request != _checksum(query):
         raise Invalid("cursor: it belongs to another list. Send it with the same route and filters.")
-    if cursor.known and not len(state.users.history(query.user).items):
+    if cursor.known and not len(query.stored.items):
         raise expired("the user has been deleted")
     if cursor.arrival < state.arrival:
         query.until = cursor.arrival
@@ -35,7 +35,7 @@ def resume(query: Query, cursor: Cursor) -> Progress:
 
 def next_cursor(query: Query, page: Numbers, ranking: Ranking | None) -> str:
     state, earlier = query.state, query.cursor
-    names = names_of(state.items.ties[page])
+    names = names_of(state.items.ties.take(page))
     if earlier:
         cursor = earlier._replace(listed=earlier.listed + len(page), names=earlier.names + names)
     else:
@@ -46,7 +46,7 @@ def next_cursor(query: Query, page: Numbers, ranking: Ranking | None) -> str:
             now=int(state.trends.now),
             issued=int(time.time()),
             request=_checksum(query),
-            known=len(state.users.history(query.user).items) > 0,
+            known=len(query.stored.items) > 0,
             listed=len(page),
             names=names,
         )

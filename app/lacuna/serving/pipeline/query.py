@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
 from lacuna.models.events import EventLog
 from lacuna.models.recommender.trends import Trends
@@ -32,6 +34,7 @@ class Query:
     boost: Floats | None = None  # for every item, the log of the factor on its odds
 
     _events: EventLog | None = None
+    _stored: History | None = None
     _history: History | None = None
 
     def __init__(
@@ -50,21 +53,32 @@ class Query:
         self.trends: Trends = state.trends
 
     @property
+    def stored(self) -> History:
+        """The user's whole history, as it is now."""
+        if self._stored is None:
+            self._stored = self.state.users.history(self.user)
+        return self._stored
+
+    @property
     def events(self) -> EventLog:
         """The user's latest stored events, and then the supplied ones."""
         if self._events is None:
             state, supplied = self.state, self.supplied
-            if isinstance(supplied, Sequence):
-                self._events = state.supplied(supplied, self.user, self.until)
-            else:
+            if isinstance(supplied, np.ndarray):
                 self._events = state.liking(supplied)
+            else:
+                self._events = state.supplied(supplied, self.user, self.until)
         return self._events
 
     @property
     def history(self) -> History:
         """What those events say of each item."""
         if self._history is None:
-            self._history = stored = self.state.users.history(self.user)
-            if len(self.supplied) or self.until is not None or len(stored.items) > LATEST:
+            supplied = self.supplied
+            if isinstance(supplied, np.ndarray):
+                self._history = self.state.fold_likes(supplied)
+            elif supplied or self.until is not None or len(self.stored.items) > LATEST:
                 self._history = self.state.fold(self.events)
+            else:
+                self._history = self.stored
         return self._history

@@ -64,13 +64,14 @@ def page(query: Query) -> Ranked | None:
     if not query.options.model_fields_set <= _SERVED or (row := arrays["stored_lists/rows"].item(user)) < 0:
         return None
     numbers, scores = arrays["stored_lists/numbers"][row], arrays["stored_lists/scores"][row]
-    kept = query.allowed[numbers]
+    kept = query.allowed.take(numbers)
     if np.count_nonzero(kept) <= m or len(moved) > MOST_MOVED:
         return None
     if not moved:
-        return Ranked(numbers[kept][:m], scores[kept][:m])
+        best = kept.nonzero()[0][:m]
+        return Ranked(numbers.take(best), scores.take(best))
     if not moved.isdisjoint(query.history.items.tolist()) or not (ranking := personal.first_stage(query)):
         return None
     # Any item that has not moved and is not on the stored list scores no more than the last that is.
-    best = ranking.top(m, within=state.items.among([*numbers.tolist(), *moved]))
-    return best if best.scores[-1] > scores[-1] else None
+    mended = ranking.top(m, within=state.items.among([*numbers.tolist(), *moved]))
+    return mended if mended.scores[-1] > scores[-1] else None

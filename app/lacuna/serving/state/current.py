@@ -174,6 +174,14 @@ class State:
         order = self.items.ties[pairs.items].argsort()
         return History(pairs.items[order], pairs.strengths[order], pairs.ratings[order])
 
+    def fold_likes(self, items: Numbers) -> History:
+        """`fold(liking(items))`, which needs no sums where no item is repeated."""
+        if len(set(items.tolist())) < len(items):
+            return self.fold(self.liking(items))
+        _, _, strength, rating, *_ = self._plain_like
+        in_order = items.take(self.items.ties.take(items).argsort())
+        return History(in_order, strength.repeat(len(items)), rating.repeat(len(items)))
+
     def supplied(
         self, rows: Sequence[SuppliedEvent], user: int = GUEST, until: int | None = None
     ) -> EventLog:
