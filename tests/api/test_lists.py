@@ -75,6 +75,12 @@ def test_an_id_alone_is_a_like(bookshop, history):
     assert plain == spelt_out
 
 
+@pytest.mark.parametrize("kind", ["unlike", "Product Removed from Wishlist"])
+def test_taking_a_like_back_is_no_like(bookshop, kind):
+    like(bookshop, "new", JAZZ[0], kind=kind)
+    assert bookshop.get("/users/new/recommendations").json()["source"] == "popular"
+
+
 def test_a_dislike_lowers_like_items(bookshop):
     def score(*more):
         query = {"history": ["book-1", *more], "candidates": [JAZZ[1]]}

@@ -43,7 +43,9 @@ _SPELLINGS = {
     "product_reviewed",
     Kind.DISLIKE: "dislike disliked thumbs_down downvote not_interested",
     Kind.IMPRESSION: "impression impressions shown view_item_list product_list_viewed product_impression "
-    "view_promotion promotion_viewed",
+    "view_promotion promotion_viewed "
+    # Taking a like back says nothing for the item, and too little against it to be a dislike.
+    "unlike unliked unfavorite unfavourite unstar remove_from_wishlist product_removed_from_wishlist",
     Kind.RETURN: "return returned refund refunded order_refunded refunded_order order_cancelled "
     "order_canceled cancelled_order product_returned cancel cancelled canceled cancellation",
     Kind.REMOVE_FROM_CART: "remove_from_cart removed_from_cart cart_remove remove_from_basket "
