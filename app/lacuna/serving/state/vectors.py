@@ -27,7 +27,7 @@ class Encoded(NamedTuple):
 
 
 class ItemVectors:
-    def __init__(self, packed: Artifact, items: Items, model: Recommender | None = None) -> None:
+    def __init__(self, packed: Artifact, items: Items, model: Recommender | None) -> None:
         self.packed, self._items = packed, items
         self._ranker = Ranker(model) if model else None
         self.ranks_next = bool(self._ranker and self._ranker.ranks_next)
