@@ -20,7 +20,7 @@ from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.blocks import in_blocks, one_blas_thread
-from lacuna.models.retrieval.scan import read_only
+from lacuna.models.kernels import read_only
 
 TOLERANCE = np.float32(1e-10)  # on the squared residual, relative to the first
 FOLD_IN_STEPS = 50

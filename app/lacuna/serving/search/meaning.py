@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
-from lacuna.models.retrieval.scan import read_only
+from lacuna.models.kernels import read_only
 
 DOUBT = 1.5  # standard deviations by which a cosine may pass its estimate
 _BLOCK = 6  # words of signs. A loop of fixed length unrolls, and usual sizes are multiples of 384

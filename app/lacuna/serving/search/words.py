@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from lacuna.models.arrays import Floats, Mask, Numbers
-from lacuna.models.retrieval.scan import read_only
+from lacuna.models.kernels import read_only
 from lacuna.serving.search import terms
 from lacuna.serving.search.index import GONE, Postings, WordIndex
 
