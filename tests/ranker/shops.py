@@ -8,9 +8,10 @@ from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
 from lacuna.models.kinds import Kind
 from lacuna.models.recommender.data import Catalogue, Interactions
+from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.ranker import Live
-from lacuna.models.recommender.trends import DAY, Trends
+from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index
 from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.training.monitor import Monitor

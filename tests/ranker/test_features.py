@@ -5,9 +5,9 @@ import pytest
 
 from lacuna.models.events import EventLog
 from lacuna.models.recommender.features import NAMES
+from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.signals import Live, Query, Signals
-from lacuna.models.recommender.trends import DAY
 from lacuna.store.interactions import load_interactions
 from lacuna_workers.training.recommender.examples import Example, dated_examples
 from lacuna_workers.training.recommender.holdout import log_end

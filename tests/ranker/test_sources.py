@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import GUEST, EventLog
 from lacuna.models.kinds import Kind
+from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.sequence import SequenceNetwork
 from lacuna.models.recommender.signals import Table
-from lacuna.models.recommender.trends import DAY
 from lacuna_workers.training.recommender import sequence, sources
 from lacuna_workers.training.recommender.neighbours import regress
 from tests.ranker.shops import COVERS, ITEMS, START, VOLUMES, shop

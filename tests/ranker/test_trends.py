@@ -7,7 +7,8 @@ import pytest
 
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import NO_EVENTS, EventLog
-from lacuna.models.recommender.trends import DAY, HALF_LIVES, LATEST, LEADERS, Trends
+from lacuna.models.recommender.latest import DAY, LATEST
+from lacuna.models.recommender.trends import HALF_LIVES, LEADERS, Trends
 
 START, YEAR, ITEMS = 1.3e9, 365 * DAY, 150
 
@@ -52,10 +53,10 @@ def test_adding_events_one_batch_at_a_time_equals_building_from_all(seed: int, t
         live.add(log.take((log.arrivals >= first) & (log.arrivals < first + 23)))
     assert live.now == built.now
     assert counts(live) == pytest.approx(counts(built), abs=1e-9)
-    assert np.array_equal(live.takers.numbers[:ITEMS], built.takers.numbers[:ITEMS])
-    assert np.array_equal(live.taken.numbers[:40], built.taken.numbers[:40])
+    assert np.array_equal(live.latest.takers.numbers[:ITEMS], built.latest.takers.numbers[:ITEMS])
+    assert np.array_equal(live.latest.taken.numbers[:40], built.latest.taken.numbers[:40])
     own = log.take((log.users == 7) & (log.strengths > 0))
-    assert live.taken.numbers[7].tolist()[:5] == list(dict.fromkeys(own.items[::-1].tolist()))[:5]
+    assert live.latest.taken.numbers[7].tolist()[:5] == list(dict.fromkeys(own.items[::-1].tolist()))[:5]
 
 
 def test_a_removed_user_leaves_no_trace() -> None:
@@ -65,8 +66,8 @@ def test_a_removed_user_leaves_no_trace() -> None:
     live.remove(log.take(gone))
     built.advance(live.now)
     assert counts(live) == pytest.approx(counts(built), abs=1e-9)
-    assert 3 not in live.takers.numbers
-    assert live.taken.numbers[3].tolist() == [-1] * LATEST
+    assert 3 not in live.latest.takers.numbers
+    assert live.latest.taken.numbers[3].tolist() == [-1] * LATEST
     assert not live.stale
 
 
@@ -108,8 +109,12 @@ def test_fresh_likes_score_their_count() -> None:
 
 def test_a_copy_without_the_latest_events_scores_as_before_them() -> None:
     trends = Trends.of(traffic(2), ITEMS)
-    now, before = trends.now, trends.scores(ITEMS)
+    numbers, now, leaders = np.arange(2 * ITEMS, dtype=np.int32), trends.now, trends.leaders.copy()
+    scores, likes = trends.scores_of(numbers), trends.likes_of(numbers)
     later = EventLog.of(range(9), [149] * 9, timestamps=now + DAY)
     trends.add(later)
-    assert trends.without(later, now).scores(ITEMS) == pytest.approx(before, abs=1e-6)
-    assert trends.scores(ITEMS).argmax() == 149
+    earlier = trends.without(later, now)
+    assert earlier.scores_of(numbers) == pytest.approx(scores, abs=1e-6)
+    assert earlier.likes_of(numbers) == pytest.approx(likes) and not likes[ITEMS:].any()
+    assert np.array_equal(earlier.leaders[:, :-1], leaders[:, :-1])
+    assert trends.scores_of(numbers).argmax() == 149

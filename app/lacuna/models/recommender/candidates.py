@@ -3,8 +3,8 @@
 import numpy as np
 
 from lacuna.models.arrays import Floats, Mask, Numbers
-from lacuna.models.recommender.kernels import kernel
-from lacuna.models.recommender.trends import DAY, HOUR, LATEST, Seconds
+from lacuna.models.kernels import kernel
+from lacuna.models.recommender.latest import DAY, HOUR, LATEST, Seconds
 from lacuna.models.recommender.views import Slots, View
 
 PATIENCE = 10  # the vote for a source's k-th choice is 1 / (k + PATIENCE)
@@ -127,14 +127,17 @@ def vote_for_likeliest(
 
 @kernel("&f4 i4 ? i4 int")
 def elect(votes: Floats, voted: Numbers, allowed: Mask, excluded: Numbers, seats: int) -> Numbers:
-    """At most `seats` eligible items, the most voted first, by a counting sort. It clears the votes."""
+    """At most `seats` eligible items, the most voted first, by a counting sort. It clears the votes.
+
+    `allowed` lies beside `voted`.
+    """
     for item in excluded:
         if 0 <= item < len(votes):
             votes[item] = 0
     # A float's leading bits are a logarithm: here 16 bins to a doubling, from 2⁻²⁴ up.
     bits, bins, sizes = votes.view(np.int32), np.empty(len(voted), np.int32), np.zeros(_BINS, np.int32)
     for at, item in enumerate(voted):
-        eligible = bits[item] > 0 and item < len(allowed) and allowed[item]
+        eligible = bits[item] > 0 and allowed[at]
         bins[at] = min(max((bits[item] >> 19) - 103 * 16, 1), _BINS - 1) * eligible
         sizes[bins[at]] += 1
         bits[item] = 0

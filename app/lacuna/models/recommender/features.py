@@ -3,9 +3,10 @@
 import numpy as np
 
 from lacuna.models.arrays import Floats, Numbers
+from lacuna.models.kernels import kernel
 from lacuna.models.recommender.candidates import PEERS
-from lacuna.models.recommender.kernels import kernel
-from lacuna.models.recommender.trends import DAY, HALF_LIVES, Doubles, Seconds, share
+from lacuna.models.recommender.latest import DAY, Seconds
+from lacuna.models.recommender.trends import HALF_LIVES
 from lacuna.models.recommender.views import VIEWS, Own, Slots, User, View
 
 TABLES = "follows", "precedes", "together", "similar", "links"
@@ -142,25 +143,17 @@ def put_roots(features: Floats, column: int, count: int) -> None:
             row[k] = np.exp(min(row[k], np.float32(10)) * np.float32(0.5))
 
 
-@kernel("&f4² int i4 f8² f8 f8 u4² float")
+@kernel("&f4² int i4 f4² u4² float")
 def put_trends(
-    features: Floats,
-    column: int,
-    candidates: Numbers,
-    counts: Doubles,
-    totals: Doubles,
-    fading: Doubles,
-    taker_times: Seconds,
-    now: float,
+    features: Floats, column: int, candidates: Numbers, shares: Floats, taker_times: Seconds, now: float
 ) -> None:
     """The share of traffic by each half-life, and the days since the last and the fourth last taker."""
     ages = column + len(HALF_LIVES)
     for at, item in enumerate(candidates):
-        part, known = 0.0, item < min(len(counts), len(taker_times))
-        for k in range(len(HALF_LIVES) - 1 if known else -1, -1, -1):
-            features[at, column + k] = part = share(counts[item, k] * fading[k], totals[k] * fading[k], part)
+        for k in range(len(HALF_LIVES)):
+            features[at, column + k] = shares[at, k]
         for k, place in enumerate((0, 3)):
-            time = taker_times[item, place] if known else 0
+            time = taker_times[item, place] if item < len(taker_times) else 0
             features[at, ages + k] = min(max(now - time, 0) / DAY, 1000)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
+from lacuna.models.kernels import kernel
 from lacuna.models.recommender.features import CONTEXT
-from lacuna.models.recommender.kernels import kernel
 from lacuna.models.recommender.signals import Task
 
 SEQUEL_DAYS = 45  # the absence at which the sequel network counts half as much as the visit's

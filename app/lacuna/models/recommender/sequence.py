@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
-from lacuna.models.recommender.kernels import kernel
+from lacuna.models.kernels import kernel
 
 WINDOW = 32  # likes that are read
 

@@ -59,6 +59,7 @@ class Live(NamedTuple):
     index: Index  # type: ignore[assignment]  # of the first stage's factors
     bias: Floats
     trends: Trends
+    fresh: Numbers = NO_ITEMS  # the latest items added since training, oldest first
 
 
 class Table(NamedTuple):
@@ -137,7 +138,7 @@ class Signals:
             tastes[-1] = self._model.user_query(factors[summary.items[rows]], summary.strengths[rows]).vector
         user = int(events.users[0]) if events.size else GUEST
         peers = candidates.peer_items(
-            *trends.takers, *trends.taken, user, trends.now, summary.items, summary.views, rows
+            *trends.latest.takers, *trends.latest.taken, user, trends.now, summary.items, summary.views, rows
         )
         sequence = None
         if self._sequence and query.task != "basket":
@@ -154,7 +155,7 @@ class Signals:
         if task == "again":
             liked = summary.items[summary.strengths > 0]
             count = candidates.vote_for_lists(votes, voted, 0, liked[None], 1)
-            return candidates.elect(votes, voted[:count], allowed, excluded, MOST_OWN)
+            return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, MOST_OWN)
         if task == "next" and not self.dated:
             linked = summary.views[rows, View.ALL]
             query = UserQuery(taste, linked, linked, 1)
@@ -169,7 +170,7 @@ class Signals:
         asked = profile.basket if task == "basket" else summary.items
         if len(asked) and not self.knows_any(asked):
             # Past their peers, new items' best neighbours are those that the first stage finds by text.
-            return candidates.elect(votes, voted[:count], allowed, excluded, CANDIDATES)
+            return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, CANDIDATES)
         count = candidates.vote_for_lists(votes, voted, count, live.trends.leaders, worth["trends"])
         for name, (starts, targets, _) in self._tables.items():
             count = candidates.vote_for_neighbours(
@@ -181,10 +182,11 @@ class Signals:
             count = candidates.vote_for_likeliest(
                 votes, voted, count, frequent, log_chances, worth["sequence"]
             )
-        if (fresh := len(self._model.items) + allowed[len(self._model.items) :].nonzero()[0][-FRESH:]).size:
-            fresh = fresh[(live.index.rows[fresh] @ -taste).argsort()[: FRESH // 8]].astype(np.int32)
+        if len(live.fresh):
+            fresh = live.fresh[allowed[live.fresh]][-FRESH:]
+            fresh = fresh[(live.index.rows[fresh] @ -taste).argsort()[: FRESH // 8]]
             count = candidates.vote_for_lists(votes, voted, count, fresh[None], 1)
-        return candidates.elect(votes, voted[:count], allowed, excluded, CANDIDATES)
+        return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, CANDIDATES)
 
     def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         """(numbers, NAMES), for distinct items."""
@@ -228,5 +230,5 @@ class Signals:
     def _put_facts(self, out: Floats, habits: int, shares: int, numbers: Numbers, trends: Trends) -> None:
         features.copy_rows(out, habits, numbers, self._habits)
         features.put_trends(
-            out, shares, numbers, trends.counts, trends.totals, trends.fading, trends.takers.times, trends.now
+            out, shares, numbers, trends.shares_of(numbers), trends.latest.takers.times, trends.now
         )

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
+from lacuna.models.kernels import helper, kernel
 from lacuna.models.kinds import Kind
-from lacuna.models.recommender.kernels import helper, kernel
-from lacuna.models.recommender.trends import DAY, HOUR, Doubles
+from lacuna.models.recommender.latest import DAY, HOUR
+from lacuna.models.recommender.trends import Doubles
 
 Slots = NDArray[np.int16]  # (items,): scratch, all zeros between uses
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
 from lacuna.models.events import GUEST, NO_EVENTS, EventLog
+from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.signals import Query
-from lacuna.models.recommender.trends import DAY
 from lacuna.models.recommender.views import MOST_EVENTS
 from lacuna_workers.training.recommender import holdout
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Mask
 from lacuna.models.events import GUEST, NO_ORDER, EventLog
-from lacuna.models.recommender.trends import HOUR
+from lacuna.models.recommender.latest import HOUR
 from lacuna.models.recommender.views import VISIT_GAP
 
 Groups = NDArray[np.intp]  # beside a log's events: rising numbers, equal within a group

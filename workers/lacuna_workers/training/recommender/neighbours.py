@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, diags_array
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.blocks import in_blocks, largest
-from lacuna.models.recommender.kernels import kernel
+from lacuna.models.kernels import kernel
 from lacuna.models.recommender.signals import Table
 from lacuna_workers.training.device import pick_device
 

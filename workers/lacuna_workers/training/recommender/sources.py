@@ -10,9 +10,9 @@ from lacuna.models.arrays import Floats, unit_rows
 from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks, largest
 from lacuna.models.events import EventLog, by_pair
+from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.placement import TextSpace
 from lacuna.models.recommender.signals import Table
-from lacuna.models.recommender.trends import DAY
 from lacuna_workers.training.recommender import holdout
 from lacuna_workers.training.recommender.neighbours import regress, scale_rows, strongest
 
