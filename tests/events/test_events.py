@@ -54,6 +54,12 @@ STORIES = {
     "a dislike outweighs all before it": ([kind("purchase", weight=12), kind("dislike")], -1),
     "and so does one star": ([kind("purchase")] * 3 + [{"rating": 1}], -1),
     "until a like takes it back": ([kind("dislike"), kind("like")], 1),
+    "an unlike cancels a like": ([kind("view"), kind("favorite"), kind("like"), kind("unlike")], 0.3),
+    "but not a later one": ([kind("like"), kind("unlike"), kind("like")], 1),
+    "nor a rating": ([{"rating": 4}, kind("unlike")], 0.5),
+    "and brings back no dislike": ([kind("dislike"), kind("like"), kind("unlike")], 0),
+    "a wish is removed alone": ([kind("like"), kind("AddToWishlist"), kind("remove_from_wishlist")], 1),
+    "unless it was sent as a like": ([kind("like"), kind("remove_from_wishlist")], 0),
     "the latest rating wins": ([{"rating": 1}, {"rating": 5}, {"rating": 4}], 0.5),
     "and the latest total": ([kind("play", weight=7), kind("play", weight=3)], 2),
 }
@@ -95,6 +101,10 @@ def test_a_change_of_mind_and_back_has_the_last_word(api):
     for rating in (5, 1, 5):
         like(api, "fickle", "mug", rating=rating)
     assert (events(api, "fickle", "rating"), strength(api, "fickle")) == ([5, 1], 1)
+    for kinds in (("like", "unlike"), ("add_to_wishlist", "remove_from_wishlist")):
+        for spelling in (*kinds, kinds[0]):
+            like(api, kinds[0], "mug", kind=spelling)
+        assert strength(api, kinds[0]) == 1
 
 
 def test_what_is_read_can_be_posted_again_as_it_is(client):

@@ -19,15 +19,17 @@ class Kind(IntEnum):
     IMPRESSION = 6
     RETURN = 7
     REMOVE_FROM_CART = 8
+    UNLIKE = 9
+    WISHLIST = 10
+    REMOVE_FROM_WISHLIST = 11
 
 
+REVERSALS = (Kind.RETURN, Kind.REMOVE_FROM_CART, Kind.UNLIKE, Kind.REMOVE_FROM_WISHLIST)
 _WEIGHTS = {
     Kind.VIEW: 0.3,
     Kind.CART: 0.6,
     Kind.DISLIKE: -1.0,
-    Kind.IMPRESSION: 0.0,
-    Kind.RETURN: 0.0,
-    Kind.REMOVE_FROM_CART: 0.0,
+    **dict.fromkeys([Kind.IMPRESSION, *REVERSALS], 0.0),
 }
 USUAL_WEIGHTS = {kind.name.lower(): weight for kind, weight in _WEIGHTS.items()}
 _SPELLINGS = {
@@ -43,13 +45,16 @@ _SPELLINGS = {
     "product_reviewed",
     Kind.DISLIKE: "dislike disliked thumbs_down downvote not_interested",
     Kind.IMPRESSION: "impression impressions shown view_item_list product_list_viewed product_impression "
-    "view_promotion promotion_viewed "
-    # Taking a like back says nothing for the item, and too little against it to be a dislike.
-    "unlike unliked unfavorite unfavourite unstar remove_from_wishlist product_removed_from_wishlist",
+    "view_promotion promotion_viewed",
     Kind.RETURN: "return returned refund refunded order_refunded refunded_order order_cancelled "
     "order_canceled cancelled_order product_returned cancel cancelled canceled cancellation",
     Kind.REMOVE_FROM_CART: "remove_from_cart removed_from_cart cart_remove remove_from_basket "
     "product_removed product_removed_from_cart",
+    Kind.UNLIKE: "unlike unliked unfavorite unfavourite unstar",
+    Kind.WISHLIST: "wishlist wishlisted add_to_wishlist added_to_wishlist wishlist_add "
+    "product_added_to_wishlist",
+    Kind.REMOVE_FROM_WISHLIST: "remove_from_wishlist removed_from_wishlist wishlist_remove "
+    "product_removed_from_wishlist",
 }
 _KINDS = {word.replace("_", ""): kind for kind, words in _SPELLINGS.items() for word in words.split()}
 

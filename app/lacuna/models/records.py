@@ -31,7 +31,7 @@ RECORD = np.dtype(
         ("kind_weights", "f4"),
         ("spellings", "u4"),  # a checksum of the kind as it was spelt
         ("kinds", "u1"),
-        ("taken_back", "u1"),  # by a return, or a removal from the cart
+        ("taken_back", "u1"),  # by one of the REVERSALS
         ("padding", "u2"),
     ]
 )
@@ -141,10 +141,11 @@ def _as_they_happened(records: Any, pair: NDArray[np.intp]) -> NDArray[np.intp]:
 @njit
 def _cancel_in_pair(records: Any, pair: NDArray[np.intp]) -> None:
     """Walk from the latest event to the first, with what the later ones have to say of the earlier."""
-    has_rating = False
+    has_rating = has_wish = False
     for at in pair:
         has_rating |= not np.isnan(records[at].ratings)
-    rated = disliked = liked = False
+        has_wish |= records[at].kinds == Kind.WISHLIST
+    rated = disliked = liked = unliked = unwished = False
     totalled = {np.int64(-1)}  # the spellings whose running total has been met
     units, lines = np.zeros(2), np.zeros(2)  # taken back, of purchases and of additions to the cart
     for at in pair[::-1]:
@@ -174,11 +175,16 @@ def _cancel_in_pair(records: Any, pair: NDArray[np.intp]) -> None:
                 units[side] = max(units[side] - quantity, 0)
             elif lines[side]:
                 event.taken_back, lines[side] = 1, lines[side] - 1
+        elif plain and ((kind == Kind.LIKE and unliked) or (kind == Kind.WISHLIST and unwished)):
+            event.taken_back = 1
+        unwished |= kind == Kind.REMOVE_FROM_WISHLIST
+        unliked |= kind == Kind.UNLIKE or (unwished and not has_wish)  # some shops send a wish as a like
 
         if (cancelled or event.taken_back) and (disliked or np.isnan(event.ratings)):
             event.strengths = 0
         disliked |= event.strengths < 0 and (kind == Kind.DISLIKE or not np.isnan(event.ratings))
         liked |= event.strengths > 0 and (kind == Kind.LIKE or kind == Kind.PURCHASE)
+        liked |= kind == Kind.LIKE and event.taken_back > 0  # the dislike that it cancelled stays so
 
 
 @njit((from_dtype(RECORD)[::1], types.intp[::1]), cache=True, nogil=True)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, case, func, select, tuple_, union_all
 
-from lacuna.models.kinds import Kind, kind_of
+from lacuna.models.kinds import REVERSALS, Kind, kind_of
 from lacuna.store.measuring import ARM_LENGTH, DAY_LENGTH, START_LENGTH, of_days
 from lacuna.store.schema import UNDATED, events
 
 WINDOW = 7 * 86_400 * 10**6  # microseconds, from an event that names a list to a purchase that does not
-NO_CLICKS = {Kind.PURCHASE, Kind.IMPRESSION, Kind.DISLIKE, Kind.RETURN, Kind.REMOVE_FROM_CART}
+NO_CLICKS = {Kind.PURCHASE, Kind.IMPRESSION, Kind.DISLIKE, *REVERSALS}
 
 
 class Credit(NamedTuple):
