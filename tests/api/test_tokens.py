@@ -4,7 +4,7 @@ import hmac
 import json
 import re
 import time
-from base64 import urlsafe_b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -85,9 +85,23 @@ def test_a_token_pages_through_its_scenario_and_can_give_no_other_option(booksho
     assert ask(("scenario", "staff")).status_code == 403
     assert ask(("m", 101)).status_code == 422
 
-    for foreign in (f"/users/{OTHER}/recommendations?scenario=kitchen", f"{MINE}?scenario=staff"):
-        cursor = bookshop.get(f"{foreign}&m=3").json()["next_cursor"]
+    for user, scenario in ((OTHER, "kitchen"), (ME, "staff")):
+        url = f"/users/{shop.segment(user)}/recommendations?scenario={scenario}&m=3"
+        foreign = issue(bookshop, user_id=user, scenarios=[scenario])
+        cursor = bookshop.get(url, headers=foreign).json()["next_cursor"]
         assert ask(("m", 3), ("cursor", cursor)).status_code == 422
+
+
+def test_nothing_that_a_token_is_given_counts_the_shops_traffic(bookshop, token):
+    url, total = f"{MINE}?scenario=kitchen&m=3", bookshop.get("/admin/status").json()["feedback"]
+    answers = [bookshop.get(url, headers=token) for _ in range(2)]
+    cursor = answers[0].json()["next_cursor"]
+    assert total.to_bytes(4, "little") not in urlsafe_b64decode(f"{cursor}==")
+    for altered in (cursor[:-4], bookshop.get(url).json()["next_cursor"], "é"):
+        assert bookshop.get(f"{url}&cursor={altered}", headers=token).status_code == 422
+    lists = [int(answer.json()["recommendation_id"].rpartition("-")[2], 16) for answer in answers]
+    requests = [int(answer.headers["X-Request-Id"], 16) for answer in answers]
+    assert abs(lists[1] - lists[0]) > 1000 < abs(requests[1] - requests[0])
 
 
 def test_a_tokens_events_touch_nothing_but_its_own_history(bookshop, token):

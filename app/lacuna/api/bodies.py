@@ -14,6 +14,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive
 
 from lacuna_client import limits
 from lacuna_client.errors import TooLarge
@@ -57,6 +58,15 @@ class _Parsed(Request):
 
     async def json(self) -> object:
         return self._value
+
+
+def replaying(body: bytes) -> Receive:
+    """For a request whose body has been read, or replaced."""
+
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return receive
 
 
 def parse(model: type[Body], body: bytes) -> Body:

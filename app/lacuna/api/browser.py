@@ -4,17 +4,21 @@ import math
 import re
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode
 
+import orjson
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lacuna.api import bodies
-from lacuna.engine import Engine
+from lacuna.engine import Engine, tokens
 from lacuna.engine.tokens import Claims
+from lacuna.keys import Keyring
 from lacuna_client.errors import Forbidden, Invalid, TooLarge
 from lacuna_client.types.events import FeedbackBatch, FeedbackIn
 
@@ -23,6 +27,8 @@ MOST_ITEMS = 100  # in one list, or in one post of events
 BURST, PER_SECOND = 200, 10  # lists and events, for each user in each process
 REMEMBERED_USERS = 100_000
 MOST_DELAY = timedelta(hours=1)  # of an event; any other timestamp becomes its time of arrival
+
+Json = dict[str, Any]
 
 _OWN_LIST = re.compile(r"/users/([^/]+)/(recommendations|again)")
 _OPTIONS = ("scenario", "m", "cursor")  # any other could loosen the scenario, or probe an attribute
@@ -37,18 +43,25 @@ def is_for_tokens(method: str, path: str) -> bool:
 class Browsers:
     """Passes a token's request on to the ordinary routes, rewritten to hold only what was checked."""
 
-    def __init__(self, app: ASGIApp, engine: Engine) -> None:
-        self._app, self._engine, self._limit = app, engine, _RateLimit()
+    def __init__(self, app: ASGIApp, engine: Engine, keyring: Keyring) -> None:
+        self._app, self._engine, self._keyring, self._limit = app, engine, keyring, _RateLimit()
 
     async def __call__(self, claims: Claims, scope: Scope, receive: Receive, send: Send) -> None:
         if not is_for_tokens(scope["method"], scope["path"]):
             raise Forbidden("A token only reads its user's lists and posts its user's events.")
         self._limit.admit(claims.sub)
-        if scope["method"] == "POST":
-            await self._post_events(claims, scope, receive, send)
-        else:
-            scope["query_string"] = _own_list(claims, scope["path"], scope["query_string"])
-            await self._app(scope, receive, send)
+        await (self._post_events if scope["method"] == "POST" else self._list)(claims, scope, receive, send)
+
+    async def _list(self, claims: Claims, scope: Scope, receive: Receive, send: Send) -> None:
+        options, key = _own_list(claims, scope["path"], scope["query_string"]), self._keyring.signing_key
+        if cursor := options.get("cursor"):
+            options["cursor"] = tokens.unseal(cursor, key)
+
+        def sealed(page: Json) -> Json:
+            return page | {"next_cursor": page["next_cursor"] and tokens.seal(page["next_cursor"], key)}
+
+        scope["query_string"] = urlencode(options).encode()
+        await self._pass_on(scope, receive, send, sealed)
 
     async def _post_events(self, claims: Claims, scope: Scope, receive: Receive, send: Send) -> None:
         events = bodies.parse(FeedbackBatch, await Request(scope, receive).body()).feedback
@@ -65,23 +78,28 @@ class Browsers:
             if (number := state.items.ids.number(event.item_id)) >= 0 and state.items.visible[number]
         ]
         body = FeedbackBatch(feedback=kept).model_dump_json(exclude_none=True).encode()
-        stored = False
+        scope["query_string"] = b""
+        # The true count would tell which ids exist.
+        await self._pass_on(scope, bodies.replaying(body), send, lambda _: {"received": len(events)})
 
-        async def checked() -> Message:
-            return {"type": "http.request", "body": body}
+    async def _pass_on(
+        self, scope: Scope, receive: Receive, send: Send, edit: Callable[[Json], Json]
+    ) -> None:
+        """The route's answer, edited if it is a success. These routes send their body in one piece."""
+        succeeded = False
 
-        async def unless_stored(message: Message) -> None:
-            nonlocal stored
-            if not (stored := stored or message.get("status") == 200):
+        async def reply(message: Message) -> None:
+            nonlocal succeeded
+            if succeeded:
+                body = orjson.dumps(edit(orjson.loads(message["body"])))
+                await Response(body, media_type="application/json")(scope, receive, send)
+            elif not (succeeded := message.get("status") == 200):
                 await send(message)
 
-        scope["query_string"] = b""
-        await self._app(scope, checked, unless_stored)
-        if stored:  # the true count would tell which ids exist
-            await JSONResponse({"received": len(events)})(scope, receive, send)
+        await self._app(scope, receive, reply)
 
 
-def _own_list(claims: Claims, path: str, query_string: bytes) -> bytes:
+def _own_list(claims: Claims, path: str, query_string: bytes) -> dict[str, str]:
     """The options, if the token may ask for this list with them."""
     if unquote(path.split("/")[2]) != claims.sub:
         raise Forbidden("The token is for another user.")
@@ -94,7 +112,7 @@ def _own_list(claims: Claims, path: str, query_string: bytes) -> bytes:
         raise Forbidden("Give one of the token's scenarios, as ?scenario=NAME.")
     if not (re.fullmatch(r"[0-9]{1,3}", m := options.get("m", "1")) and int(m) <= MOST_ITEMS):
         raise Invalid(f"m: with a token, give a whole number up to {MOST_ITEMS}.")
-    return urlencode(options).encode()
+    return options
 
 
 def _check_event(claims: Claims, event: FeedbackIn, scale: tuple[float, float]) -> None:

@@ -1,9 +1,8 @@
 """What every request passes through, as one ASGI layer: key, size limit, request id, metrics and log."""
 
 import re
-import secrets
 import time
-from itertools import count
+from random import Random
 from urllib.parse import unquote
 
 import structlog
@@ -58,8 +57,8 @@ def role_needed(method: str, path: str) -> Role:
 class Middleware:
     def __init__(self, app: ASGIApp, engine: Engine, keyring: Keyring, root: str) -> None:
         self._app, self._keyring, self._root = app, keyring, root
-        self._browsers = browser.Browsers(app, engine)
-        self._request_ids = count(secrets.randbits(63))
+        self._browsers = browser.Browsers(app, engine, keyring)
+        self._random = Random()  # serial ids would tell a stranger how busy the shop is
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -73,7 +72,7 @@ class Middleware:
         method, headers = scope["method"], dict(scope["headers"])
         request_id = headers.get(b"x-request-id")
         if not (request_id and _REQUEST_ID.fullmatch(request_id)):
-            request_id = b"%x" % next(self._request_ids)
+            request_id = b"%x" % self._random.getrandbits(63)
 
         async def reply(message: Message) -> None:
             nonlocal status
@@ -105,9 +104,7 @@ class Middleware:
                 await problems.render(error)(scope, receive, reply)
 
         seconds = time.perf_counter() - start
-        route = getattr(
-            scope.get("route"), "path_format", "unmatched"
-        )  # a template, so no id is ever a label
+        route = getattr(scope.get("route"), "path_format", "unmatched")  # a template: no id is ever a label
         metrics.requests(method if method in _METHODS else "other", route, status).observe(seconds)
         if status >= 400 or seconds > SLOW_SECONDS or (method != "GET" and path not in _QUERIES):
             log.info(

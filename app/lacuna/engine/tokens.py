@@ -2,17 +2,19 @@
 
 import math
 import time
-from base64 import urlsafe_b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from datetime import UTC, datetime
 from functools import lru_cache
-from hashlib import scrypt
+from hashlib import blake2b, scrypt
 
 import jwt
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from pydantic import BaseModel, ValidationError
 
 from lacuna import keys
 from lacuna.engine import Engine
-from lacuna_client.errors import Unauthorized
+from lacuna_client.errors import Invalid, Unauthorized
 from lacuna_client.types.tokens import Token, TokenRequest
 
 ALGORITHM = "HS256"
@@ -44,10 +46,31 @@ def verify(token: bytes, api_key: str) -> Claims:
         raise Unauthorized("The token needs the claims sub and exp, and its scenarios as a list.") from None
 
 
+def seal(cursor: str, api_key: str) -> str:
+    """For a token's holder. A bare cursor shows the store's count of events, and can be forged."""
+    return _encoded(_cipher(api_key).encrypt(urlsafe_b64decode(f"{cursor}=="), None))
+
+
+def unseal(cursor: str, api_key: str) -> str:
+    try:
+        return _encoded(_cipher(api_key).decrypt(urlsafe_b64decode(f"{cursor}=="), None))
+    except (InvalidTag, ValueError):
+        raise Invalid("cursor: this is not a next_cursor that was given for a token.") from None
+
+
+@lru_cache(8)
+def _cipher(api_key: str) -> AESSIV:
+    return AESSIV(blake2b(_secret(api_key).key, person=b"cursors").digest())
+
+
 @lru_cache(8)
 def _secret(api_key: str) -> jwt.PyJWK:
     """Whoever holds a token can test guesses at its secret offline, so a short key is made slow to guess."""
     secret = api_key.encode()
     if len(secret) < SECRET_BYTES:
         secret = scrypt(secret, salt=b"lacuna", n=2**14, r=8, p=1, dklen=SECRET_BYTES)
-    return jwt.PyJWK({"kty": "oct", "k": urlsafe_b64encode(secret).rstrip(b"=").decode()}, ALGORITHM)
+    return jwt.PyJWK({"kty": "oct", "k": _encoded(secret)}, ALGORITHM)
+
+
+def _encoded(data: bytes) -> str:
+    return urlsafe_b64encode(data).rstrip(b"=").decode()

@@ -1,6 +1,5 @@
 """Counting the lists that one process serves. A request touches only memory, and a thread writes it down."""
 
-import secrets
 import threading
 import time
 from collections import deque
@@ -9,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import lru_cache
-from itertools import count
+from random import Random
 
 from lacuna.background import repeating
 from lacuna.measuring.arms import Arm, Split
@@ -47,7 +46,7 @@ class Meter:
         self._db, self.trials = db, Trials()
         self._counting, self._flushing = threading.Lock(), threading.Lock()
         self._tally, self._unwritten = _Tally(), deque[_Tally]()
-        self._serials = count(secrets.randbits(63))
+        self._random = Random()  # serial ids would tell a shopper how many lists are served
         self._splits: tuple[object, dict[str, Split]] = (None, {})  # the runs, and theirs by scenario
         self._trials_due = 0.0
 
@@ -68,7 +67,7 @@ class Meter:
             lists.count += 1
             if arm.variant and user_id:
                 lists.users.add(user_id)
-        return f"{start}-{next(self._serials):x}"
+        return f"{start}-{self._random.getrandbits(63):x}"
 
     @contextmanager
     def running(self) -> Iterator[None]:

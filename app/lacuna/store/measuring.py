@@ -32,7 +32,7 @@ from lacuna.settings import Settings
 from lacuna.store import definitions
 from lacuna.store.schema import Id, metadata
 
-DAY_LENGTH, ARM_LENGTH = 8, 12  # a recommendation_id is DAY-ARM-SERIAL
+DAY_LENGTH, ARM_LENGTH = 8, 12  # a recommendation_id is DAY-ARM-RANDOM
 START_LENGTH = DAY_LENGTH + 1 + ARM_LENGTH
 
 KEPT_DAYS = 400
