@@ -138,6 +138,7 @@ class Run:
         assert shown(own) == Counter({row: n for row, n in expected.items() if row[0] == user})
 
         items = {item["item_id"] for item in client.get("/items").json()["items"]}
+        assert status["items"] == len(items)
         assert {row[1] for row in expected} <= items <= self.contract.items - self.contract.deleted
 
         def lists_follow():

@@ -1,5 +1,6 @@
 """Imports that are undone, stopped and tried again, and the store of an earlier release."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -189,6 +190,38 @@ def test_nor_does_a_second_attempt_at_items(settings, db, monkeypatch):
     }
 
 
+@pytest.mark.parametrize("merging", [False, True])
+def test_what_is_written_to_an_item_during_an_import_outranks_it(settings, db, load, monkeypatch, merging):
+    client, stored = shop.client_of(settings), {"price": 1, "stock": 1, "sale": 1}
+    client.post(
+        "/items", json={"items": [{"item_id": n, "title": "Old", "attributes": stored} for n in "bcd"]}
+    )
+
+    def write():
+        client.patch("/items/b", json={"title": "Old", "attributes": {"stock": 0, "sale": None}})
+        posted = [{"item_id": "c", "attributes": {"stock": 0}}, {"item_id": "e", "title": "Posted"}]
+        client.post("/items", json={"items": posted})
+        load("item_id,title,price\nd,Later,3\n", "items", attributes="price")
+
+    after_a_batch(monkeypatch, write)
+    in_file = dict.fromkeys(stored, 2)
+    more = in_file if merging else {"attributes": in_file}
+    text = "\n".join(json.dumps({"item_id": n, "title": "File", "tags": ["file"], **more}) for n in "abcde")
+    load(text, "items", attributes="all" if merging else None)
+    items = client.get("/items").json()["items"]
+    assert [(item["title"], item["attributes"]) for item in items] == [
+        ("File", in_file),
+        ("Old", {"price": 2, "stock": 0}),
+        ("File", {"stock": 0}),
+        ("Later", in_file | {"price": 3}),
+        ("Posted", in_file),
+    ]
+    assert all(item["tags"] == ["file"] for item in items)
+    assert client.get("/admin/status").json()["items"] == 5
+    load(text, "items")
+    assert client.get("/items/b").json()["title"] == "File" and count(db, schema.item_edits) == 0
+
+
 def test_an_undo_stops_an_import_that_is_running(settings, db, load, monkeypatch):
     client = shop.client_of(settings)
     after_a_batch(monkeypatch, lambda: client.post("/admin/imports/1/undo"))
@@ -264,3 +297,4 @@ def test_a_migration_that_is_killed_leaves_the_store_as_it_was(settings):
     assert sorted(repr([*row.values()][:6]) for row in now) == sorted(repr([*row.values()]) for row in then)
     status = client.get("/admin/status").json()
     assert (status["feedback"], status["users"]) == (len(then), len({row["user_id"] for row in then}))
+    assert status["items"] == len(client.get("/items?limit=1000").json()["items"])

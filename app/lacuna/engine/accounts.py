@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from lacuna.files.rows import Records
 from lacuna.files.spool import Spool
@@ -80,9 +80,9 @@ def _unmatched(db: Database, spool: Spool) -> list[str]:
 
 
 def _deleted(db: Database, spool: Spool) -> list[str]:
+    is_back = exists().where(items.c.item_id == deleted_items.c.item_id)
     with db.read() as connection:
-        gone = list(connection.scalars(select(deleted_items.c.item_id).except_(select(items.c.item_id))))
+        gone = list(connection.scalars(select(deleted_items.c.item_id).where(~is_back)))
     count = sum(int(frame["item_id"].is_in(gone).sum()) for frame in spool) if gone else 0
-    return [
-        f"{count:,} row(s) name a deleted item, and are left out. Import the item to bring it back."
-    ] * bool(count)
+    note = f"{count:,} row(s) name a deleted item, and are left out. Import the item to bring it back."
+    return [note] if count else []

@@ -32,9 +32,14 @@ POLL_SECONDS, RESEND_SECONDS = 0.1, 2
 def status(engine: Engine) -> Status:
     db = engine.db
     with db.read() as connection:
-        counts, queue = changes.counts(connection), jobs.counts(connection)
+        head, queue = changes.read_head(connection), jobs.counts(connection)
     return Status(
-        **counts, jobs=queue, database=db.engine.name, workers="celery" if db.settings.redis_url else "local"
+        items=head.item_count,
+        users=head.users,
+        feedback=head.events,
+        jobs=queue,
+        database=db.engine.name,
+        workers="celery" if db.settings.redis_url else "local",
     )
 
 

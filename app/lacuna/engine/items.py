@@ -8,7 +8,7 @@ import polars as pl
 from lacuna.engine import Engine, paging
 from lacuna.store import items, upserts
 from lacuna.store.bulk import AnyRow
-from lacuna.store.upserts import as_json
+from lacuna.store.items import as_json
 from lacuna_client.errors import NoSuch
 from lacuna_client.types.items import ItemOut, ItemPage, ItemPatch, ItemsIn, Paging, Written
 

@@ -63,8 +63,8 @@ def import_file(
         )
         if entity == "feedback":
             records.report.notes += accounts.notes(db, records)
-    except Invalid:
-        if import_id:
+    except BaseException as error:
+        if import_id and (isinstance(error, Invalid) or not job):  # a job may have another attempt
             imports.withdraw(db, import_id)
         raise
     report = records.report

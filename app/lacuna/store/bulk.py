@@ -1,6 +1,6 @@
 """Many rows in few statements, on both databases."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, Self
@@ -27,6 +27,11 @@ class Incoming:
     @classmethod
     def of(cls, table: Table, names: Sequence[str], rows: Collection[Sequence[Any]], **shared: Any) -> Self:
         return cls(table, names, list(chain.from_iterable(rows)), shared)
+
+    @classmethod
+    def of_ids(cls, table: Table, ids: Iterable[object], **shared: Any) -> Self:
+        """Values of the first column of the table's key."""
+        return cls(table, table.primary_key.columns.keys()[:1], list(ids), shared)
 
     @classmethod
     def of_frame(cls, table: Table, frame: pl.DataFrame, **shared: Any) -> Self:

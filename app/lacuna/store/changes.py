@@ -49,8 +49,10 @@ class Head(NamedTuple):
     events: int
     users: int
     oldest: int
+    item_count: int
 
 
+_TOTALS = Head._fields[Head._fields.index("arrival") :]  # which a revision keeps
 _PAIR = itemgetter(0, 1)
 _HEAD = select(head)
 _ADVANCE = update(head)
@@ -79,11 +81,6 @@ def look_back(connection: Connection, position: Position) -> tuple[Head, bool]:
     return Head(Position(revision, at), *rest), anchor == position.at
 
 
-def counts(connection: Connection) -> dict[str, int]:
-    now, item_count = read_head(connection), connection.execute(select(func.count()).select_from(items))
-    return {"items": item_count.scalar_one(), "users": now.users, "feedback": now.events}
-
-
 @dataclass
 class Revision:
     """One write to items or events. Name what you touch, and keep the counts, which become the head's."""
@@ -95,6 +92,7 @@ class Revision:
     events: int
     users: int
     oldest: int
+    item_count: int
     rows_changed: int = 0  # by this write
     entries: set[Entry] = field(default_factory=set)
 
@@ -129,11 +127,12 @@ def revise(db: Database) -> Iterator[Revision]:
     with db.write() as connection:
         before = read_head(connection)
         position = Position(before.position.revision + 1, time.time())
-        yield (revision := Revision(connection, position, before, *before[-4:]))
+        totals = {name: getattr(before, name) for name in _TOTALS}
+        yield (revision := Revision(connection, position, before, **totals))
         if revision.rows_changed:
             entries: Collection[Entry] = revision.entries or [_EVERYTHING]
             Incoming.of(changes, _ENTRIES.c.keys(), entries, **position._asdict()).insert(connection)
-            totals = {name: getattr(revision, name) for name in Head._fields[-4:]}
+            totals = {name: getattr(revision, name) for name in _TOTALS}
             totals["rows_changed"] = before.rows_changed + revision.rows_changed
             connection.execute(_ADVANCE, position._asdict() | totals)
 

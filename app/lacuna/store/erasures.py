@@ -7,9 +7,8 @@ import polars as pl
 from sqlalchemy import Connection, insert, select
 
 from lacuna.models.arrays import fingerprints
-from lacuna.store.schema import erasures, imports
+from lacuna.store.schema import UNDER_WAY, erasures, imports
 
-UNDER_WAY = ("waiting", "unfinished")
 _NOTED = pl.Schema({"user_mark": pl.Int64(), "item_id": pl.String(), "kind": pl.String()})
 
 

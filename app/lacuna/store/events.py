@@ -86,19 +86,15 @@ _RIVALS = [
 _DISCARD = delete(events).where(*(column == bindparam(column.name) for column in events.primary_key))
 
 
-def _users(user_ids: Iterable[str]) -> Incoming:
-    return Incoming(events, ["user_id"], list(user_ids), {})
-
-
 def owners(connection: Connection, user_ids: Iterable[str]) -> Owners:
-    found = _users(user_ids).select(connection, _OWNERS)
+    found = Incoming.of_ids(events, user_ids).select(connection, _OWNERS)
     merged = {user_id: owner for user_id, owner, _ in found if owner}
     return Owners(merged, {owner or user_id for user_id, owner, known in found if known or not owner})
 
 
 def known(connection: Connection, user_ids: Iterable[str]) -> set[str]:
     """Those of these users who have events."""
-    return {user_id for (user_id,) in _users(user_ids).select(connection, _KNOWN)}
+    return {user_id for (user_id,) in Incoming.of_ids(events, user_ids).select(connection, _KNOWN)}
 
 
 def put(revision: Revision, rows: Sequence[Event], strangers: set[str]) -> None:

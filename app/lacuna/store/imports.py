@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from lacuna.store import changes, events, items, schema, sweeps
+from lacuna.store import changes, events, item_edits, items, schema, sweeps
 from lacuna.store.bulk import AnyRow, Incoming
 from lacuna.store.database import Database
 from lacuna.store.events import Event
@@ -36,7 +36,13 @@ def withdraw(db: Database, import_id: int) -> None:
 
 def _withdraw(connection: Connection, import_id: int) -> None:
     if connection.execute(delete(imports).filter_by(id=import_id, state="waiting")).rowcount:
-        connection.execute(delete(erasures).filter_by(import_id=import_id))
+        _drop_notes(connection, import_id)
+
+
+def _drop_notes(connection: Connection, import_id: int) -> None:
+    """Of what others wrote and erased while it was under way."""
+    connection.execute(delete(erasures).filter_by(import_id=import_id))
+    item_edits.prune(connection)
 
 
 def start(db: Database, import_id: int, job_id: int | None, fingerprint: str | None, rows: int) -> AnyRow:
@@ -86,7 +92,7 @@ def finish(db: Database, import_id: int) -> None:
         connection.execute(
             update(imports).filter_by(id=import_id, state="unfinished").values(state="finished")
         )
-        connection.execute(delete(erasures).filter_by(import_id=import_id))
+        _drop_notes(connection, import_id)
 
 
 def listed(connection: Connection, limit: int) -> list[AnyRow]:
@@ -100,7 +106,7 @@ def begin_undo(db: Database, import_id: int) -> AnyRow:
     """An import that is still running stores no more after this."""
     with db.write() as connection:
         record = _mark(connection, import_id, "undoing")
-        connection.execute(delete(erasures).filter_by(import_id=import_id))
+        _drop_notes(connection, import_id)
     return record
 
 
@@ -141,7 +147,7 @@ def _skip_over(connection: Connection, import_id: int) -> None:
 
 
 def _put_back(revision: changes.Revision, arrivals: list[int]) -> None:
-    successors = Incoming(replaced_events, ["successor"], arrivals, {})
+    successors = Incoming.of_ids(replaced_events, arrivals)
     rows = successors.select(revision.connection, f"SELECT {', '.join(Event._fields)} FROM {_REPLACED}")
     successors.execute(revision.connection, f"DELETE FROM {_REPLACED}")
     events.restore(revision, list(map(Event._make, rows)))
@@ -149,5 +155,5 @@ def _put_back(revision: changes.Revision, arrivals: list[int]) -> None:
 
 def prune(connection: Connection) -> None:
     old = delete(imports).where(~_UNDOABLE, imports.c.started_at < time.time() - KEPT_SECONDS)
-    if import_ids := connection.scalars(old.returning(imports.c.id)).all():
-        connection.execute(delete(erasures).where(erasures.c.import_id.in_(import_ids)))
+    for import_id in connection.scalars(old.returning(imports.c.id)).all():
+        _drop_notes(connection, import_id)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, Result, bindparam, delete, insert, select, update
 
-from lacuna.store import changes, erasures, events, measuring, schema
+from lacuna.store import changes, erasures, events, item_edits, measuring, schema
 from lacuna.store.bulk import AnyRow, Incoming
 from lacuna.store.database import Database
 from lacuna.store.schema import deleted_items, items, replaced_events
@@ -19,6 +19,13 @@ _PATCH = update(items).where(items.c.item_id == bindparam("id")).returning(items
 _ABSENT = """
     SELECT item_id, (SELECT 1 FROM deleted_items WHERE deleted_items.item_id = incoming.item_id)
     FROM {incoming} WHERE (SELECT 1 FROM items WHERE items.item_id = incoming.item_id) IS NULL
+"""
+# An id that was once deleted has its row because it was posted again.
+_BARE = """
+    SELECT items.item_id FROM {incoming} CROSS JOIN items WHERE items.item_id = incoming.item_id
+    AND coalesce(items.title, items.description, items.tags, items.attributes) IS NULL
+    AND items.hidden IS NULL
+    AND NOT EXISTS (SELECT 1 FROM deleted_items WHERE deleted_items.item_id = items.item_id)
 """
 _ATTRIBUTES = (
     "SELECT item_id, (SELECT attributes FROM items WHERE item_id = incoming.item_id) FROM {incoming}"
@@ -47,25 +54,34 @@ def deleted_after(connection: Connection, rows_changed: int) -> list[str]:
     return list(connection.scalars(select(deleted_items.c.item_id).where(later)))
 
 
-def name(revision: changes.Revision, item_ids: Iterable[str]) -> set[str]:
+def absent(connection: Connection, item_ids: Iterable[str]) -> dict[str, bool]:
+    """Those of these items that have no row, and whether each was deleted."""
+    found = Incoming.of_ids(items, item_ids).select(connection, _ABSENT)
+    return {item_id: bool(deleted) for item_id, deleted in found}
+
+
+def add_named(revision: changes.Revision, item_ids: Iterable[str]) -> set[str]:
     """Give a row to each item that events are about to name. Returns the deleted ones, which get none."""
-    absent = Incoming(items, ["item_id"], list(item_ids), {}).select(revision.connection, _ABSENT)
-    new = sorted(item_id for item_id, deleted in absent if not deleted)
-    Incoming(items, ["item_id"], new, {"first_seen": revision.position.at}).insert(revision.connection)
-    return {item_id for item_id, deleted in absent if deleted}
+    missing = absent(revision.connection, item_ids)
+    new = sorted(item_id for item_id, deleted in missing.items() if not deleted)
+    Incoming.of_ids(items, new, first_seen=revision.position.at).insert(revision.connection)
+    revision.item_count += len(new)
+    return missing.keys() - new
 
 
 def patch(db: Database, item_id: str, request: ItemPatch) -> AnyRow:
     """Unlike an upsert, this cannot bring back an item that has just been deleted."""
-    values = {field: value for field, value in request if value is not None}
+    values = {
+        field: as_json(value) if field in ("tags", "attributes") else value
+        for field, value in request
+        if value is not None
+    }
     with changes.revise(db) as revision:
         if not (row := revision.connection.execute(_ONE, {"id": item_id}).first()):
             raise NoSuch("item", item_id)
+        item_edits.note(revision.connection, [values | {"item_id": item_id}], merged=bool(request.attributes))
         if request.attributes:
             values["attributes"] = _merged(item_id, row.attributes, request.attributes)
-        values |= {
-            field: orjson.dumps(values[field]).decode() for field in values.keys() & {"tags", "attributes"}
-        }
         if any(value != getattr(row, field) for field, value in values.items()):
             row = revision.connection.execute(_PATCH, {"id": item_id, **values}).one()
             revision.touch_items([item_id])
@@ -73,25 +89,30 @@ def patch(db: Database, item_id: str, request: ItemPatch) -> AnyRow:
     return row
 
 
+def as_json(value: object) -> str | None:
+    return None if value is None else orjson.dumps(value).decode()
+
+
 def with_stored_attributes(connection: Connection, given: dict[str, str]) -> dict[str, str]:
     """Items' attributes as JSON, merged as a patch would merge them."""
     return given | {
-        item_id: orjson.dumps(_merged(item_id, old, orjson.loads(given[item_id]))).decode()
-        for item_id, old in Incoming(items, ["item_id"], list(given), {}).select(connection, _ATTRIBUTES)
+        item_id: _merged(item_id, old, orjson.loads(given[item_id]))
+        for item_id, old in Incoming.of_ids(items, given).select(connection, _ATTRIBUTES)
     }
 
 
-def _merged(item_id: str, text: str | None, given: dict[str, Any]) -> dict[str, Any]:
+def _merged(item_id: str, text: str | None, given: dict[str, Any]) -> str:
     stored = orjson.loads(text or "{}")
     merged = {key: value for key, value in (stored | given).items() if value is not None or key not in given}
     try:
-        return check_attributes(merged)
+        return orjson.dumps(check_attributes(merged)).decode()
     except ValueError as error:
         raise Invalid(f"attributes: with those that item {item_id!r} has, the object {error}.") from None
 
 
 def remove(db: Database, item_id: str, holders: Holders | None = None) -> None:
     """Delete an item and its events. The table has no index by item, so `holders` spare reading all of it."""
+    holders = holders or _read_holders(db, item_id)
     with changes.revise(db) as revision:
         connection = revision.connection
         erasures.note(connection, item_id=item_id)
@@ -101,17 +122,23 @@ def remove(db: Database, item_id: str, holders: Holders | None = None) -> None:
             connection.execute(insert(deleted_items).values(item_id=item_id, **when))
             connection.execute(delete(replaced_events).filter_by(item_id=item_id))
             measuring.forget_item(connection, item_id)
-            revision.touch_items([item_id])
-            revision.rows_changed += 1
+            _count_out(revision, [item_id])
             _remove_events(revision, item_id, holders)
     if not revision.rows_changed:
         raise NoSuch("item", item_id)
 
 
-def _remove_events(revision: changes.Revision, item_id: str, holders: Holders | None) -> None:
+def _read_holders(db: Database, item_id: str) -> Holders:
+    """This reads every event, so no writer is to wait for it."""
+    users = select(schema.events.c.user_id).filter_by(item_id=item_id)
+    with db.read() as connection:
+        user_ids = set(connection.scalars(users) if get_items(connection, [item_id]) else ())
+        return Holders(user_ids, changes.read_head(connection).position)
+
+
+def _remove_events(revision: changes.Revision, item_id: str, holders: Holders) -> None:
     of_item = schema.events.c.item_id == item_id
-    later = changes.users_since(revision.connection, holders.position, item_id) if holders else None
-    if not holders or later is None:
+    if (later := changes.users_since(revision.connection, holders.position, item_id)) is None:
         events.remove(revision, of_item)
         return
     user_ids = sorted({events.GUEST, *holders.user_ids, *later})
@@ -123,18 +150,24 @@ def _remove_events(revision: changes.Revision, item_id: str, holders: Holders | 
 
 def drop_unnamed(db: Database, item_ids: Collection[str]) -> None:
     """Of these items, drop those that nothing but events had named, if none of those is left."""
-    bare = select(items.c.item_id).where(*(column.is_(None) for column in list(items.c)[1:-1]))
-    # An id that was once deleted has its row because it was posted again.
-    unnamed = bare.except_(select(deleted_items.c.item_id), select(schema.events.c.item_id))
-    with db.read() as connection:  # this reads every event, so no writer is to wait for it
-        found = {item_id for item_id in connection.scalars(unnamed) if item_id in item_ids}
-        position = changes.read_head(connection).position
+
+    def unnamed(connection: Connection, among: Iterable[str]) -> set[str]:
+        bare = {item_id for (item_id,) in Incoming.of_ids(items, among).select(connection, _BARE)}
+        return bare and bare.difference(connection.scalars(select(schema.events.c.item_id).distinct()))
+
+    with db.read() as connection:  # this may read every event, so no writer is to wait for it
+        found, position = unnamed(connection, item_ids), changes.read_head(connection).position
     if not found:
         return
     with changes.revise(db) as revision:
-        if (touched := changes.items_since(revision.connection, position)) is None:
-            touched = found.difference(revision.connection.scalars(unnamed))
-        dropped = sorted(found - touched)
+        touched = changes.items_since(revision.connection, position)
+        dropped = sorted(unnamed(revision.connection, found) if touched is None else found - touched)
         drop = "DELETE FROM items WHERE item_id IN (SELECT item_id FROM {incoming})"
-        revision.rows_changed += Incoming(items, ["item_id"], dropped, {}).execute(revision.connection, drop)
-        revision.touch_items(dropped, len(dropped))
+        Incoming.of_ids(items, dropped).execute(revision.connection, drop)
+        _count_out(revision, dropped)
+
+
+def _count_out(revision: changes.Revision, item_ids: Sequence[str]) -> None:
+    revision.touch_items(item_ids, len(item_ids))
+    revision.rows_changed += len(item_ids)
+    revision.item_count -= len(item_ids)

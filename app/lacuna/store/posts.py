@@ -18,7 +18,8 @@ NULL, NOW = UNDATED + 1, UNDATED + 2
 _STORED = "SELECT events.* FROM {incoming} CROSS JOIN events WHERE "
 _OF_PAIR = f"{_STORED} events.user_id = incoming.user_id AND events.item_id = incoming.item_id"
 _RECENT = f"{_OF_PAIR} AND events.timestamp BETWEEN incoming.timestamp AND incoming.arrival"
-_TOPICS = {Kind.LIKE: "opinion", Kind.DISLIKE: "opinion", Kind.CART: "cart", Kind.REMOVE_FROM_CART: "cart"}
+_OPINIONS = (Kind.LIKE, Kind.DISLIKE, Kind.UNLIKE, Kind.WISHLIST, Kind.REMOVE_FROM_WISHLIST)
+_TOPICS = dict.fromkeys(_OPINIONS, "opinion") | dict.fromkeys([Kind.CART, Kind.REMOVE_FROM_CART], "cart")
 
 
 def post(db: Database, requests: Sequence[Sequence[Event]]) -> None:
@@ -34,7 +35,7 @@ def post(db: Database, requests: Sequence[Sequence[Event]]) -> None:
                 rows[identity] = event.after(earlier) if earlier else event
                 stamped[identity] = given.timestamp
 
-        deleted = items.name(revision, {event.item_id for event in rows.values()})
+        deleted = items.add_named(revision, {event.item_id for event in rows.values()})
         rows = {identity: event for identity, event in rows.items() if event.item_id not in deleted}
         unstamped = [(event, stamped[key]) for key, event in rows.items() if stamped[key] in (NULL, NOW)]
         retries, outdated = _retries(revision, unstamped, now)

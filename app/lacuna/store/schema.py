@@ -27,6 +27,7 @@ SCHEMA = max(
 )
 
 UNDATED = -(2**62)  # before every date
+UNDER_WAY = ("waiting", "unfinished")  # of an import's states
 
 metadata = MetaData()
 Id = Text().with_variant(Text(collation="C"), "postgresql")  # byte order, as in SQLite
@@ -133,6 +134,14 @@ erasures = Table(
     Column("kind", Id),
 )
 
+# What was written to items while an import of items was under way, which that import must not overwrite.
+item_edits = Table(
+    "item_edits",
+    metadata,
+    Column("item_id", Id, primary_key=True),
+    _required("fields", Text),  # a JSON object: for each, the last import that it outranks
+)
+
 # One row, which tells a process at a glance whether anything has happened.
 head = Table(
     "head",
@@ -145,9 +154,8 @@ head = Table(
     _required("arrival", BigInteger, server_default="0"),  # the latest event's
     _required("events", BigInteger, server_default="0"),
     _required("users", BigInteger, server_default="0"),
-    _required(
-        "oldest", BigInteger, server_default="0"
-    ),  # no dated event is older, but for those now expiring
+    _required("oldest", BigInteger, server_default="0"),  # only events that are now expiring are older
+    _required("item_count", BigInteger, server_default="0"),
 )
 
 changes = Table(

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
 import polars as pl
 
-from lacuna.store import bulk, changes, erasures, events, items, schema
+from lacuna.store import bulk, changes, erasures, events, item_edits, items, schema
 from lacuna.store.bulk import Incoming
 from lacuna.store.database import Database
 from lacuna.store.schema import UNDATED
@@ -93,11 +92,7 @@ def item_rows(frame: pl.DataFrame) -> pl.DataFrame:
     frame = _merge_repeats(frame, ["item_id"]).sort("item_id")
     if frame["tags"].dtype == pl.String:
         return frame
-    return frame.with_columns(tags=pl.Series(map(as_json, frame["tags"].to_list()), dtype=pl.String))
-
-
-def as_json(value: object) -> str | None:
-    return None if value is None else orjson.dumps(value).decode()
+    return frame.with_columns(tags=pl.Series(map(items.as_json, frame["tags"].to_list()), dtype=pl.String))
 
 
 def event_rows(frame: pl.DataFrame) -> pl.DataFrame:
@@ -140,14 +135,19 @@ def _merge_repeats(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
 
 def put_items(revision: changes.Revision, rows: pl.DataFrame, origin: Origin | None = None) -> None:
     """Store what `item_rows` gave."""
-    rows = erasures.without_erased(revision.connection, origin.import_id, rows) if origin else rows
-    if origin and origin.merges_attributes:
+    connection, merges = revision.connection, bool(origin and origin.merges_attributes)
+    item_edits.note(connection, rows.iter_rows(named=True), merges, origin.import_id if origin else None)
+    if origin:
+        rows = erasures.without_erased(connection, origin.import_id, rows)
+        rows = item_edits.without_edited(connection, origin.import_id, rows)
+    if merges:
         given = dict(rows.select("item_id", "attributes").drop_nulls().iter_rows())
-        merged = items.with_stored_attributes(revision.connection, given)
+        merged = items.with_stored_attributes(connection, given)
         rows = rows.with_columns(attributes=pl.Series(map(merged.get, rows["item_id"]), dtype=pl.String))
     if len(rows):
+        revision.item_count += len(items.absent(connection, rows["item_id"]))
         incoming = Incoming.of_frame(schema.items, rows, first_seen=revision.position.at)
-        revision.rows_changed += incoming.insert(revision.connection, _MERGE_ITEMS)
+        revision.rows_changed += incoming.insert(connection, _MERGE_ITEMS)
         revision.touch_items(rows["item_id"], len(rows))
 
 
@@ -192,11 +192,11 @@ def _users(rows: pl.DataFrame) -> list[str]:
 def _name_items(revision: changes.Revision, item_ids: pl.Series, origin: Origin | None) -> set[str]:
     """Most batches name the same items, and none has gone unless another writer has had a turn."""
     if not origin:
-        return items.name(revision, item_ids.to_list())
+        return items.add_named(revision, item_ids.to_list())
     if revision.before.position.revision != origin.revision:
         origin.named = origin.named.clear()
     item_ids = item_ids.filter(~item_ids.is_in(origin.named.implode()))
-    deleted = items.name(revision, item_ids.to_list())
+    deleted = items.add_named(revision, item_ids.to_list())
     origin.named = pl.concat([origin.named, item_ids.filter(~item_ids.is_in(deleted))]).head(_MOST_NAMED)
     origin.revision = revision.position.revision
     return deleted
@@ -208,7 +208,7 @@ def _without_restated(
     """An undated rating or total counts as the latest, so it must not follow one that was sent after it."""
     timeless = (pl.col("timestamp") == UNDATED) & pl.coalesce("rating", "weight").is_not_null()
     user_ids = list(known.intersection(_users(rows.filter(timeless)))) if known else []
-    users = Incoming(schema.events, ["user_id"], user_ids, {})
+    users = Incoming.of_ids(schema.events, user_ids)
     if not (pairs := users.select(revision.connection, _RESTATED.format(**vars(origin)))):
         return rows
     restated = pl.concat_str("user_id", "item_id", separator="\0").is_in(["\0".join(pair) for pair in pairs])
