@@ -52,7 +52,8 @@ def report(engine: Engine, request: ReportQuery) -> Report:
     engine.meter.flush()
     with engine.db.read() as connection:
         counts = measuring.read_lists(connection, since, until, **only)
-        credited = credits.by_day_and_arm(connection, since, until) if counts else {}
+        lists = credits.Lists(since, until, {count.arm for count in counts})
+        credited = credits.by_day_and_arm(connection, lists) if counts else {}
     rows = [
         ReportRow(day=count.day, **count._asdict(), **credited.get(count.start, Credit())._asdict())
         for count in counts
@@ -103,7 +104,7 @@ def get_experiment(engine: Engine, name: str) -> ExperimentResult:
         lists, acted = Counter[str | None](), defaultdict(list)
         for count in measuring.read_lists(connection, since, date.max, seed=run.seed):
             lists[count.variant] += count.lists
-        for arm, credit in credits.by_user(connection, since, date.max, arms):
+        for arm, credit in credits.by_user(connection, credits.Lists(since, date.max, arms)):
             acted[arm].append(credit)
         exposed = measuring.count_users(connection, run.seed)
 

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-import chardet
-
 from lacuna_client import limits
 from lacuna_client.errors import Invalid, TooLarge
 
@@ -86,6 +84,10 @@ class Source:
 
 def _detect(sample: bytes) -> str:
     """Ids and headers would drown the few words that tell. The commonest code page counts double."""
+    if sample.isascii() and b"\0" not in sample:
+        return "ascii"
+    import chardet  # it takes a tenth of a second to load its models
+
     words = b" ".join(word for word in re.split(rb"[\0-/:-?]+", sample) if not word.isascii())
     guesses = chardet.detect_all(sample if b"\0" in sample else words or sample, include_encodings=_ENCODINGS)
     best = max(guesses, key=lambda guess: guess["confidence"] * (1 + (guess["encoding"] == "Windows-1252")))

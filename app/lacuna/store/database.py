@@ -21,6 +21,7 @@ WAIT_SECONDS = 30  # for a turn to write
 IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze or vanished
 RECOVERY_SECONDS = 10  # after an outage, for every process to have connected again
 OLDEST_SQLITE = (3, 35)  # for RETURNING
+_CACHE_KIB = 16 * 2**10  # of each SQLite connection: enough for a batch of an import, or a report's sort
 _WRITE_LOCK = int.from_bytes(b"lacuna")
 
 _BEGIN_ASIDE = {
@@ -217,7 +218,7 @@ def _sqlite(settings: Settings) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
-            f"PRAGMA journal_size_limit = {64 * 2**20};"
+            f"PRAGMA journal_size_limit = {64 * 2**20}; PRAGMA cache_size = -{_CACHE_KIB};"
             "PRAGMA secure_delete = ON;"  # or an erased user stays in the file's free space
         )
 

@@ -87,6 +87,10 @@ class ListCount(NamedTuple):
     def day(self) -> date:
         return date.fromisoformat(self.start[:DAY_LENGTH])
 
+    @property
+    def arm(self) -> str:
+        return self.start[-ARM_LENGTH:]
+
 
 def start_of_ids(day: date, arm: str = "") -> str:
     return f"{day.isoformat().replace('-', '')}-{arm}"
@@ -97,10 +101,8 @@ def of_days(ids: ColumnElement[str], since: date, until: date) -> ColumnElement[
 
 
 def add_lists(connection: Connection, count: ListCount) -> None:
-    new, more = (
-        _insert(connection, list_counts).values(count._asdict()),
-        {"lists": list_counts.c.lists + count.lists},
-    )
+    new = _insert(connection, list_counts).values(count._asdict())
+    more = {"lists": list_counts.c.lists + count.lists}
     connection.execute(new.on_conflict_do_update(index_elements=["start"], set_=more))
 
 

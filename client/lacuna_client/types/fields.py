@@ -25,9 +25,8 @@ def _id_schema(*_: Any) -> core_schema.CoreSchema:
 
 
 Id = Annotated[str, GetPydanticSchema(_id_schema)]
-Name = Annotated[
-    str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH, pattern=NO_NUL)
-]  # in a URL
+# An id in a URL, where it can only be text.
+Name = Annotated[str, StringConstraints(min_length=1, max_length=limits.ID_LENGTH, pattern=NO_NUL)]
 Kind = Annotated[
     str,
     StringConstraints(
