@@ -108,10 +108,15 @@ class Revision:
         self._touch(slots, count)
 
     def touch_user(self, user_id: str) -> None:
-        """Note that no event is left. Their entries become those of the items that they named."""
-        own = and_(changes.c.user_id == user_id, changes.c.item_id.is_not(None))
-        self.connection.execute(update(changes).where(own).values(user_id=None, timestamp=None))
+        """Note that no event is left."""
         self.entries.add((user_id, None, None))
+
+    def forget_users(self, user_ids: Collection[str]) -> None:
+        """Their entries become those of the items that they named. This reads the whole log."""
+        own = and_(changes.c.user_id.in_(user_ids), changes.c.item_id.is_not(None))
+        self.connection.execute(update(changes).where(own).values(user_id=None, timestamp=None))
+        for user_id in user_ids:
+            self.touch_user(user_id)
 
     def holds(self, timestamps: Iterable[int]) -> None:
         self.oldest = min([self.oldest, *(timestamp for timestamp in timestamps if timestamp != UNDATED)])

@@ -35,12 +35,9 @@ def events_of(
 
 
 def unknown(connection: Connection, user_id: str) -> NotFound:
-    owner = events.owners(connection, [user_id]).of(user_id)
-    return (
-        NoSuch("user", user_id)
-        if owner == user_id
-        else NotFound(f"User {user_id!r} was merged into another.")
-    )
+    if events.owners(connection, [user_id]).merged:
+        return NotFound(f"User {user_id!r} was merged into another.")
+    return NoSuch("user", user_id)
 
 
 def merge(db: Database, user_id: str, visitor_id: str) -> tuple[str, int]:
@@ -73,6 +70,8 @@ def erase(db: Database, user_id: str) -> None:
         measuring.forget_users(connection, user_ids)
         connection.execute(delete(replaced_events).filter_by(user_id=user_id))
         _clear(revision, user_id)
+        if revision.rows_changed:
+            revision.forget_users(user_ids)
         refusal = None if revision.rows_changed or user_ids[1:] else unknown(connection, user_id)
     if refusal:
         raise refusal
