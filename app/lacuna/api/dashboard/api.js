@@ -4,7 +4,7 @@ import { Problem, problemOf } from "./problems.js";
 import { visit } from "./visit.js";
 
 const KEY = "lacuna-admin-key";
-const SECONDS = { health: 5, read: 15, write: 60 }; // to wait for an answer
+const SECONDS = { health: 5, read: 15, write: 60, figures: 180 }; // to wait for an answer
 const SILENT = "The server is not answering.";
 const UNCONFIRMED = `${SILENT} It may still make the change, so look before you try again.`;
 const UPLOAD_FAILED = "The upload broke off. If the file has changed since you chose it, choose it again.";
@@ -43,6 +43,9 @@ export function withQuery(address, parameters = {}) {
 }
 
 export const get = (address, parameters) => send(withQuery(address, parameters));
+/** As `get`, for figures that the server sums from every credited event. */
+export const tally = (address, parameters) =>
+  send(withQuery(address, parameters), { seconds: SECONDS.figures });
 export const readiness = () => send("readyz", { seconds: SECONDS.health });
 
 /** A question that has a body, and changes nothing. */

@@ -1,6 +1,6 @@
 // What lists led to, for the overview and the reports.
 
-import { get } from "./api.js";
+import { tally } from "./api.js";
 import { dayBars } from "./charts.js";
 import { h } from "./dom.js";
 import { decimal, number, precise, rate } from "./format.js";
@@ -20,7 +20,7 @@ export async function report(length, scenario) {
   const dates = Array.from({ length }, (_, at) =>
     new Date(Date.now() - (length - 1 - at) * DAY).toISOString().slice(0, 10),
   );
-  const totals = await get("admin/reports", { scenario, since: dates[0], until: dates.at(-1) });
+  const totals = await tally("admin/reports", { scenario, since: dates[0], until: dates.at(-1) });
   const byDay = Map.groupBy(totals.rows, (row) => row.day);
   return { ...totals, days: dates.map((day) => ({ day, ...sums(byDay.get(day) ?? []) })) };
 }

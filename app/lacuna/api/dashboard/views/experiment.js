@@ -1,4 +1,4 @@
-import { find, get, path, post, remove } from "../api.js";
+import { get, path, post, remove, tally } from "../api.js";
 import { interval } from "../charts.js";
 import { badge, card, empty, facts, failure, fill, go, h, heading, link, muted, quoted } from "../dom.js";
 import { experimentBadges, METRICS } from "../experiments.js";
@@ -9,7 +9,7 @@ import { optionSummary } from "../options.js";
 
 export default async function ({ name = "" }) {
   const route = path`admin/experiments/${name}`;
-  if (!(await find(route))) {
+  if (!Object.hasOwn((await get("admin/experiments")).experiments, name)) {
     const missing = empty(
       "There is no such experiment",
       "It may have been deleted.",
@@ -20,7 +20,7 @@ export default async function ({ name = "" }) {
   }
   const refusal = h("div.output");
   const results = await live(
-    () => get(route),
+    () => tally(route),
     (result) => content(result, adopt),
   );
 
