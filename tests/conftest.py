@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -22,6 +23,10 @@ hypothesis.settings.load_profile("seeded")
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # tests share the cores, and torch's threads would spin on them
 for name in [name for name in os.environ if name.startswith("LACUNA_")]:
     del os.environ[name]  # never the developer's own store
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that torch and the other libraries have loaded
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,9 @@
-"""What the gate and the error handlers add to every route, written into the OpenAPI schema."""
+"""What the middleware and the error handlers add to every route, written into the OpenAPI schema."""
 
 from http import HTTPStatus
 from typing import Any
 
+from fastapi import FastAPI
 from pydantic import TypeAdapter
 
 from lacuna.api import problems
@@ -12,7 +13,8 @@ from lacuna.api.middleware import role_needed
 _FAILURES = (400, 401, 403, 404, 409, 410, 413, 422, 429, 503)
 
 
-def complete(schema: dict[str, Any]) -> dict[str, Any]:
+def schema_of(api: FastAPI) -> dict[str, Any]:
+    schema = FastAPI.openapi(api)
     components = schema["components"]
     problem = TypeAdapter(problems.Problem).json_schema(ref_template="#/components/schemas/{model}")
     components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}

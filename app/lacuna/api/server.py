@@ -2,12 +2,9 @@
 
 import gc
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
-from functools import partial
-from importlib import import_module
+from contextlib import asynccontextmanager
+from functools import cache, partial
 from importlib.metadata import version
-from pkgutil import iter_modules
-from types import ModuleType
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -17,25 +14,45 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lacuna import logs
-from lacuna.api import openapi, problems, routes
+from lacuna.api import openapi, problems
 from lacuna.api.fast_path import FastPath
 from lacuna.api.group_commit import Writer
 from lacuna.api.middleware import Middleware
-from lacuna.api.routes import titles
+from lacuna.api.routes import (
+    admin,
+    dashboard,
+    events,
+    health,
+    imports,
+    imputation,
+    items,
+    lists,
+    measuring,
+    scenarios,
+    tables,
+    titles,
+    tokens,
+)
 from lacuna.background import repeating
-from lacuna.engine import Engine, events, items
+from lacuna.engine import Engine
+from lacuna.engine.events import add_all
+from lacuna.engine.items import put_all
 from lacuna.jobs import scheduler
 from lacuna.keys import Keyring
 from lacuna.settings import Settings
 from lacuna.store.database import Database
 from lacuna_client.errors import LacunaError
 
+# In the order in which /docs shows them.
+_AREAS = [lists, items, events, imputation, tables, titles, scenarios, measuring, tokens, imports, admin]
+_AREAS += [health, dashboard]
+
 
 def create_app(settings: Settings) -> ASGIApp:
     db = Database(settings)
     engine, keyring = Engine(db), Keyring(settings)
     root = (settings.root_path or "").rstrip("/")
-    live, areas = engine.live, _areas()
+    live = engine.live
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -43,11 +60,8 @@ def create_app(settings: Settings) -> ASGIApp:
             live.following(),
             scheduler.running(db),
             repeating(keyring.reload, seconds=1),
-            ExitStack() as more,
+            engine.meter.running(),
         ):
-            for area in areas:
-                if hasattr(area, "running"):
-                    more.enter_context(area.running(engine))
             yield
         db.close()
 
@@ -66,11 +80,11 @@ def create_app(settings: Settings) -> ASGIApp:
         ),
     )
     api.state.engine, api.state.decoding = engine, titles.Decoding()
-    api.state.item_writer = Writer(partial(items.put_all, engine))
-    api.state.feedback_writer = Writer(partial(events.add_all, engine))
-    for area in areas:
+    api.state.item_writer = Writer(partial(put_all, engine))
+    api.state.feedback_writer = Writer(partial(add_all, engine))
+    for area in _AREAS:
         api.include_router(area.router)
-    openapi.complete(api.openapi())
+    api.openapi = cache(partial(openapi.schema_of, api))  # type: ignore[method-assign]
     app: ASGIApp = Middleware(FastPath(_under(root, api), engine), engine, keyring, root)
     if settings.cors_origins:
         app = CORSMiddleware(
@@ -95,17 +109,9 @@ def _under(root: str, api: FastAPI) -> ASGIApp:
     return prefixed if root else api
 
 
-def _areas() -> list[ModuleType]:
-    """Each module of `routes` has a `router`, and may have `running(engine)`, a context for its chores."""
-    names = [module.name for module in iter_modules(routes.__path__)]
-    names.sort(key=lambda name: (name != "lists", name in ("admin", "health")))  # as /docs shows them
-    return [import_module(f"{routes.__name__}.{name}") for name in names]
-
-
 def from_environment() -> ASGIApp:
     """What each of uvicorn's processes runs."""
     logs.configure()
-    _areas()
     # A full collection would walk every imported module, in the middle of a request. The state is loaded
     # afterwards, so that it can be collected, and its snapshot unmapped, once another replaces it.
     gc.freeze()

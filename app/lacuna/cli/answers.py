@@ -74,4 +74,4 @@ def export_factors(file: Output, of: Literal["items", "users"] = "items") -> Non
     from lacuna.engine import exports
     from lacuna.files.writing import write
 
-    typer.echo(f"Wrote {write(file, exports.factors(open_engine(), of)):,} rows to {file}.")
+    typer.echo(f"Wrote {write(file, exports.factors(open_engine(create=False), of)):,} rows to {file}.")

@@ -13,7 +13,7 @@ from lacuna.cli.base import exporting, group, importing, open_database, open_eng
 from lacuna_client.types.files import ImportOptions
 
 if TYPE_CHECKING:
-    from lacuna.engine.transfer import Progress
+    from lacuna.engine.progress import Progress
     from lacuna_client.types.events import Entity
 
 _FIELDS = ImportOptions.model_fields

@@ -73,7 +73,9 @@ def recommender(
         split=split, share=share, cut=cut, p=p, preset=preset, repeats=repeats, seed=seed
     )
     with progress_bar() as progress:
-        found = evaluate_recommender(open_engine(), trial.model_copy(update={"m": m or trial.m}), progress)
+        found = evaluate_recommender(
+            open_engine(create=False), trial.model_copy(update={"m": m or trial.m}), progress
+        )
     _show(found, json_file)
     if plot:
         _plot_recall(found, plot)
@@ -92,7 +94,7 @@ def imputer(
 
     trial = ImputerTrial(share=share, preset=preset, repeats=repeats, seed=seed)
     with progress_bar() as progress:
-        found = evaluate_imputer(open_engine(), trial, progress)
+        found = evaluate_imputer(open_engine(create=False), trial, progress)
     _show(found, json_file)
 
 
@@ -102,7 +104,9 @@ def titles(preset: Preset = "default", repeats: Repeats = 1, seed: Seed = 0, jso
     from lacuna.engine.evaluation import evaluate_titles
 
     with progress_bar() as progress:
-        found = evaluate_titles(open_engine(), Trial(preset=preset, repeats=repeats, seed=seed), progress)
+        found = evaluate_titles(
+            open_engine(create=False), Trial(preset=preset, repeats=repeats, seed=seed), progress
+        )
     _show(found, json_file)
 
 
@@ -114,9 +118,8 @@ def _show(found: Evaluation, json_file: Path | None) -> None:
         if figure is None:
             return ""
         spread = "" if figure.deviation is None else f" ± {figure.deviation:.4f}"
-        return f"{figure.mean:.4f}{spread}" + (
-            "" if figure.low is None else f"\n{figure.low:.4f}–{figure.high:.4f}"
-        )
+        interval = "" if figure.low is None else f"\n{figure.low:.4f}–{figure.high:.4f}"
+        return f"{figure.mean:.4f}{spread}{interval}"
 
     table = Table("", *found.figures, box=None)
     for metric in dict.fromkeys(metric for metrics in found.figures.values() for metric in metrics):
@@ -134,10 +137,8 @@ def _plot_recall(found: Evaluation, path: Path) -> None:
     axes = picture.subplots()
     for method, metrics in found.figures.items():
         if points := {int(name[7:]): f for name, f in metrics.items() if name.startswith("recall@")}:
-            means, errors = (
-                [f.mean for f in points.values()],
-                [(f.high or f.mean) - f.mean for f in points.values()],
-            )
+            means = [figure.mean for figure in points.values()]
+            errors = [(figure.high or figure.mean) - figure.mean for figure in points.values()]
             axes.errorbar(list(points), means, errors, marker="o", capsize=3, label=method)
     axes.set(xlabel="M", ylabel="recall@M", xlim=(0, None), ylim=(0, None))
     axes.grid(alpha=0.3)

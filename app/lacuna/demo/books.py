@@ -16,65 +16,23 @@ FORMS = [
     "The Complete Book of {}",
     "Notes on {}",
 ]
-SHELVES = {
-    "cooking": [
-        "Sourdough Bread",
-        "Italian Pasta",
-        "Thai Curries",
-        "French Pastry",
-        "Winter Soups",
-        "Pickling",
-    ],
-    "space": [
-        "Black Holes",
-        "Mars Missions",
-        "Backyard Telescopes",
-        "Distant Galaxies",
-        "Rocket Engines",
-        "Comets",
-    ],
-    "gardening": [
-        "Growing Tomatoes",
-        "Rose Gardens",
-        "Home Compost",
-        "Fruit Trees",
-        "Kitchen Herbs",
-        "Bonsai",
-    ],
-    "music": ["Jazz Piano", "Blues Guitar", "Choral Singing", "String Quartets", "Folk Songs", "Drumming"],
-    "computing": [
-        "Python Programming",
-        "Database Design",
-        "Neural Networks",
-        "Compilers",
-        "Web Servers",
-        "Linux",
-    ],
-    "sailing": [
-        "Ocean Crossings",
-        "Wooden Boats",
-        "Sailors' Knots",
-        "Coastal Navigation",
-        "Tall Ships",
-        "Tides",
-    ],
+SHELVES = {  # and their subjects
+    "cooking": "Sourdough Bread, Italian Pasta, Thai Curries, French Pastry, Winter Soups, Pickling",
+    "space": "Black Holes, Mars Missions, Backyard Telescopes, Distant Galaxies, Rocket Engines, Comets",
+    "gardening": "Growing Tomatoes, Rose Gardens, Home Compost, Fruit Trees, Kitchen Herbs, Bonsai",
+    "music": "Jazz Piano, Blues Guitar, Choral Singing, String Quartets, Folk Songs, Drumming",
+    "computing": "Python Programming, Database Design, Neural Networks, Compilers, Web Servers, Linux",
+    "sailing": "Ocean Crossings, Wooden Boats, Sailors' Knots, Coastal Navigation, Tall Ships, Tides",
 }
 
 
 def bookshop(seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Items and feedback. Each reader favours two shelves, and a few subjects on them."""
     rng = np.random.default_rng(seed)
-    subjects = [(shelf, subject) for shelf, its in SHELVES.items() for subject in its]
+    subjects = [(shelf, subject) for shelf, its in SHELVES.items() for subject in its.split(", ")]
     items = [
-        (
-            f"book-{number}",
-            form.format(subject),
-            f"A {shelf} book about {subject.lower()}.",
-            [shelf],
-            None,
-            None,
-        )
-        for number, ((shelf, subject), form) in enumerate(itertools.product(subjects, FORMS), 1)
+        (f"book-{n}", form.format(subject), f"A {shelf} book about {subject.lower()}.", [shelf], None, None)
+        for n, ((shelf, subject), form) in enumerate(itertools.product(subjects, FORMS), 1)
     ]
     quality, feedback = rng.normal(0, 0.4, len(items)), []
     for reader in range(1, READERS + 1):

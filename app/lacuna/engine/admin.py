@@ -1,11 +1,12 @@
 """Jobs, versions, and the state of the store."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from lacuna.background import repeating
 from lacuna.engine import Engine
+from lacuna.engine.progress import Progress, unwatched
 from lacuna.jobs import dispatch
 from lacuna.store import blobs, changes, jobs, versions
 from lacuna_client.errors import LacunaError, Unavailable
@@ -22,8 +23,6 @@ from lacuna_client.types.admin import (
     Versions,
     VersionsQuery,
 )
-
-Progress = Callable[[str, float], object]
 
 FRESH_SECONDS = 3
 POLL_SECONDS, RESEND_SECONDS = 0.1, 2
@@ -59,7 +58,7 @@ def retrain(engine: Engine, request: Retrain) -> Job:
     return dispatch.submit(engine.db, request.model, {"preset": request.preset, **seed})
 
 
-def train(engine: Engine, request: Retrain, progress: Progress = lambda stage, fraction: None) -> Version:
+def train(engine: Engine, request: Retrain, progress: Progress = unwatched) -> Version:
     """Retrain, and wait until the version is published. An interrupt cancels the training."""
     job = retrain(engine, request)
     try:
@@ -71,7 +70,7 @@ def train(engine: Engine, request: Retrain, progress: Progress = lambda stage, f
     return get_version(engine, job.result["version"])
 
 
-def wait(engine: Engine, job_id: int, progress: Progress = lambda stage, fraction: None) -> Job:
+def wait(engine: Engine, job_id: int, progress: Progress = unwatched) -> Job:
     """The job once it has ended. If its worker is lost, this sends it again, as a server would."""
     with repeating(lambda: dispatch.send_ready(engine.db), RESEND_SECONDS):
         while True:

@@ -5,7 +5,7 @@ from functools import partial
 from statistics import fmean, stdev
 
 from lacuna.engine import Engine
-from lacuna.engine.admin import Progress
+from lacuna.engine.progress import Progress, unwatched
 from lacuna.store.interactions import load_interactions
 from lacuna.store.ratings import load_ratings
 from lacuna_client.types.evaluation import Evaluation, Figure, Figures, ImputerTrial, RecommenderTrial, Trial
@@ -14,12 +14,8 @@ from lacuna_workers.tasks.recommender import configured
 from lacuna_workers.training.monitor import Watched
 
 
-def _unwatched(stage: str, fraction: float) -> None:
-    pass
-
-
 def evaluate_recommender(
-    engine: Engine, trial: RecommenderTrial, progress: Progress = _unwatched
+    engine: Engine, trial: RecommenderTrial, progress: Progress = unwatched
 ) -> Evaluation:
     data, trainer = load_interactions(engine.db), _trainer(engine, trial, progress)
 
@@ -31,7 +27,7 @@ def evaluate_recommender(
     return _repeat(run, trial)
 
 
-def evaluate_imputer(engine: Engine, trial: ImputerTrial, progress: Progress = _unwatched) -> Evaluation:
+def evaluate_imputer(engine: Engine, trial: ImputerTrial, progress: Progress = unwatched) -> Evaluation:
     data, share = load_ratings(engine.db), 1 - trial.share
     run = partial(
         ratings.evaluate_imputer, data, preset=trial.preset, test_share=share, monitor=Watched(progress)
@@ -39,7 +35,7 @@ def evaluate_imputer(engine: Engine, trial: ImputerTrial, progress: Progress = _
     return _repeat(lambda seed: _plain(f"{share:.0%} of the ratings", run(seed=seed)), trial)
 
 
-def evaluate_titles(engine: Engine, trial: Trial, progress: Progress = _unwatched) -> Evaluation:
+def evaluate_titles(engine: Engine, trial: Trial, progress: Progress = unwatched) -> Evaluation:
     data, trainer = load_interactions(engine.db), _trainer(engine, trial, progress)
 
     def run(seed: int) -> Evaluation:

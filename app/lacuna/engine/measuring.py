@@ -10,6 +10,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from lacuna.engine import Engine
+from lacuna.engine.scenarios import defining
 from lacuna.measuring import sequential
 from lacuna.measuring.arms import Split
 from lacuna.rules import scenarios
@@ -77,7 +78,7 @@ def put_experiment(engine: Engine, name: str, request: Experiment) -> Experiment
         except Invalid as error:
             raise Invalid(f"variants.{key}: {error}") from error
 
-    with engine.db.write() as connection:
+    with defining(engine) as connection:
         runs = _runs(connection)
         for other, run in runs.items():
             if other != name and run.scenario == request.scenario and not run.ended_at:
@@ -90,7 +91,6 @@ def put_experiment(engine: Engine, name: str, request: Experiment) -> Experiment
         else:
             run = Run(**given, seed=secrets.randbits(52), started_at=datetime.now(UTC))
         definitions.save(connection, EXPERIMENT, name, _body(run))
-    engine.live.definitions.refresh()
     return get_experiment(engine, name)
 
 
@@ -139,7 +139,7 @@ def adopt_variant(engine: Engine, name: str, request: Adoption) -> ExperimentRes
     result = get_experiment(engine, name)
     if not (key := request.variant or result.adopted or result.verdict):
         raise Conflict("There is no verdict yet. To adopt a variant anyway, name it.")
-    with engine.db.write() as connection:
+    with defining(engine) as connection:
         run = _run(connection, name)
         if key not in run.variants:
             raise Invalid(f"variant: the experiment has {', '.join(run.variants)}.")
@@ -152,16 +152,14 @@ def adopt_variant(engine: Engine, name: str, request: Adoption) -> ExperimentRes
             run = run.model_copy(update={"adopted": key, "ended_at": datetime.now(UTC)})
             definitions.save(connection, scenarios.KIND, run.scenario, scenario)
             definitions.save(connection, EXPERIMENT, name, _body(run))
-    _serve_latest(engine)
     return result.model_copy(update={"adopted": key, "ended_at": run.ended_at})
 
 
 def delete_experiment(engine: Engine, name: str) -> None:
     """The scenario goes on as it is, and reports keep the variants' rows."""
-    with engine.db.write() as connection:
+    with defining(engine) as connection:
         seed = _run(connection, name).seed
         definitions.remove(connection, EXPERIMENT, name)
-    _serve_latest(engine)
     with engine.db.write_aside() as connection:
         measuring.forget_run(connection, seed)
 
@@ -206,8 +204,3 @@ def _run(connection: Connection, name: str) -> Run:
     if (body := definitions.read(connection, EXPERIMENT).get(name)) is None:
         raise NoSuch(EXPERIMENT, name)
     return Run.model_validate(body)
-
-
-def _serve_latest(engine: Engine) -> None:
-    if engine.loaded:
-        engine.live.definitions.refresh()

@@ -1,5 +1,10 @@
 """Saving, reading and deleting scenarios. One keeps only the options that it was given."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection
+
 from lacuna.engine import Engine
 from lacuna.rules.scenarios import KIND, check
 from lacuna.store import definitions
@@ -13,9 +18,8 @@ def put_scenario(engine: Engine, name: str, options: ListOptions) -> ListOptions
     state = engine.live.state
     with state.lock:
         check(options, state.items.rules)
-    with engine.db.write() as connection:
+    with defining(engine) as connection:
         definitions.save(connection, KIND, name, options.model_dump(mode="json", exclude_unset=True))
-    engine.live.definitions.refresh()
     return options
 
 
@@ -31,8 +35,15 @@ def list_scenarios(engine: Engine) -> Scenarios:
 
 
 def delete_scenario(engine: Engine, name: str) -> None:
-    with engine.db.write() as connection:
+    with defining(engine) as connection:
         if not definitions.remove(connection, KIND, name):
             raise NoSuch(KIND, name)
+
+
+@contextmanager
+def defining(engine: Engine) -> Iterator[Connection]:
+    """A write to scenarios or experiments, which this process's next list follows."""
+    with engine.db.write() as connection:
+        yield connection
     if engine.loaded:
         engine.live.definitions.refresh()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
 from pathlib import Path
@@ -12,6 +12,7 @@ import polars as pl
 from sqlalchemy import select
 
 from lacuna.engine import accounts
+from lacuna.engine.progress import Progress, unwatched
 from lacuna.files.rows import Records, read_records
 from lacuna.files.spool import Spool
 from lacuna.files.writing import write
@@ -20,8 +21,6 @@ from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
 from lacuna_client.types.events import Entity
 from lacuna_client.types.files import ImportOptions, ImportReport
-
-Progress = Callable[[str, float], object]
 
 _REPEATS = {
     "items": "repeat an item_id and were merged: of two values, the later wins.",
@@ -44,7 +43,7 @@ def import_file(
     entity: Entity,
     path: Path,
     options: ImportOptions | None = None,
-    progress: Progress = lambda stage, fraction: None,
+    progress: Progress = unwatched,
     *,
     rejects: Path | None = None,
     job: ImportJob | None = None,
@@ -139,9 +138,8 @@ def _event_batches(spool: Spool) -> Iterator[pl.DataFrame]:
     key = ["user_id"]
     if "event_id" in spool[0]:
         spool = _without_replaced(spool)
-    if any(
-        frame["user_id"].has_nulls() for frame in spool
-    ):  # guests go by order, or one range would hold all
+    if any(frame["user_id"].has_nulls() for frame in spool):
+        # Guests go by order, or one range would hold them all.
         guest = pl.when(pl.col("user_id").is_null()).then("order_id").otherwise(pl.lit(""))
         spool = Spool(frame.with_columns(pl.col("user_id").fill_null(""), guest=guest) for frame in spool)
         key.append("guest")

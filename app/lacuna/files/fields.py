@@ -29,9 +29,8 @@ _LENGTHS = {
     "description": limits.DESCRIPTION_LENGTH,
 }
 _QUOTED = r"""(?:"([^"\\]*)"|'([^'\\]*)')"""
-_TAG_LIST = (
-    r"""(?s)^\[\s*(?:["'{].*|[0-9][0-9, ]*)?\]$|^\{[^{}]*\}$"""  # as JSON, Python or PostgreSQL writes it
-)
+# As JSON, Python or PostgreSQL writes it.
+_TAG_LIST = r"""(?s)^\[\s*(?:["'{].*|[0-9][0-9, ]*)?\]$|^\{[^{}]*\}$"""
 _NESTED = "is a list or an object, not text"
 
 Faults = dict[str, pl.Series]
@@ -97,9 +96,9 @@ def parse(field: str, cells: pl.Series, spelling: Spelling) -> Parsed:
             numbers = parse_numbers(bare, spelling.decimal)
             return numbers, {"is not a number": _unread(cells, numbers) | numbers.is_nan()}
     faults = {_NESTED: cells.str.contains(r"^[\[{]")} if column in spelling.nested else {}
-    return (
-        cells.str.strip_chars().str.to_lowercase().replace("", None) if field == "kind" else cells
-    ), faults
+    if field == "kind":
+        cells = cells.str.strip_chars().str.to_lowercase().replace("", None)
+    return cells, faults
 
 
 def combine(field: str, columns: Sequence[pl.Series]) -> pl.Series:
@@ -145,8 +144,9 @@ def each(cells: Iterable[Any], convert: Callable[[Any], str]) -> Parsed:
         except ValueError as error:
             values.append(None)
             causes[at] = str(error)
-    found = pl.Series(values, dtype=pl.String).clear(len(values)).scatter([*causes], [*causes.values()])
-    return pl.Series(values, dtype=pl.String), {cause: found == cause for cause in set(causes.values())}
+    column = pl.Series(values, dtype=pl.String)
+    found = column.clear(len(values)).scatter([*causes], [*causes.values()])
+    return column, {cause: found == cause for cause in set(causes.values())}
 
 
 def dump_attributes(attributes: dict[str, Any]) -> str:
@@ -180,9 +180,7 @@ def _tag_list(cell: str) -> str:
         if not re.fullmatch(rf"\[(?:{_QUOTED}[,\s]*)*\]", cell):
             raise
         tags = [double or single for double, single in re.findall(_QUOTED, cell)]
-    tags = [
-        tag.get("name", tag) if isinstance(tag, dict) else tag for tag in tags
-    ]  # as shops' APIs list them
+    tags = [tag.get("name", tag) if isinstance(tag, dict) else tag for tag in tags]  # as in shops' APIs
     if any(isinstance(tag, dict | list) for tag in tags):
         raise ValueError("is not a list of texts")
     return _dump([as_text(tag) for tag in tags])

@@ -58,16 +58,16 @@ def read_items(connection: Connection) -> list[Item]:
 
 
 def read_events(
-    connection: Connection, item_ids: list[str], meaning: FeedbackWeights
+    connection: Connection, item_ids: list[str], weights: FeedbackWeights
 ) -> tuple[list[str], EventLog, FeedbackWeights]:
-    """All users' ids, every event with users and items by number, and `meaning` with its scale settled."""
-    user_ids, stored, tally = read_records(connection, item_ids, meaning)
-    scale = meaning.scale or (tally.scale if tally.ratings else None)
-    return user_ids, records.log_of(stored), meaning._replace(scale=scale)
+    """All users' ids, every event with users and items by number, and `weights` with its scale settled."""
+    user_ids, stored, tally = read_records(connection, item_ids, weights)
+    scale = weights.scale or (tally.scale if tally.ratings else None)
+    return user_ids, records.log_of(stored), weights._replace(scale=scale)
 
 
 def read_records(
-    connection: Connection, item_ids: list[str], meaning: FeedbackWeights
+    connection: Connection, item_ids: list[str], weights: FeedbackWeights
 ) -> tuple[list[str], Records, RatingTally]:
     """The ids of all users, every event in the order of a log, and the tally of their ratings."""
     stored = np.empty(connection.execute(select(func.count()).select_from(events)).scalar_one(), RECORD)
@@ -81,7 +81,7 @@ def read_records(
             frame["item_id"].cast(numbering).to_physical().to_numpy(),
             _coded(frame["kind"]),
             _coded(frame["order_id"]),
-            meaning.kind_weights,
+            weights.kind_weights,
             timestamps=seconds(frame["timestamp"].to_numpy()),
             arrivals=frame["arrival"].to_numpy(),
             given_ratings=frame["rating"].to_numpy(),
@@ -95,7 +95,7 @@ def read_records(
     numbers = stored["users"].copy()
     bounds = [0, *numbers.searchsorted(numbers[ends[1:-1]]), len(stored)]  # whole users, a batch at a time
     for start, end in pairwise(bounds):
-        stored[start:end] = records.settle(records.sort(stored[start:end]), meaning.scale or tally.scale)
+        stored[start:end] = records.settle(records.sort(stored[start:end]), weights.scale or tally.scale)
     return users[1:], stored, tally
 
 

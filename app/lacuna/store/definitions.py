@@ -6,24 +6,15 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import JSON, BigInteger, Column, Connection, Table, delete, func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from lacuna.store.database import Database
-from lacuna.store.schema import Id, metadata
+from lacuna.store.schema import definitions
 from lacuna_client.errors import Conflict
 
 MOST = 1_000  # of one kind
 
 Model = TypeVar("Model", bound=BaseModel)
-
-definitions = Table(
-    "definitions",
-    metadata,
-    Column("kind", Id, primary_key=True),
-    Column("name", Id, primary_key=True),
-    Column("stamp", BigInteger, nullable=False),  # random, so that their sum changes with any write
-    Column("body", JSON, nullable=False),
-)
 
 _STAMP = select(func.sum(definitions.c.stamp))
 

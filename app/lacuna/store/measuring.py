@@ -8,29 +8,12 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-import orjson
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    ColumnElement,
-    Connection,
-    Double,
-    Index,
-    Table,
-    Text,
-    cast,
-    delete,
-    func,
-    literal,
-    select,
-    text,
-    true,
-)
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import ColumnElement, Connection, delete, func, select
 
 from lacuna.settings import Settings
 from lacuna.store import definitions
-from lacuna.store.schema import Id, metadata
+from lacuna.store.bulk import Incoming
+from lacuna.store.schema import exposures, list_counts, trials
 
 DAY_LENGTH, ARM_LENGTH = 8, 12  # a recommendation_id is DAY-ARM-RANDOM
 START_LENGTH = DAY_LENGTH + 1 + ARM_LENGTH
@@ -40,39 +23,6 @@ TRIAL_SECONDS = 30 * 86_400
 LATEST_SECONDS = 600  # after which a process gives up on writing a count
 ERASED_SECONDS = 3 * LATEST_SECONDS
 EXPERIMENT = "experiment"  # a kind of definition
-
-list_counts = Table(
-    "list_counts",
-    metadata,
-    Column("start", Id, primary_key=True),  # of the lists' ids: their day and their arm
-    Column("scenario", Id),
-    Column("experiment", Id),
-    Column("seed", BigInteger),
-    Column("variant", Id),
-    Column("lists", BigInteger, nullable=False),
-)
-
-# Who has been shown a variant. An erased user's row stays for a while with no arm, to keep out the late
-# counts of other processes.
-exposures = Table(
-    "exposures",
-    metadata,
-    Column("seed", BigInteger, primary_key=True, autoincrement=False),
-    Column("user_id", Id, primary_key=True),
-    Column("arm", Id),
-    Column("at", Double, nullable=False),
-    Index("ix_exposures_at", "at", sqlite_where=text("arm IS NULL"), postgresql_where=text("arm IS NULL")),
-    sqlite_with_rowid=False,
-)
-
-trials = Table(
-    "trials",
-    metadata,
-    Column("item_id", Id, primary_key=True),
-    Column("shown", BigInteger, nullable=False),  # in places that `explore` gave it
-    Column("likes_before", Double, nullable=False),
-    Column("at", Double, nullable=False),  # of the first showing
-)
 
 
 class ListCount(NamedTuple):
@@ -101,37 +51,25 @@ def of_days(ids: ColumnElement[str], since: date, until: date) -> ColumnElement[
 
 
 def add_lists(connection: Connection, count: ListCount) -> None:
-    new = _insert(connection, list_counts).values(count._asdict())
-    more = {"lists": list_counts.c.lists + count.lists}
-    connection.execute(new.on_conflict_do_update(index_elements=["start"], set_=more))
+    more = "(start) DO UPDATE SET lists = list_counts.lists + excluded.lists"
+    Incoming.of(list_counts, ListCount._fields, [count]).insert(connection, more)
 
 
 def add_users(
     connection: Connection, seed: int | None, arm: str | None, users: Iterable[str], at: float
 ) -> None:
     """`at` is no later than their lists. With no arm, erase them."""
-    names = orjson.dumps(sorted(users)).decode()  # one parameter, which the database takes apart
-    if connection.dialect.name == "sqlite":
-        each = func.json_each(names).table_valued("value")
-    else:
-        each = func.json_array_elements_text(cast(literal(names), postgresql.JSON)).table_valued("value")
-    rows = select(literal(seed, BigInteger), each.c.value, literal(arm, Text), literal(at)).where(true())
-    new = _insert(connection, exposures).from_select(list(exposures.c), rows)
-    come_back = exposures.c.arm.is_(None) & (exposures.c.at < at)
-    connection.execute(
-        new.on_conflict_do_update(
-            index_elements=["seed", "user_id"], set_={"arm": arm, "at": at}, where=come_back if arm else None
-        )
-    )
+    replace = "(seed, user_id) DO UPDATE SET arm = excluded.arm, at = excluded.at"
+    come_back = " WHERE exposures.arm IS NULL AND exposures.at < excluded.at" if arm else ""
+    rows = Incoming(exposures, ["user_id"], sorted(users), {"seed": seed, "arm": arm, "at": at})
+    rows.insert(connection, replace + come_back)
 
 
 def add_trials(connection: Connection, shown: Mapping[str, tuple[int, float]]) -> None:
     """For each item, its showings and its likes before the first of them."""
-    now = time.time()
-    if rows := [dict(zip(trials.c.keys(), (id_, *shown[id_], now), strict=True)) for id_ in sorted(shown)]:
-        new = _insert(connection, trials)
-        more = {"shown": trials.c.shown + new.excluded.shown}
-        connection.execute(new.on_conflict_do_update(index_elements=["item_id"], set_=more), rows)
+    rows = [(item_id, *shown[item_id]) for item_id in sorted(shown)]
+    more = "(item_id) DO UPDATE SET shown = trials.shown + excluded.shown"
+    Incoming.of(trials, ["item_id", "shown", "likes_before"], rows, at=time.time()).insert(connection, more)
 
 
 def read_lists(connection: Connection, since: date, until: date, **equal: object) -> list[ListCount]:
@@ -185,7 +123,3 @@ def prune(connection: Connection, settings: Settings) -> None:
 
 def _seeds(connection: Connection) -> list[int]:
     return [body["seed"] for body in definitions.read(connection, EXPERIMENT).values()]
-
-
-def _insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)

@@ -64,20 +64,20 @@ def _retries(
         pairs = (event[:2] for event in rows if not event.event_id)
         return stored(_RECENT, ["user_id", "item_id"], pairs, timestamp=first, arrival=last)
 
-    sent, window = {_said(event): event for event, _ in unstamped}, RETRY_SECONDS * 10**6
+    sent, window = {_untimed(event): event for event, _ in unstamped}, RETRY_SECONDS * 10**6
     ids = ([event.event_id] for event in sent.values() if event.event_id)
     same = stored(_STORED + events.SAME_ID, ["event_id"], ids)
     same += between(UNDATED, UNDATED, (event for event, given in unstamped if given == NULL))
-    retries = {sent[_said(event)].identity for event in same if _said(event) in sent}
+    retries = {sent[_untimed(event)].identity for event in same if _untimed(event) in sent}
 
     recent = between(now - window, now + window, sent.values())
     contradicted, outdated = defaultdict[tuple[str, ...], set[str | None]](set), []
     for event in sorted(recent, key=lambda event: (event.timestamp, event.arrival), reverse=True):
-        topics, again = contradicted[event[:2]], sent.get(_said(event))
+        topics, again = contradicted[event[:2]], sent.get(_untimed(event))
         if not again:
             topics.add(_topic(event))
         elif again.identity not in retries:
-            del sent[_said(event)]
+            del sent[_untimed(event)]
             if _topic(event) and _topic(event) in topics:
                 outdated.append(event)
             else:
@@ -85,7 +85,7 @@ def _retries(
     return retries, outdated
 
 
-def _said(event: Event) -> tuple[object, ...]:
+def _untimed(event: Event) -> tuple[object, ...]:
     """Its content but for the timestamp."""
     return event[:2] + event[3:-2]
 

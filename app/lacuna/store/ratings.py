@@ -19,11 +19,11 @@ def load_ratings(db: Database) -> Ratings:
         return read_ratings(connection, configured_weights(db.settings))
 
 
-def read_ratings(connection: Connection, meaning: FeedbackWeights) -> Ratings:
+def read_ratings(connection: Connection, weights: FeedbackWeights) -> Ratings:
     catalogue = read_items(connection)
-    user_ids, log, meaning = read_events(connection, [item.item_id for item in catalogue], meaning)
+    user_ids, log, weights = read_events(connection, [item.item_id for item in catalogue], weights)
     rated = np.flatnonzero(~np.isnan(log.ratings) & (log.users != GUEST))
-    if meaning.scale is None or not len(rated):
+    if weights.scale is None or not len(rated):
         raise Invalid("There are no ratings to train on. Import feedback with a rating column first.")
     rated = rated[by_pair(log.users[rated], log.items[rated])]
     users, items, timestamps = log.users[rated], log.items[rated], log.timestamps[rated]
@@ -44,8 +44,8 @@ def read_ratings(connection: Connection, meaning: FeedbackWeights) -> Ratings:
     return Ratings(
         Vocabulary.of(user_ids[number] for number in raters),
         Vocabulary.of(item.item_id for item in kept),
-        matrix(log.ratings[rated].clip(*meaning.scale), users, items),
-        meaning.scale,
+        matrix(log.ratings[rated].clip(*weights.scale), users, items),
+        weights.scale,
         None if np.isnan(timestamps).all() else timestamps,
         Strings.of(terms) if any(terms) else None,
         unrated if unrated is not None and unrated.nnz else None,

@@ -38,7 +38,7 @@ def _required(name: str, type_: Any, **options: Any) -> Column[Any]:
 
 
 def _partial_index(table: str, column: str, condition: str, unique: bool = False) -> Index:
-    where = text(f"{column} {condition}")
+    where = text(condition)
     return Index(f"ix_{table}_{column}", column, unique=unique, sqlite_where=where, postgresql_where=where)
 
 
@@ -86,8 +86,8 @@ events = Table(
     metadata,
     *_event_columns(),
     PrimaryKeyConstraint("user_id", "item_id", "timestamp", "kind", "order_id", "event_id"),
-    _partial_index("events", "event_id", "<> ''", unique=True),
-    _partial_index("events", "recommendation_id", "IS NOT NULL"),
+    _partial_index("events", "event_id", "event_id <> ''", unique=True),
+    _partial_index("events", "recommendation_id", "recommendation_id IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 
@@ -166,6 +166,48 @@ changes = Table(
     Column("user_id", Id),
     Column("item_id", Id),
     Column("timestamp", BigInteger),
+)
+
+definitions = Table(
+    "definitions",
+    metadata,
+    Column("kind", Id, primary_key=True),
+    Column("name", Id, primary_key=True),
+    _required("stamp", BigInteger),  # random, so that their sum changes with any write
+    _required("body", JSON),
+)
+
+list_counts = Table(
+    "list_counts",
+    metadata,
+    Column("start", Id, primary_key=True),  # of the lists' ids: their day and their arm
+    Column("scenario", Id),
+    Column("experiment", Id),
+    Column("seed", BigInteger),
+    Column("variant", Id),
+    _required("lists", BigInteger),
+)
+
+# Who has been shown a variant. An erased user's row stays for a while with no arm, to keep out the late
+# counts of other processes.
+exposures = Table(
+    "exposures",
+    metadata,
+    Column("seed", BigInteger, primary_key=True, autoincrement=False),
+    Column("user_id", Id, primary_key=True),
+    Column("arm", Id),
+    _required("at", Double),
+    _partial_index("exposures", "at", "arm IS NULL"),
+    sqlite_with_rowid=False,
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("item_id", Id, primary_key=True),
+    _required("shown", BigInteger),  # in places that `explore` gave it
+    _required("likes_before", Double),
+    _required("at", Double),  # of the first showing
 )
 
 blobs = Table(

@@ -125,9 +125,10 @@ def _merge_repeats(frame: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
 
     The merged row then meets the stored one as a whole, so that storing a frame twice changes nothing.
     """
-    if len(frame) < 2 or frame.select(
-        key[0], *(name for name in key[1:] if bulk.varies(frame[name]))
-    ).hash_rows().n_unique() == len(frame):
+    if len(frame) < 2:
+        return frame
+    telling = [key[0], *(name for name in key[1:] if bulk.varies(frame[name]))]
+    if frame.select(telling).hash_rows().n_unique() == len(frame):
         return frame
     merged = frame.with_row_index("place").group_by(key).agg(pl.all().drop_nulls().last())
     return merged.sort("place").select(frame.columns)

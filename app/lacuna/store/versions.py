@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, true, update
+from sqlalchemy import Connection, delete, insert, or_, select, true, update
 
 from lacuna.models.artifact import Artifact
 from lacuna.store import blobs, jobs
@@ -13,9 +13,7 @@ from lacuna.store.schema import head, versions
 from lacuna_client.errors import Conflict, Corrupt, NoSuch
 from lacuna_client.types.admin import Comparison, Difference, Model, Version
 
-_ACTIVE = versions.c.id.is_not_distinct_from(head.c.recommender) | versions.c.id.is_not_distinct_from(
-    head.c.imputer
-)
+_ACTIVE = or_(*map(versions.c.id.is_not_distinct_from, head.c["recommender", "imputer"]))
 _VERSIONS = select(versions, _ACTIVE.label("active")).join(head, true()).order_by(versions.c.id.desc())
 
 

@@ -79,6 +79,8 @@ class Lists(Caller):
     @operation
     async def recommend_many(self, user_ids: Iterable[AnyId], **options: Unpack[Recommend]) -> ItemLists:
         """One list for each user, in as few requests as the limits allow."""
+        if isinstance(user_ids, str):
+            raise Invalid("user_ids: give a list of ids, even for one.")
         users, given, found = [*plain(user_ids)], plain(options), ItemLists(lists=[])
         shared = checked(RecommendQuery, **given)
         length = len(shared.candidates or ()) if shared.keep_candidates else shared.m

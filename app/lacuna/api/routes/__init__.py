@@ -1,1 +1,1 @@
-"""Routes: a few lines each, between HTTP and `serving` or `store`."""
+"""Routes: a few lines each, between HTTP and the engine."""

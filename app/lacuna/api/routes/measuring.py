@@ -1,13 +1,12 @@
 """Reports and experiments."""
 
-from contextlib import AbstractContextManager
 from typing import Annotated
 
 from fastapi import Query
 
 from lacuna.api.bodies import Router
 from lacuna.api.deps import EngineDep, PathId
-from lacuna.engine import Engine, measuring
+from lacuna.engine import measuring
 from lacuna_client.types.measuring import (
     Adoption,
     Experiment,
@@ -18,10 +17,6 @@ from lacuna_client.types.measuring import (
 )
 
 router = Router(prefix="/admin", tags=["Measuring"])
-
-
-def running(engine: Engine) -> AbstractContextManager[None]:
-    return engine.meter.running()
 
 
 @router.get("/reports")

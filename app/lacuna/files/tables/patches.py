@@ -34,7 +34,7 @@ def patch_delimited(
     text: str, separator: str, lines: Sequence[int], edits: Edits, width: int, added: int
 ) -> str:
     """`lines` are where the rows start. Each row in `edits` gets `added` cells after its `width`."""
-    starts = [0, *accumulate(map(len, io.StringIO(text, newline="")))]
+    starts = list(_line_starts(text))
     changes: list[tuple[Span, str]] = []
     for line, following in pairwise([*lines, len(starts)]):
         if (cells := edits.get(line)) is None:
@@ -52,7 +52,7 @@ def patch_delimited(
 
 def patch_json(text: str, names: Sequence[str], edits: Edits, array: bool) -> str:
     """A key that a record lacks is added at its end."""
-    starts = dict(enumerate(_records(text) if array else _lines(text), 1))
+    starts = dict(enumerate(_record_starts(text) if array else _line_starts(text), 1))
 
     @cache
     def known(line: int, name: str) -> str:
@@ -109,11 +109,11 @@ def _quoted(text: str, separator: str) -> str:
     return text
 
 
-def _lines(text: str) -> Iterator[int]:
+def _line_starts(text: str) -> Iterator[int]:
     return accumulate(map(len, io.StringIO(text, newline="")), initial=0)
 
 
-def _records(text: str) -> Iterator[int]:
+def _record_starts(text: str) -> Iterator[int]:
     opening = ARRAY.match(text)
     assert opening, "the file has been read as an array"
     at = _past_punctuation(text, opening.end())

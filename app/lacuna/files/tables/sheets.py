@@ -69,9 +69,8 @@ def _patched(xml: str, edits: Edits) -> str:
 
     def sized(dimension: re.Match[str]) -> str:
         """It is optional, and better absent than too narrow."""
-        return (
-            dimension[0] if right <= (range_boundaries(_attribute(dimension, "ref") or "A1")[2] or 0) else ""
-        )
+        last_column = range_boundaries(_attribute(dimension, "ref") or "A1")[2] or 0
+        return dimension[0] if right <= last_column else ""
 
     return _DIMENSION.sub(sized, patched, count=1)
 
@@ -87,10 +86,8 @@ def _written(
         if cell.number and type_ == "n":
             content = f"<{prefix}v>{cell.number}</{prefix}v>"
         else:
-            type_, content = (
-                "inlineStr",
-                f"<{prefix}is><{prefix}t>{escape(cell.text)}</{prefix}t></{prefix}is>",
-            )
+            type_ = "inlineStr"
+            content = f"<{prefix}is><{prefix}t>{escape(cell.text)}</{prefix}t></{prefix}is>"
     return f'<{prefix}c r="{place}" s="{style or 0}" t="{type_}">{content}</{prefix}c>'
 
 

@@ -30,13 +30,7 @@ _KINDS = {  # by the start of a grid's format
     "JSON Lines": (".jsonl", "application/x-ndjson"),
     "JSON": (".json", "application/json"),
 }
-_MARKED = (
-    "utf-8",
-    "utf-32-le",
-    "utf-32-be",
-    "utf-16-le",
-    "utf-16-be",
-)  # the encodings with a byte-order mark
+_WITH_BOM = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class Added(NamedTuple):
@@ -134,7 +128,7 @@ def _edits(table: Table, fills: pl.DataFrame, added: Sequence[Added]) -> Edits:
 
 def _patch_text(source: Source, table: Table, edits: Edits, added: list[str]) -> bytes:
     content, grid = source.binary().read(), table.grid
-    marked = (name for name in _MARKED if content.startswith("\ufeff".encode(name)))
+    marked = (name for name in _WITH_BOM if content.startswith("\ufeff".encode(name)))
     mark, encoding = next(
         (("\ufeff", name) for name in marked), ("", table.encoding.lower().removesuffix("-sig"))
     )
