@@ -24,6 +24,7 @@ from lacuna_workers.training.recommender import factors, first_stage, fitted, tu
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.embeddings import cache_of
 from lacuna_workers.training.recommender.links import fit_links
+from lacuna_workers.training.recommender.texts import Texts
 
 SPLITS = {
     "p1": lambda data, rng: splits.per_user(data, 1, rng),
@@ -74,8 +75,8 @@ def variants(split: Split, cache: Artifact | None) -> Iterator[tuple[str, Artifa
     )
     changes = {
         "recurrent encoder": [],
-        "neighbours in prior": [patch.object(factors.Texts, "prior", lambda texts, _: texts.topics)],
-        "text links": [patch.object(factors.Texts, "links", no_links(split.train.strengths))],
+        "neighbours in prior": [patch.object(Texts, "prior", lambda texts, _: texts.topics)],
+        "text links": [patch.object(Texts, "links", no_links(split.train.strengths))],
         "EASE links": [patch.object(first_stage, "fit_links", no_links)],
         "popularity": only_bias_terms(2),
         "length": only_bias_terms(0, 1),

@@ -1,6 +1,21 @@
+from contextlib import nullcontext
+
 import pytest
+import torch
 
 from lacuna_workers.training.crae import text_network
+from lacuna_workers.training.device import using
+from tests.training.simulated import SIMULATED, SimulatedDevice
+
+
+@pytest.fixture(params=["cpu", "simulated", "cuda"])
+def device(request):
+    """Training uses each kind of device in turn."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    simulated = request.param == "simulated"
+    with SimulatedDevice() if simulated else nullcontext(), using(SIMULATED if simulated else request.param):
+        yield
 
 
 @pytest.fixture(scope="module")

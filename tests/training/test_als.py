@@ -1,7 +1,5 @@
 """The fast solves against the paper's equations, solved densely."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -10,10 +8,11 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from lacuna.models.recommender import als
-from lacuna_workers.training.recommender import als_cuda
+from lacuna.models.recommender.model import user_vectors
+from lacuna_workers.training.device import to_device, to_host
+from lacuna_workers.training.recommender import solvers
 
 SEEDS = st.integers(0, 2**32 - 1)
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def confidences(rng, rows, columns):
@@ -43,26 +42,35 @@ def test_the_update_is_the_papers(seed, rows, columns, width, background):
     np.testing.assert_allclose(found, dense_solve(entries, fixed, ridges, prior, background), atol=3e-3)
 
 
-@pytest.mark.parametrize(
-    "alternate",
-    [
-        pytest.param(als.alternate, id="numba"),
-        pytest.param(partial(als_cuda.alternate, device="cpu"), id="torch"),
-        pytest.param(als_cuda.alternate, id="cuda", marks=NEEDS_GPU),
-    ],
-)
-def test_sweeps_over_many_blocks_are_the_two_updates_in_turn(alternate, monkeypatch):
-    monkeypatch.setattr(als_cuda, "BLOCK_FLOATS", 500_000)
+def test_sweeps_over_many_blocks_are_the_two_updates_in_turn(device, monkeypatch):
+    monkeypatch.setattr(solvers, "BLOCK_FLOATS", 500_000)
     rng = np.random.default_rng(0)
     by_user = csr_array(confidences(rng, 1100, 600))
     by_item = csr_array(by_user.T)
     users, items, prior = (rng.standard_normal((n, 16), np.float32) for n in (1100, 600, 600))
-    found = users.copy(), items.copy()
-    alternate((by_user, by_item), found, (5, 7), prior, 2)
+    found = to_device(users.copy()), to_device(items.copy())
+    solvers.Sweeps(by_user, 16).run(*found, (5, 7), to_device(prior), 2)
     for _ in range(2):
         users = als.solve(by_user, items, 5, start=users)
         items = als.solve(by_item, users, 7, prior=prior, start=items)
-    np.testing.assert_allclose(np.vstack(found), np.vstack([users, items]), atol=1e-3)
+    np.testing.assert_allclose(np.vstack([*map(to_host, found)]), np.vstack([users, items]), atol=1e-3)
+
+
+@pytest.mark.parametrize("device", ["simulated", "cuda"], indirect=True)
+def test_a_tensor_left_on_the_cpu_is_refused(device):
+    there = to_device(np.ones(3)) * 2
+    with pytest.raises(RuntimeError, match="two devices"):
+        there + torch.ones(3)
+    with pytest.raises(TypeError):
+        there.numpy()
+
+
+def test_each_device_folds_users_in_as_serving_does(device):
+    rng = np.random.default_rng(0)
+    strengths = csr_array(confidences(rng, 40, 30) / 5)
+    factors = rng.standard_normal((30, 16), np.float32) / 4
+    found = to_host(solvers.fold_in(strengths, to_device(factors), 0.3))
+    np.testing.assert_allclose(found, user_vectors(strengths, factors, 0.3), atol=1e-3)
 
 
 def test_every_sweep_lowers_the_loss():

@@ -58,6 +58,10 @@ def encoded(encoder, monkeypatch):
     return texts
 
 
+def catalogue(titles):
+    return interactions(np.eye(len(titles)), titles).catalogue
+
+
 def folder(path, graph):
     (path / "onnx").mkdir(parents=True)
     for ours, theirs in {"tokenizer.json": "tokenizer.json", graph: onnx.INT8_GRAPH}.items():
@@ -88,11 +92,35 @@ def test_the_gpu_agrees_with_the_cpu(encoder):
 
 
 def test_a_runtime_built_for_a_gpu_on_a_machine_without_one_runs_the_int8_graph(packed, encoder, monkeypatch):
+    monkeypatch.setattr(embeddings, "CHUNK", 2)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [onnx.CUDA, onnx.CPU])
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert np.array_equal(
-        embeddings.encode(TEXTS, packed, None, Remembering()), encoder.embed(TEXTS).astype("f2")
+        embeddings.encode(catalogue(TEXTS), packed, None, Remembering()), encoder.embed(TEXTS).astype("f2")
     )
+
+
+@pytest.fixture
+def batching(monkeypatch):
+    """Encode as a GPU worker does, on the CPU."""
+    for name, value in {"has_gpu": lambda: True, "CUDA": onnx.CPU, "CHUNK": 2}.items():
+        monkeypatch.setattr(embeddings, name, value)
+
+
+def test_a_cpu_worker_starts_warm_from_what_a_gpu_worker_encoded_in_batches(encoder, batching, tmp_path):
+    data = interactions(np.eye(5), TEXTS)
+    config = RecommenderConfig(encoder=folder(tmp_path, onnx.INT8_GRAPH))
+    shutil.copyfile(tmp_path / onnx.INT8_GRAPH, tmp_path / onnx.GRAPH)
+    first, singly = train(data, config), encoder.embed(TEXTS[:4])
+    assert 0.97 < np.sum(first.arrays["embeddings"][:4] * singly, axis=1).min() < 0.999
+    second = train(data, config, previous=first)
+    assert second.manifest["warm"] and np.array_equal(second.arrays["embeddings"], first.arrays["embeddings"])
+
+
+def test_a_gpu_worker_without_the_float_graph_uses_the_stored_one(packed, encoder, batching, tmp_path):
+    moved = replace(packed, manifest=packed.manifest | {"name": str(tmp_path)})
+    found = embeddings.encode(catalogue(TEXTS), moved, None, Remembering())
+    assert np.array_equal(found, encoder.embed(TEXTS).astype("f2"))
 
 
 def test_a_models_own_pooling_and_prefixes_are_used(encoder, tmp_path):
@@ -200,7 +228,7 @@ def test_a_retrain_encodes_only_new_texts_and_ranks_by_meaning(encoded):
 def test_a_second_attempt_encodes_nothing(packed, encoded, monkeypatch):
     monkeypatch.setattr(embeddings, "CHUNK", 2)
     monitor = Remembering()
-    first, second = (embeddings.encode(TEXTS * 2, packed, None, monitor) for _ in range(2))
+    first, second = (embeddings.encode(catalogue(TEXTS * 2), packed, None, monitor) for _ in range(2))
     assert len(encoded) == len(TEXTS) and np.array_equal(first, second)
 
 

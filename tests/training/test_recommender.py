@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from lacuna.models.arrays import unit_rows
 from lacuna.models.recommender.model import Recommender
@@ -128,6 +129,14 @@ def test_a_second_attempt_resumes_and_ends_with_the_same_model(artifact):
     resumed = train(DATA, CONFIG, monitor=monitor)
     assert not {"tuning", "text network"} & monitor.stages
     np.testing.assert_allclose(resumed.arrays["factors"], artifact.arrays["factors"], atol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["simulated", "cuda"], indirect=True)
+def test_another_device_trains_as_good_a_model_and_the_cpu_goes_on_from_it(artifact, device):
+    config = CONFIG.model_copy(update={"tuning_seconds": 0.1})
+    found = train(DATA, config)
+    assert found.manifest["metrics"]["ndcg@10"] > 0.9 * artifact.manifest["metrics"]["ndcg@10"]
+    assert train(DATA, config, previous=found, device=torch.device("cpu")).manifest["warm"]
 
 
 def test_a_user_who_likes_everything_does_not_shorten_the_shortlists_of_tuning(monkeypatch):

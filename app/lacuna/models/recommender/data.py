@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, Mask, Numbers
+from lacuna.models.arrays import Floats, Mask, Numbers, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog, pairs_of
 from lacuna.models.vocabulary import Strings, Vocabulary
@@ -31,6 +32,11 @@ class Catalogue:
     @cached_property
     def texts(self) -> list[str]:
         return list(map(item_text, self.titles, self.descriptions, self.tags))
+
+    @cached_property
+    def hashes(self) -> NDArray[np.uint64]:
+        """Of each text."""
+        return fingerprints(self.texts)
 
 
 @dataclass(frozen=True)

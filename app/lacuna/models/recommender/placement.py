@@ -15,6 +15,7 @@ from lacuna.models.blocks import in_blocks, largest
 
 NEIGHBOURS = 30
 SHARPNESS = 8
+SAMPLE = 100_000  # texts, from which the principal components are found
 TWIN_WEIGHT = np.exp(SHARPNESS * (0.999 - 1))  # only a neighbour with the same text has more
 
 
@@ -27,7 +28,8 @@ class TextSpace:
 
     @classmethod
     def of(cls, embeddings: NDArray[np.floating], width: int) -> Self:
-        written = embeddings[embeddings.any(axis=1)].astype(np.float32)
+        numbers = np.flatnonzero(embeddings.any(axis=1))
+        written = embeddings[numbers[:: 1 + len(numbers) // SAMPLE]].astype(np.float32)
         centre = written.sum(axis=0) / np.float32(len(written) + 1)  # + 1 leaves a lone text a direction
         written -= centre
         components = np.linalg.eigh(written.T @ written)[1][:, ::-1][:, :width]
@@ -35,7 +37,14 @@ class TextSpace:
 
     def topics(self, embeddings: NDArray[np.floating]) -> Floats:
         """(n, K) unit rows, and zeros for no text."""
-        return unit_rows((embeddings - self.centre) @ self.basis) * embeddings.any(axis=1, keepdims=True)
+        topics = np.empty((len(embeddings), self.basis.shape[1]), np.float32)
+
+        def project(block: slice) -> None:
+            rows = embeddings[block].astype(np.float32)
+            topics[block] = unit_rows((rows - self.centre) @ self.basis) * rows.any(axis=1, keepdims=True)
+
+        in_blocks(project, len(embeddings))
+        return topics
 
 
 @dataclass(frozen=True)
@@ -51,11 +60,8 @@ class Placement:
         return unit_rows(self.own * topics + unit_rows(neighbours @ self.factors))
 
 
-def nearest(topics: Floats, anchors: Floats, own: NDArray[np.intp] | None = None) -> csr_array:
-    """(n, anchors): a weight on each topic's closest anchors, among them any with the very same text.
-
-    Where the anchors are rows of `topics`, `own` numbers them, and none is its own neighbour.
-    """
+def nearest(topics: Floats, anchors: Floats) -> csr_array:
+    """(n, anchors): a weight on each topic's closest anchors, among them any with the very same text."""
     count = min(NEIGHBOURS, len(anchors))
     columns, cosines = np.zeros((len(topics), count), np.int32), np.zeros((len(topics), count), np.float32)
 
@@ -65,8 +71,11 @@ def nearest(topics: Floats, anchors: Floats, own: NDArray[np.intp] | None = None
         cosines[block] = np.take_along_axis(similarity, columns[block], axis=1)
 
     in_blocks(search, len(topics) if count else 0, len(anchors))
+    return neighbour_weights(columns, cosines, len(anchors))
+
+
+def neighbour_weights(columns: NDArray[np.integer], cosines: Floats, anchors: int) -> csr_array:
+    """(n, anchors), from the places and the cosines (n, count) of each text's closest anchors."""
     weights = np.exp(SHARPNESS * (cosines - 1)) * (cosines > 0)
-    if own is not None:
-        weights[own[columns] == np.arange(len(topics))[:, None]] = 0
-    starts = np.arange(len(topics) + 1, dtype=np.int32) * count
-    return csr_array((weights.ravel(), columns.ravel(), starts), (len(topics), len(anchors)))
+    starts = np.arange(len(columns) + 1, dtype=np.int32) * columns.shape[1]
+    return csr_array((weights.ravel(), columns.ravel().astype(np.int32), starts), (len(columns), anchors))

@@ -1,6 +1,7 @@
 """A pretrained sentence encoder, run by ONNX Runtime so that serving needs no torch and no model hub."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -34,7 +35,7 @@ _loaded: WeakValueDictionary[str, "SentenceEncoder"] = WeakValueDictionary()
 def pack_encoder(
     graph: Path, tokenizer: Path, pooling: Pooling = "mean", prompts: dict[Role, str] | None = None
 ) -> Artifact:
-    """All that an encoder needs. The graph takes token ids, and gives (1, tokens or 1, size)."""
+    """All that an encoder needs. The graph takes token ids, and gives (texts, tokens or 1, size)."""
     truncation = {"direction": "Right", "max_length": MAX_TOKENS, "strategy": "LongestFirst", "stride": 0}
     rules = json.loads(tokenizer.read_bytes()) | {"truncation": truncation, "padding": None}
     files = {"graph": graph.read_bytes(), "tokenizer": json.dumps(rules).encode()}
@@ -47,7 +48,9 @@ def pack_encoder(
 
 
 class SentenceEncoder:
-    def __init__(self, packed: Artifact, provider: str = CPU) -> None:
+    """A `batch` above 1 is for float graphs: int8 scales are set per batch, so its texts interfere."""
+
+    def __init__(self, packed: Artifact, provider: str = CPU, batch: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts run side by side instead
         self._session = onnxruntime.InferenceSession(packed.arrays["graph"].tobytes(), options, [provider])
@@ -57,18 +60,26 @@ class SentenceEncoder:
         self._tokenizer: Any = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         self._pooling: Pooling = packed.manifest["pooling"]
         self._prompts: dict[Role, str] = packed.manifest["prompts"]
-        self.size = len(self._pool("size"))
+        # A converted graph takes one text at a time.
+        self._batch = 1 if self._session.get_inputs()[0].shape[0] == 1 else batch
+        self.size = self._pool([self._tokens("size")]).shape[1]
 
     def embed(self, texts: Sequence[str], role: Role = "document") -> Floats:
         """(texts, size): unit rows, and zeros for an empty text."""
         rows = np.zeros((len(texts), self.size), np.float32)
         prompt = self._prompts.get(role, "")
-        written = {number: prompt + text for number, text in enumerate(texts) if text.strip()}
-        # One text a call: int8 scales are set per batch, so batch mates would change each other.
+        tokens = {number: self._tokens(prompt + text) for number, text in enumerate(texts) if text.strip()}
+        by_length = defaultdict(list)  # so that nothing is padded
+        for number, ids in tokens.items():
+            by_length[len(ids)].append(number)
+        size = self._batch
+        batches = [alike[at : at + size] for alike in by_length.values() for at in range(0, len(alike), size)]
+
+        def run(batch: list[int]) -> None:
+            rows[batch] = self._pool([tokens[number] for number in batch])
+
         with ThreadPoolExecutor(CORES) as pool:
-            pooled = (pool.map if len(written) > 1 else map)(self._pool, written.values())
-            for number, row in zip(written, pooled, strict=True):
-                rows[number] = row
+            list((pool.map if len(batches) > 1 else map)(run, batches))
         return unit_rows(rows)
 
     def knows(self, word: str) -> bool:
@@ -77,11 +88,16 @@ class SentenceEncoder:
         readable = all(self._tokenizer.id_to_token(piece).strip("<>[]").lower() != "unk" for piece in ids)
         return readable and (len(ids) == 1 or len(word.encode()) >= 3 * len(ids))
 
-    def _pool(self, text: str) -> Floats:
-        ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS]).ids], np.int64)
+    def _tokens(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text[:MAX_CHARACTERS]).ids
+        return ids
+
+    def _pool(self, tokens: list[list[int]]) -> Floats:
+        """(texts, size), for texts of one length."""
+        ids = np.array(tokens, np.int64)
         feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.run(None, {name: feeds[name] for name in self._inputs})[0][0]
-        pooled: Floats = states[0] if self._pooling == "cls" else states.mean(axis=0)
+        states = self._session.run(None, {name: feeds[name] for name in self._inputs})[0]
+        pooled: Floats = states[:, 0] if self._pooling == "cls" else states.mean(axis=1)
         return pooled
 
 

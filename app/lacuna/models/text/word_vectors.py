@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import chain
 from typing import Self
 
@@ -36,7 +37,8 @@ class WordVectors:
 
     def to_artifact(self) -> Artifact:
         arrays = {"vectors": self.vectors, "centre": self.centre}
-        return Artifact(arrays=arrays).nest("words", self.words.artifact)
+        digest = sha256(b"".join(a.tobytes() for a in (*arrays.values(), self.words.artifact.arrays["text"])))
+        return Artifact({"digest": digest.hexdigest()}, arrays).nest("words", self.words.artifact)
 
 
 def words_of(text: str) -> list[str]:

@@ -21,7 +21,7 @@ from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.training.crae.corpus import Corpus
 from lacuna_workers.training.crae.losses import coupling_loss, sampled_word_loss, word_loss
 from lacuna_workers.training.crae.network import Autoencoder, with_wildcards
-from lacuna_workers.training.device import has_bf16, pick_device
+from lacuna_workers.training.device import has_bf16, pick_device, to_host
 from lacuna_workers.training.optimiser import AdamW
 
 WORD_VECTOR_LENGTH = 2.0
@@ -141,13 +141,14 @@ class Trainer:
         return self._means(totals, items)
 
     @torch.no_grad()
-    def gamma(self) -> Floats:
-        """(items, K) from the clean texts; zeros where there is none."""
-        gamma = np.zeros((len(self.corpus.lengths), self.network.config.code_size), np.float32)
-        for batch, words in self._batches(self.corpus.written, 512):
+    def gamma(self, items: NDArray[np.intp] | None = None) -> Floats:
+        """(items, K) from the clean texts; zeros where there is none. `items` must rise."""
+        items = np.arange(len(self.corpus.lengths)) if items is None else items
+        gamma = torch.zeros(len(items), self.network.config.code_size, device=self.device)
+        for batch, words in self._batches(items[self.corpus.lengths[items] > 0], 512):
             with self._precision():
-                gamma[batch] = self.network.gamma(words).cpu().numpy()
-        return gamma
+                gamma[self._tensor(items.searchsorted(batch))] = self.network.gamma(words)
+        return to_host(gamma)
 
     def word_loss(self, outputs: Tensor, words: Tensor, generator: torch.Generator) -> Tensor:
         return sampled_word_loss(outputs, words, *self._output_layer(), self.config.samples, generator)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lacuna.models.arrays import Floats
+from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Catalogue
 from lacuna.models.titles.config import NetworkConfig
@@ -23,6 +23,7 @@ COLD = LearningConfig(
 )
 WARM = COLD.model_copy(update={"learning_rate": 0.002})
 COLD_EPOCHS, WARM_EPOCHS = 14, 1
+MOST_FITTED = 100_000  # items in the residual's regression
 RIDGES = (1e-2, 1e-1, 1, 10)  # relative to the codes' mean eigenvalue
 
 
@@ -63,8 +64,8 @@ def train_text_network(
         trainer.start_from(fit_word_vectors(catalogue.titles, STATE_SIZE, seed))
     starts = decoder_starts(factors)
     report = fit(trainer, lambda: Targets(starts, starts), epochs, monitor, span)
-    residual, gain = _residual(trainer.gamma(), factors - prior, corpus, likes > 0)
-    return TextNetwork(prior + residual, network_part(trainer), report | {"residual_gain": gain})
+    corrected, gain = _corrected(trainer, prior, factors, likes > 0)
+    return TextNetwork(corrected, network_part(trainer), report | {"residual_gain": gain})
 
 
 def network_part(trainer: Trainer) -> Artifact:
@@ -87,22 +88,29 @@ def _can_start(corpus: Corpus, network: NetworkConfig, previous: Artifact) -> bo
     )
 
 
-def _residual(
-    codes: Floats, errors: Floats, corpus: Corpus, liked: NDArray[np.bool_]
-) -> tuple[Floats, float]:
-    """The part of v − prior that the encoder's codes predict, and the share of held-out error it removes.
+def _corrected(trainer: Trainer, prior: Floats, factors: Floats, liked: Mask) -> tuple[Floats, float]:
+    """The prior plus what the codes predict of v − prior, and the share of held-out error this removes.
 
-    It is zero unless it helps on items whose titles the network has not trained on.
+    Nothing is added unless it helps on items whose titles the network has not trained on.
     """
-    seen, unseen = liked & (corpus.lengths > 0) & ~corpus.held_out, liked & corpus.held_out
-    best, gain = np.zeros((codes.shape[1], errors.shape[1]), np.float32), 0.0
-    if seen.any() and errors[unseen].any():
-        codes[corpus.written] -= codes[seen].mean(axis=0)
-        spectrum, basis = np.linalg.eigh(codes[seen].T @ codes[seen])
-        moments = basis.T @ (codes[seen].T @ errors[seen])
-        for ridge in RIDGES:
-            weights = basis @ (moments / (spectrum + ridge * spectrum.mean() + 1e-6)[:, None])
-            left = np.square(errors[unseen] - codes[unseen] @ weights).sum() / np.square(errors[unseen]).sum()
-            if 1 - left > gain:
-                best, gain = weights, float(1 - left)
-    return codes @ best, gain
+    corpus = trainer.corpus
+    items = np.flatnonzero(liked & (corpus.lengths > 0))
+    items = items[:: 1 + len(items) // MOST_FITTED]
+    errors, unseen = factors[items] - prior[items], corpus.held_out[items]
+    if unseen.all() or not errors[unseen].any():
+        return prior, 0.0
+    codes = trainer.gamma(items)
+    centre = codes[~unseen].mean(axis=0)
+    codes -= centre
+    spectrum, basis = np.linalg.eigh(codes[~unseen].T @ codes[~unseen])
+    moments = basis.T @ (codes[~unseen].T @ errors[~unseen])
+    fits = [basis @ (moments / (spectrum + ridge * spectrum.mean() + 1e-6)[:, None]) for ridge in RIDGES]
+    left = [np.square(errors[unseen] - codes[unseen] @ weights).sum() for weights in fits]
+    weights, gain = fits[np.argmin(left)], float(1 - min(left) / np.square(errors[unseen]).sum())
+    if gain <= 0:
+        return prior, 0.0
+    corrected, others = prior.copy(), np.setdiff1d(corpus.written, items)
+    corrected[items] += codes @ weights
+    for some in np.array_split(others, 1 + len(others) // MOST_FITTED):
+        corrected[some] += (trainer.gamma(some) - centre) @ weights
+    return corrected, gain

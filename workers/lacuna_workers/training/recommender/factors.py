@@ -1,25 +1,21 @@
 """The default preset's item factors: alternating least squares around a prior made from text."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 from pydantic import BaseModel, ConfigDict, PositiveFloat
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
+from torch import Tensor
 
-from lacuna.models.arrays import Floats, unit_rows
-from lacuna.models.recommender import als
+from lacuna.models.arrays import Floats
 from lacuna.models.recommender.data import Interactions
-from lacuna.models.recommender.placement import Placement, nearest
-from lacuna_workers.training.device import pick_device
-from lacuna_workers.training.recommender import als_cuda
+from lacuna_workers.training.device import to_device, to_host, to_unit_rows
+from lacuna_workers.training.recommender.neighbours import scaled
+from lacuna_workers.training.recommender.solvers import Sweeps
+from lacuna_workers.training.recommender.texts import Texts
 
-MAX_ANCHORS = 20_000
-OWN_TOPIC = 0.7
 FIRST_SWEEPS, LATER_SWEEPS = 3, 4
-LONELY = 0.05  # added to a text's sum of links, so that faint ones stay faint
 VOTE = 0.5  # an anchor's vote is this power of its degree
 DAMPING = (0.25, 0.5)  # the powers of a user's and an item's degree that a confidence is divided by
 
@@ -46,65 +42,43 @@ class FactorSettings(BaseModel):
         return cls(alpha=3 * float((np.prod(strengths.shape) + 1) / (strengths.nnz + 1)) ** 0.5)
 
 
-@dataclass(frozen=True)
-class Texts:
-    """What the catalogue's texts say, before any feedback."""
+class Factors(NamedTuple):
+    """What is kept of a factorisation."""
 
-    topics: Floats  # (items, K)
-    anchors: NDArray[np.intp]  # the most liked items that have a text
-    neighbours: csr_array  # (items, anchors)
-
-    @classmethod
-    def of(cls, topics: Floats, popularity: Floats) -> Self:
-        order = np.argsort(-popularity, kind="stable")
-        anchors = np.sort(order[np.flatnonzero(topics[order].any(axis=1))][:MAX_ANCHORS])
-        return cls(topics, anchors, nearest(topics, topics[anchors], anchors))
-
-    @cached_property
-    def links(self) -> csr_array:
-        """(items, items), both ways between neighbours. A user's vector blurs what single likes resemble."""
-        near, items = self.neighbours, len(self.topics)
-        outward = csr_array(
-            (near.data, self.anchors.astype(np.int32)[near.indices], near.indptr), (items, items)
-        )
-        both = outward + outward.T
-        damping = diags_array((both.sum(axis=1) + LONELY) ** -0.5)  # or texts in a crowd would win every list
-        return csr_array(damping @ both @ damping)
-
-    def placement(self, factors: Floats, votes: Floats, own: float = OWN_TOPIC) -> Placement:
-        lent = unit_rows(factors[self.anchors]) * votes[self.anchors, None]
-        return Placement(self.topics[self.anchors], lent, np.array(own, np.float32))
-
-    def prior(self, placement: Placement) -> Floats:
-        return placement.prior(self.topics, self.neighbours)
+    items: Tensor  # V, (items, K): unit rows
+    lent: Tensor  # (anchors, K): what each anchor adds to its neighbours' prior
 
 
 class Factorisation:
-    """U and V, fitted around the smoothed topics, then around the factors of similar texts."""
+    """U and V, fitted on the device around the smoothed topics, then around the factors of similar texts."""
 
     def __init__(self, data: Interactions, texts: Texts, settings: FactorSettings, seed: int) -> None:
-        self._settings = settings
-        self._alternate = als_cuda.alternate if pick_device().type == "cuda" else als.alternate
-        self._by_user = _confidences(data.strengths, settings.alpha)
-        self._by_item = csr_array(self._by_user.T)
-        self.degrees = np.diff(self._by_item.indptr).astype(np.float32)
+        self._ridges = settings.user_ridge * settings.alpha, settings.item_ridge
+        confidences, (items, width) = _confidences(data.strengths, settings.alpha), texts.topics.shape
+        self._sweeps = Sweeps(confidences, width)
+        self.degrees = np.bincount(confidences.indices, minlength=items).astype(np.float32)
 
-        smoothed = texts.prior(texts.placement(texts.topics, np.ones_like(self.degrees)))
+        self.prior = texts.prior(texts.lent(texts.topics))
         # Without text, all zeros would be a fixed point.
-        noise = np.random.default_rng(seed).standard_normal(smoothed.shape, np.float32)
-        self._users = np.zeros((self._by_user.shape[0], smoothed.shape[1]), np.float32)
-        self._items = smoothed + np.float32(0.01) * noise
-        self.sweep(smoothed, FIRST_SWEEPS)
-        self.placement = texts.placement(self.factors, (self.degrees + 1) ** VOTE)
-        self.sweep(texts.prior(self.placement), LATER_SWEEPS)
+        noise = to_device(np.random.default_rng(seed).standard_normal((items, width), np.float32))
+        self._items = noise.mul_(0.01).add_(self.prior)
+        self._users = noise.new_zeros(confidences.shape[0], width)
+        self.sweep(self.prior, FIRST_SWEEPS)
+        self._lent = texts.lent(self._directions(), (self.degrees + 1) ** VOTE)
+        self.sweep(texts.prior(self._lent), LATER_SWEEPS)
 
-    def sweep(self, prior: Floats, sweeps: int) -> None:
-        """The two update rules of section 3.5. An item without feedback stays at its prior."""
-        ridges = self._settings.user_ridge * self._settings.alpha, self._settings.item_ridge
-        if self._by_user.nnz:
-            self._alternate((self._by_user, self._by_item), (self._users, self._items), ridges, prior, sweeps)
+    def sweep(self, prior: Tensor, sweeps: int) -> None:
+        """The two update rules of section 3.5."""
         self.prior = prior
-        self.factors = unit_rows(np.where(self.degrees[:, None] > 0, self._items, prior))
+        if self.degrees.any():
+            self._sweeps.run(self._users, self._items, self._ridges, prior, sweeps)
+
+    def factors(self) -> Factors:
+        return Factors(self._directions(), self._lent)
+
+    def _directions(self) -> Tensor:
+        """An item without feedback stays at its prior."""
+        return to_unit_rows(torch.where(to_device(self.degrees[:, None] > 0), self._items, self.prior))
 
 
 def _confidences(strengths: csr_array, alpha: float) -> csr_array:
@@ -115,23 +89,19 @@ def _confidences(strengths: csr_array, alpha: float) -> csr_array:
     if not entries.nnz:
         return entries
     degrees = np.diff(entries.indptr), np.bincount(entries.indices, minlength=entries.shape[1]) + 1
-    users, items = (
-        diags_array(((n.mean() / n) ** power).astype(np.float32))
-        for n, power in zip(degrees, DAMPING, strict=True)
-    )
-    scaled = csr_array(users @ entries @ items)
-    scaled.data = np.sign(scaled.data) + np.float32(alpha) * scaled.data
-    return scaled
+    entries = scaled(entries, *((n.mean() / n) ** power for n, power in zip(degrees, DAMPING, strict=True)))
+    entries.data = np.sign(entries.data) + np.float32(alpha) * entries.data
+    return entries
 
 
-def whitening(factors: Floats, ridge: float) -> tuple[Floats, float]:
+def whitening(factors: Tensor, ridge: float) -> tuple[Floats, float]:
     """W and c, for which V W has rows of mean square 1, and W Wᵀ = c (VᵀV + ridge I)⁻¹."""
-    spectrum, basis = np.linalg.eigh((factors.T @ factors).astype(np.float64))
-    spectrum = np.maximum(spectrum, 0)
-    scale = max(factors.any(axis=1).sum(), 1) / max(np.sum(spectrum / (spectrum + ridge)), 1e-6)
+    spectrum, basis = np.linalg.eigh(to_host(factors.T @ factors).astype(np.float64))
+    spectrum, placed = np.maximum(spectrum, 0), int(factors.norm(dim=1).count_nonzero())
+    scale = max(placed, 1) / max(np.sum(spectrum / (spectrum + ridge)), 1e-6)
     return ((basis * np.sqrt(scale / (spectrum + ridge))) @ basis.T).astype(np.float32), float(scale)
 
 
-def relative_whitening(factors: Floats, strength: float) -> Floats:
+def relative_whitening(factors: Tensor, strength: float) -> Floats:
     """For unit rows, whose Gram matrix has a mean eigenvalue of items / K."""
     return whitening(factors, len(factors) / factors.shape[1] / strength)[0]

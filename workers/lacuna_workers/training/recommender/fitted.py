@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from torch import Tensor
 
-from lacuna.models.arrays import Floats, Mask, fingerprints
+from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.model import bias_terms, usual_length
 from lacuna.models.recommender.placement import Placement, TextSpace
+from lacuna_workers.training.device import to_device, to_host
 
 
 @dataclass(frozen=True)
 class FittedModel:
-    factors: Floats  # V, (items, K)
+    factors: Tensor  # V, (items, K)
     whitening: Floats  # (K, K)
     confidence: float  # of a like, in the fold-in on whitened factors
     bias_weights: Floats
@@ -24,7 +26,7 @@ class FittedModel:
 
     def artifact(self, data: Interactions, embeddings: NDArray[np.floating], encoder: str | None) -> Artifact:
         """In the form that `Recommender` reads, but for the links."""
-        factors = self.factors @ self.whitening
+        factors = to_host(self.factors @ to_device(self.whitening))
         likes, presumed = presume_likes(data)
         manifest = {
             "encoder": encoder,
@@ -39,7 +41,7 @@ class FittedModel:
             "bias_weights": self.bias_weights,
             "popularity": data.likes,
             "embeddings": embeddings.astype(np.float16, copy=False),
-            "text_hashes": fingerprints(data.catalogue.texts),
+            "text_hashes": data.catalogue.hashes,
         }
         return (
             Artifact(manifest, arrays)

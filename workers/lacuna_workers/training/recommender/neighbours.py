@@ -1,18 +1,24 @@
-"""Item-to-item tables by ridge regression, at a cost that is linear in the log and in the catalogue.
+"""Item-to-item tables, at a cost that is linear in the log and in the catalogue.
 
-The weights are (XᵀX + Λ)⁻¹ XᵀY. Among the most frequent items, whose rows overlap enough for it to matter,
-XᵀX is inverted whole. For all others its diagonal stands in for it, which leaves normalised counts.
+A ridge regression's weights are (XᵀX + Λ)⁻¹ XᵀY. Among the most frequent items, whose rows overlap enough
+for it to matter, XᵀX is inverted whole, on the device. For all others its diagonal stands in for it, which
+leaves normalised counts. Products of two sparse matrices are made on the CPU.
 """
 
+from functools import cache
+from threading import get_ident
+
+import numba
 import numpy as np
 import torch
-from scipy.sparse import csr_array, diags_array
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from torch import Tensor
 
-from lacuna.models.arrays import Floats, Numbers
-from lacuna.models.blocks import in_blocks, largest
-from lacuna.models.kernels import kernel
+from lacuna.models.arrays import Floats, Mask, Numbers
+from lacuna.models.blocks import in_blocks
 from lacuna.models.recommender.signals import Table
-from lacuna_workers.training.device import pick_device
+from lacuna_workers.training.device import largest, row_blocks, to_device, to_host
 
 HEAD, LEAST_ROWS = 4_096, 40  # the inverted matrix's side, and the rows that an item must be in to join it
 
@@ -24,77 +30,142 @@ def regress(
 
     With no `y`, each item is regressed on the others, as in EASE (Steck, 2019).
     """
-    by_item, targets, items = csr_array(x.T), x if y is None else y, x.shape[1]
+    by_item, items = csr_array(x.T), x.shape[1]
     rows = np.diff(by_item.indptr)
     frequent = np.sort(np.argsort(-rows, kind="stable")[: min(head, np.count_nonzero(rows >= LEAST_ROWS))])
-    in_head = np.zeros(items, bool)
-    in_head[frequent] = True
     exact = csr_array((items, items), dtype=np.float32)
     if len(frequent):
         weights = _solve(by_item[frequent], None if y is None else y[:, frequent], ridges[frequent])
-        weights *= gains[frequent]
-        columns = largest(weights, min(keep, len(frequent)))
-        starts = columns.shape[1] * np.searchsorted(frequent, np.arange(items + 1))
-        values = np.take_along_axis(weights, columns, axis=1)
-        exact = csr_array((values.ravel(), frequent[columns].ravel(), starts), (items, items))
-    scales = 1 / (by_item.power(2).sum(axis=1) + ridges)
+        columns = largest(weights.mul_(to_device(gains[frequent])), min(keep, len(frequent)))
+        exact = among(frequent, to_host(columns), to_host(weights.gather(1, columns)), items)
+    targets = scaled(x if y is None else y, columns=gains)
+    return first_order(scaled(by_item, 1 / (squares(by_item) + ridges)), targets, frequent, keep, exact)
+
+
+def first_order(
+    left: csr_array, right: csr_array, head: NDArray[np.intp], keep: int, exact: csr_array | None = None
+) -> Table:
+    """Each row's `keep` largest positive entries of `left @ right`, largest first, and none on the diagonal.
+
+    Between two items of the `head`, the entries of `exact` stand instead.
+    """
+    in_head = np.zeros(right.shape[1], bool)
+    in_head[head] = True
+    tables = _table(left), _table(right), _table(csr_array((left.shape[0], 1)) if exact is None else exact)
+    sums = cache(lambda thread: np.zeros(right.shape[1], np.float32))
 
     def prune(block: slice) -> Table:
-        counts = by_item[block] @ targets
-        sources = np.repeat(np.arange(block.start, block.stop), np.diff(counts.indptr))
-        counts.data *= scales[sources] * gains[counts.indices]
-        counts.data[(in_head[sources] & in_head[counts.indices]) | (sources == counts.indices)] = 0
-        return strongest(counts + exact[block], keep)
+        targets, values = (np.zeros((block.stop - block.start, keep), kind) for kind in ("i4", "f4"))
+        _strongest(*tables, in_head, block.start, sums(get_ident()), targets, values)
+        kept = values > 0
+        return Table(kept.sum(axis=1), targets[kept], values[kept])
 
-    return stack(in_blocks(prune, items))
-
-
-def scale_rows(matrix: csr_array, scales: Floats) -> csr_array:
-    return csr_array(diags_array(scales.astype(np.float32)) @ matrix)
+    lengths, targets, values = map(np.concatenate, zip(*in_blocks(prune, left.shape[0]), strict=True))
+    return Table(np.append(0, lengths).cumsum(dtype=np.int32), targets, values)
 
 
 def strongest(matrix: csr_array, keep: int) -> Table:
     """Each row's `keep` largest positive entries, largest first."""
-    starts, columns = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
-    return Table(*_strongest(starts, columns, matrix.data.astype(np.float32, copy=False), keep))
+    nothing = csr_array((matrix.shape[0], 1))
+    return first_order(nothing, csr_array((1, matrix.shape[1])), np.arange(0), keep, matrix)
 
 
-def stack(tables: list[Table]) -> Table:
-    lengths = np.concatenate([[0], *(np.diff(table.starts) for table in tables)])
-    _, targets, values = map(np.concatenate, zip(*tables, strict=True))
-    return Table(np.cumsum(lengths, dtype=np.int32), targets, values)
+def closest(queries: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each query's `count` largest inner products with the rows, and which rows those are. In no order."""
+    values = queries.new_zeros(len(queries), count)
+    columns = torch.zeros_like(values, dtype=torch.int32)
+    for block in row_blocks(len(queries) if count else 0, len(rows)):
+        products = queries[block] @ rows.T
+        best = largest(products, count)
+        values[block], columns[block] = products.gather(1, best), best
+    return values, columns
 
 
-def _solve(by_item: csr_array, y: csr_array | None, ridges: Floats) -> Floats:
-    gram = _product(by_item, csr_array(by_item.T))
-    gram.diagonal().add_(gram.new_tensor(ridges))
+def dense_product(left: csr_array, right: csr_array) -> Tensor:
+    """It is made in blocks, since as a sparse matrix it can be the larger."""
+    dense = np.empty((left.shape[0], right.shape[1]), np.float32)
+    in_blocks(lambda block: (left[block] @ right).toarray(out=dense[block]), *dense.shape)
+    return to_device(dense)
+
+
+def among(head: NDArray[np.intp], columns: NDArray[np.integer], values: Floats, items: int) -> csr_array:
+    """(items, items), from so many entries in each row of a head × head matrix. `head` rises."""
+    starts = columns.shape[1] * np.searchsorted(head, np.arange(items + 1)).astype(np.int32)
+    return csr_array((values.ravel(), head.astype(np.int32)[columns.ravel()], starts), (items, items))
+
+
+def scaled(matrix: csr_array, rows: Floats | None = None, columns: Floats | None = None) -> csr_array:
+    """Each row and column times its scale."""
+    values = matrix.data.astype(np.float32)
+    if rows is not None:
+        values *= np.repeat(rows.astype(np.float32), np.diff(matrix.indptr))
+    if columns is not None:
+        values *= columns.astype(np.float32)[matrix.indices]
+    return csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+
+
+def scale_rows(matrix: csr_array, scales: Floats) -> csr_array:
+    return scaled(matrix, scales)
+
+
+def squares(matrix: csr_array) -> Floats:
+    """Each row's squared length."""
+    sums: Floats = csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape).sum(axis=1)
+    return sums
+
+
+def _solve(by_item: csr_array, y: csr_array | None, ridges: Floats) -> Tensor:
+    gram = dense_product(by_item, csr_array(by_item.T))
+    gram.diagonal().add_(to_device(ridges))
     factor = torch.linalg.cholesky(gram)
     if y is None:
         inverse = torch.cholesky_inverse(factor)
         weights = inverse / -inverse.diagonal()
     else:
-        weights = torch.cholesky_solve(_product(by_item, y), factor)
-    return np.ascontiguousarray(weights.fill_diagonal_(0).cpu().numpy())
+        weights = torch.cholesky_solve(dense_product(by_item, y), factor)
+    return weights.fill_diagonal_(0).contiguous()
 
 
-def _product(left: csr_array, right: csr_array) -> torch.Tensor:
-    dense = np.empty((left.shape[0], right.shape[1]), np.float32)
-    in_blocks(lambda block: (left[block] @ right).toarray(out=dense[block]), *dense.shape)
-    return torch.from_numpy(dense).to(pick_device())
+def _table(matrix: csr_array) -> Table:
+    parts = zip((matrix.indptr, matrix.indices, matrix.data), ("i4", "i4", "f4"), strict=True)
+    return Table(*(np.require(part, kind, "CW") for part, kind in parts))
 
 
-@kernel("i4 i4 f4 int")
+@numba.njit(cache=True, nogil=True)
 def _strongest(
-    starts: Numbers, columns: Numbers, entries: Floats, keep: int
-) -> tuple[Numbers, Numbers, Floats]:
-    ends, most = np.zeros(len(starts), np.int32), min(len(entries), keep * len(starts))
-    targets, values, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
-    for row in range(len(starts) - 1):
-        own = entries[starts[row] : starts[row + 1]]
-        bar = np.partition(own, len(own) - keep)[len(own) - keep] if len(own) > keep else 0
-        kept = np.flatnonzero((own >= bar) & (own > 0))
-        for at in kept[np.argsort(-own[kept])][:keep]:
-            targets[count], values[count] = columns[starts[row] + at], own[at]
-            count += 1
-        ends[row + 1] = count
-    return ends, targets[:count].copy(), values[:count].copy()
+    left: Table,
+    right: Table,
+    exact: Table,
+    in_head: Mask,
+    first: int,
+    sums: Floats,
+    targets: Numbers,
+    values: Floats,
+) -> None:
+    """Fill the rows of `targets` and `values`, from row `first` on. `sums` is all zeros before and after."""
+    for place in range(len(values)):
+        row, best, kept = first + place, targets[place], values[place]
+        for n in range(exact.starts[row], exact.starts[row + 1]):
+            if exact.values[n] > kept[-1]:
+                _insert(best, kept, exact.targets[n], exact.values[n])
+        for n in range(left.starts[row], left.starts[row + 1]):
+            inner, weight = left.targets[n], left.values[n]
+            for m in range(right.starts[inner], right.starts[inner + 1]):
+                sums[right.targets[m]] += weight * right.values[m]
+        for n in range(left.starts[row], left.starts[row + 1]):
+            inner = left.targets[n]
+            for m in range(right.starts[inner], right.starts[inner + 1]):
+                column = right.targets[m]
+                total, sums[column] = sums[column], 0
+                if total > kept[-1] and column != row and not (in_head[row] and in_head[column]):
+                    _insert(best, kept, column, total)
+
+
+@numba.njit(inline="always")
+def _insert(targets: Numbers, values: Floats, target: int, value: float) -> None:
+    """Into a list that falls, at the cost of its last entry."""
+    at = len(values) - 1
+    while at and values[at - 1] < value:
+        targets[at], values[at] = targets[at - 1], values[at - 1]
+        at -= 1
+    targets[at], values[at] = target, value

@@ -11,10 +11,12 @@ from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.placement import TextSpace
 from lacuna_workers.evaluation.splits import Split
 from lacuna_workers.evaluation.validation import UNVALIDATED, validate
+from lacuna_workers.training.device import to_device
 from lacuna_workers.training.monitor import Monitor, Step
-from lacuna_workers.training.recommender.factors import Texts, whitening
+from lacuna_workers.training.recommender.factors import whitening
 from lacuna_workers.training.recommender.fitted import FittedModel
 from lacuna_workers.training.recommender.paper import PaperConfig, train_paper
+from lacuna_workers.training.recommender.texts import Neighbours, Texts
 from lacuna_workers.training.titles import train_extractor
 
 
@@ -50,15 +52,16 @@ def _fit(data: Interactions, config: PaperConfig, seed: int, monitor: Monitor) -
     model = train_paper(data, config, monitor=monitor, seed=seed)
     embeddings = model.word_vectors.embed(data.catalogue.texts)
     space = TextSpace.of(embeddings, config.network.code_size)
-    texts = Texts.of(space.topics(embeddings), data.likes)
-    white, scale = whitening(model.factors, config.user_ridge / config.beta)
+    topics, factors = space.topics(embeddings), to_device(model.factors)
+    texts = Texts(topics, Neighbours.of(topics, data.likes))
+    white, scale = whitening(factors, config.user_ridge / config.beta)
     fitted = FittedModel(
-        model.factors,
+        factors,
         white,
         confidence=(config.alpha - config.beta) / config.beta / scale,
         bias_weights=np.zeros(3, np.float32),
         text_space=space,
-        placement=texts.placement(model.prior, np.ones(len(data.items), np.float32), own=0),
+        placement=texts.placement(texts.lent(to_device(model.prior)), own=0),
     )
     artifact = fitted.artifact(data, embeddings, encoder=None)
     artifact.manifest["network"] = model.report

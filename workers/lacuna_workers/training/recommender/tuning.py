@@ -5,25 +5,31 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
 from pydantic import BaseModel, ConfigDict
 from scipy.sparse import csr_array
+from torch import Tensor
 
 from lacuna.models.arrays import Floats
-from lacuna.models.blocks import in_blocks, largest
 from lacuna.models.recommender.data import Interactions
-from lacuna.models.recommender.model import bias_terms, link_weights, user_vectors
+from lacuna.models.recommender.model import bias_terms, link_weights
 from lacuna_workers.evaluation.splits import Split
+from lacuna_workers.training.device import largest, row_blocks, to_device, to_host
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.blend import Blend, inner_products
 from lacuna_workers.training.recommender.factors import (
     Factorisation,
+    Factors,
     FactorSettings,
-    Texts,
     relative_whitening,
 )
 from lacuna_workers.training.recommender.fitted import presume_likes, without_feedback
+from lacuna_workers.training.recommender.neighbours import dense_product
+from lacuna_workers.training.recommender.solvers import fold_in
+from lacuna_workers.training.recommender.texts import Texts
 
 CANDIDATES = 1000  # per user: the first trial's best items, which later trials rank again
+MOST_SCORES = 2e9  # users × items, in that first trial
 LEAST_LIKES = 300  # fewer hidden likes than this say more about chance than about settings
 LEAST_GAIN = 3e-4  # relative
 FOLD_IN_KNOBS, ALS_KNOBS = ("whitening", "confidence"), ("item_ridge", "user_ridge", "alpha")
@@ -56,26 +62,26 @@ class Hyperparameters(BaseModel):
 @dataclass(frozen=True)
 class _Trial:
     settings: Hyperparameters
-    fitted: Factorisation
+    fitted: Factors
     gain: float
 
 
 def tune(
     split: Split, texts: Texts, links: csr_array, fits: int, seed: int, monitor: Monitor
-) -> tuple[Hyperparameters, Factorisation | None]:
+) -> tuple[Hyperparameters, Factors | None]:
     """Coordinate search in ever smaller steps, with at most `fits` factorisations. The best comes too."""
     settings = Hyperparameters.untuned(split.train)
     if split.test.nnz < LEAST_LIKES or not fits:
         return settings, None
     made = 0
 
-    def factorise(settings: Hyperparameters) -> Factorisation:
+    def factorise(settings: Hyperparameters) -> Factors:
         nonlocal made
         made += 1
-        return Factorisation(split.train, texts, settings.factors, seed)
+        return Factorisation(split.train, texts, settings.factors, seed).factors()
 
     first = factorise(settings)
-    objective = _Objective(split, (links, texts.links), settings, first.factors)
+    objective = _Objective(split, (links, texts.links), settings, first.items)
     best = objective.trial(settings, first)
     del first
     tried = {settings.factors}
@@ -103,7 +109,7 @@ class _Objective:
     """Scores factors by the best blend that they allow."""
 
     def __init__(
-        self, split: Split, links: Sequence[csr_array], settings: Hyperparameters, factors: Floats
+        self, split: Split, links: Sequence[csr_array], settings: Hyperparameters, factors: Tensor
     ) -> None:
         train = split.train.strengths
         self._likes, presumed = presume_likes(split.train)
@@ -113,40 +119,36 @@ class _Objective:
         unseen = np.count_nonzero(~barred) - np.diff(train.indptr)[split.users]
         count = min(CANDIDATES, int(np.quantile(unseen, 0.1)))
         judged, count = split.users[unseen >= count], max(count, 1)
+        judged = judged[:: 1 + int(len(judged) * len(factors) / MOST_SCORES)]
         self._history, hidden = train[judged], split.test[judged]
         items, users = self._whiten(settings.factors, factors)
-        bias = np.where(barred, -np.inf, bias_terms(self._likes, items) @ settings.weights[3:])
+        bias = to_device(np.where(barred, -np.inf, self._bias_terms(items) @ settings.weights[3:]))
         weighted = self._history.copy()
         weighted.data = np.concatenate(
             list(map(link_weights, np.split(weighted.data, weighted.indptr[1:-1])))
         )
 
-        self._candidates = np.empty((len(users), count), np.int32)
-        self._terms = np.empty((len(users), len(settings.weights), count), np.float32)
-        hits = np.empty((len(users), count), bool)
-
-        def shortlist(block: slice) -> None:
-            linked = [(weighted[block] @ kind).toarray() for kind in links]
-            scores = users[block] @ items.T + bias + sum(map(np.multiply, linked, settings.weights[1:]))
-            scores[self._history[block].tocoo().coords] = -np.inf
-            self._candidates[block] = np.sort(largest(scores, count))
+        self._candidates = users.new_empty((len(users), count), dtype=torch.int32)
+        self._terms = users.new_empty(len(users), len(settings.weights), count)
+        for block in row_blocks(len(users), len(items)):
+            linked = [dense_product(weighted[block], kind) for kind in links]
+            scores = torch.addmm(bias, users[block], items.T)
+            for values, weight in zip(linked, settings.weights[1:3].tolist(), strict=True):
+                scores.add_(values, alpha=weight)
+            scores[tuple(map(to_device, self._history[block].tocoo().coords))] = -np.inf
+            self._candidates[block] = best = largest(scores, count)
             for term, values in enumerate(linked, start=1):
-                self._terms[block, term] = np.take_along_axis(values, self._candidates[block], axis=1)
-            hits[block] = np.take_along_axis(hidden[block].toarray(), self._candidates[block], axis=1)
+                self._terms[block, term] = values.gather(1, best)
+        rows, liked = map(to_device, hidden.tocoo().coords)
+        found, places = map(to_host, torch.nonzero(self._candidates[rows] == liked[:, None], as_tuple=True))
+        hits = csr_array((np.ones_like(found), (to_host(rows)[found], places)), (len(users), count))
+        self._blend = Blend(hits, np.diff(hidden.indptr))
 
-        in_blocks(shortlist, len(users), len(items))
-        self._blend = Blend(csr_array(hits), np.diff(hidden.indptr))
-
-    def trial(self, settings: Hyperparameters, fitted: Factorisation) -> _Trial:
-        items, users = self._whiten(settings.factors, fitted.factors)
-        biases = np.ascontiguousarray(bias_terms(self._likes, items).T)
-
-        def score(block: slice) -> None:
-            inner_products(users[block], items, self._candidates[block], self._terms[block, 0])
-            for term, values in enumerate(biases, start=3):
-                self._terms[block, term] = values.take(self._candidates[block])
-
-        in_blocks(score, len(users))
+    def trial(self, settings: Hyperparameters, fitted: Factors) -> _Trial:
+        items, users = self._whiten(settings.factors, fitted.items)
+        self._terms[:, 0] = inner_products(users, items, self._candidates)
+        for term, values in enumerate(to_device(self._bias_terms(items).T), start=3):
+            self._terms[:, term] = values.index_select(0, self._candidates.ravel()).view_as(self._candidates)
         weights, gain = self._blend.fit(self._terms, settings.weights, positive=3)
         _, link_weight, text_link_weight, *bias_weights = weights.tolist()
         return _Trial(
@@ -160,6 +162,10 @@ class _Objective:
             gain,
         )
 
-    def _whiten(self, settings: FactorSettings, factors: Floats) -> tuple[Floats, Floats]:
-        items = factors @ relative_whitening(factors, settings.whitening)
-        return items, user_vectors(self._history, items, settings.confidence)
+    def _whiten(self, settings: FactorSettings, factors: Tensor) -> tuple[Tensor, Tensor]:
+        items = factors @ to_device(relative_whitening(factors, settings.whitening))
+        return items, fold_in(self._history, items, settings.confidence)
+
+    def _bias_terms(self, items: Tensor) -> Floats:
+        """They depend on the factors' lengths alone, so only those leave the device."""
+        return bias_terms(self._likes, to_host(items.norm(dim=1, keepdim=True)))

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from lacuna.models.arrays import fingerprints
+from lacuna.models.arrays import Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
 from lacuna.models.recommender.features import CONTEXT, NAMES
 from lacuna.models.recommender.model import Recommender
+from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.holdout import is_dated
 
@@ -22,7 +23,14 @@ def census(data: Interactions) -> Artifact:
         "dated": is_dated(data.log),
         "textless": data.catalogue.texts.count(""),
     }
-    return Artifact(manifest, {"text_hashes": fingerprints(data.catalogue.texts)})
+    return Artifact(manifest, {"text_hashes": data.catalogue.hashes})
+
+
+def earlier_numbers(previous: Artifact, data: Interactions) -> Numbers:
+    """Each item's number in an earlier version, or −1 if it is new or has another text."""
+    numbers = Vocabulary(previous.part("items")).numbers(data.items)
+    numbers[previous.arrays["text_hashes"][numbers] != data.catalogue.hashes] = -1
+    return numbers
 
 
 def can_start_from(

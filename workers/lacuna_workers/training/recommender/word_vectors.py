@@ -13,11 +13,12 @@ from lacuna.models.text.word_vectors import WordVectors, bag_matrix, words_of
 from lacuna.models.vocabulary import Vocabulary
 
 MAX_WORDS = 30_000
-MAX_PAIRS = 20_000_000  # co-occurrences counted; a larger catalogue is sampled
+MAX_TEXTS, MAX_PAIRS = 200_000, 20_000_000  # read, and co-occurrences counted; more are sampled
 
 
 def fit_word_vectors(texts: Sequence[str], size: int = 128, seed: int = 0) -> WordVectors:
-    documents = [words for words in map(words_of, texts) if words]
+    written = list(filter(None, texts))
+    documents = list(filter(None, map(words_of, written[:: 1 + len(written) // MAX_TEXTS])))
     counts = Counter(chain.from_iterable(documents)).most_common(MAX_WORDS)
     words = Vocabulary.of(word for word, _ in counts)
     if not documents:
