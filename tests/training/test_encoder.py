@@ -107,14 +107,14 @@ def batching(monkeypatch):
         monkeypatch.setattr(embeddings, name, value)
 
 
-def test_a_cpu_worker_starts_warm_from_what_a_gpu_worker_encoded_in_batches(encoder, batching, tmp_path):
-    data = interactions(np.eye(5), TEXTS)
-    config = RecommenderConfig(encoder=folder(tmp_path, onnx.INT8_GRAPH))
-    shutil.copyfile(tmp_path / onnx.INT8_GRAPH, tmp_path / onnx.GRAPH)
-    first, singly = train(data, config), encoder.embed(TEXTS[:4])
-    assert 0.97 < np.sum(first.arrays["embeddings"][:4] * singly, axis=1).min() < 0.999
-    second = train(data, config, previous=first)
-    assert second.manifest["warm"] and np.array_equal(second.arrays["embeddings"], first.arrays["embeddings"])
+def test_a_cpu_worker_keeps_what_a_gpu_worker_encoded_in_batches(packed, encoder, batching, monkeypatch):
+    monkeypatch.setattr(embeddings, "fetch_encoder", lambda name, graphs: packed)
+    titles, monitor = ["Red wine", "Black holes", "White bread", "A long way home"], Remembering()
+    batched = embeddings.encode(catalogue(titles), packed, None, monitor)
+    assert 0.97 < np.sum(batched * encoder.embed(titles), axis=1).min() < 0.999  # int8 batch mates interfere
+    monkeypatch.setattr(embeddings, "has_gpu", lambda: False)
+    later = embeddings.encode(catalogue([*titles, "New"]), packed, monitor.load("embeddings"), Remembering())
+    assert np.array_equal(later[:4], batched)
 
 
 def test_a_gpu_worker_without_the_float_graph_uses_the_stored_one(packed, encoder, batching, tmp_path):
