@@ -29,15 +29,15 @@ def main() -> None:
     ratings = imputer_data.ratings(imputer_data.split(options.data, "ml-1m")[0])
     planned, values = plan(ratings, options.preset, seed=0), ratings.values
     values.data[:] = (values.data - planned.mean) / planned.deviation
-    model = DoubleAutoencoder(values, values, planned.network, seed=[0])
+    model = DoubleAutoencoder(values, values, planned.network, [0], torch.device("cpu"))
 
     seconds = []
     for kind in DenseStep, FusedStep:
-        step = kind(list(deepcopy(model.branches).cpu()), planned.network.stages[0])
+        step = kind(list(deepcopy(model.branches)), planned.network.stages[0])
         rng, epochs = np.random.default_rng(0), []
         for _ in range(EPOCHS):
             began = perf_counter()
-            loss = fmean(map(step, model.batches(rng)))
+            loss = fmean(float(step(batches)) for batches in model.batches(rng))
             epochs.append(perf_counter() - began)
         seconds.append(median(epochs))
         print(f"{kind.__name__}  {seconds[-1]:.2f} s an epoch   loss {loss:.4f}")

@@ -1,18 +1,24 @@
 """From ratings to a served imputer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import Scale
 from lacuna.models.imputer.model import Imputer
+from lacuna.models.vocabulary import Strings
 from lacuna_client.errors import Invalid
 from lacuna_workers.evaluation.ratings import evaluate_imputer
 from lacuna_workers.training.imputer import plan, train_part
+from lacuna_workers.training.imputer.gibbs import Chain
 from lacuna_workers.training.imputer.lowrank import LowRank, truncated_sum
 from lacuna_workers.training.imputer.scores import bias_baseline, coverage, rmse
+from lacuna_workers.training.imputer.side import NO_EVIDENCE
 from lacuna_workers.training.imputer.splits import fold_numbers
 from lacuna_workers.training.monitor import Monitor
 from tests.imputation import tastes
@@ -104,7 +110,10 @@ def test_validation_ratings_are_in_no_members_input_while_they_are_scored(preset
     flipped = tastes.ratings(TRAINED, KNOWN)
     held = fold_numbers(DATA.values.nnz, planned.folds, planned.seed) == 0
     flipped.values.data[held] = 6 - flipped.values.data[held]
-    parts = [train_part(data, planned, 0, Monitor()).arrays for data in (DATA, flipped)]
+    times = 40.0 * (np.arange(DATA.values.nnz) // 3)
+    parts = [
+        train_part(replace(data, timestamps=times), planned, 0, Monitor()).arrays for data in (DATA, flipped)
+    ]
     for member in planned.members:
         np.testing.assert_array_equal(*(part[f"{member}/held_out"] for part in parts))
         assert not np.array_equal(*(part[f"{member}/left"] for part in parts))
@@ -179,6 +188,51 @@ def test_the_paper_preset_is_ae2i_alone_with_the_papers_sizes():
     assert (small.parts, small.network.hidden, small.network.activation) == (30, [700, 70, 700], "softplus")
     assert (large.parts, large.network.hidden, large.network.activation) == (10, [500, 250, 500], "seagull")
     assert small.factors is large.factors is None
+
+
+def test_past_its_budget_the_default_trains_fewer_parts_and_then_fewer_passes_down_to_a_floor(monkeypatch):
+    data, work = tastes.ratings(tastes.stars(200, 400)), []
+    for budget in (400_000, 160_000, 40_000, 8_000, 800):
+        monkeypatch.setattr("lacuna_workers.training.imputer.presets.BUDGET", budget)
+        planned = plan(data, "default", seed=0)
+        work.append((planned.parts, planned.network.epochs, planned.factors.sweeps))
+    assert work == [(4, 50, 120), (2, 50, 120), (1, 25, 60), (1, 10, 24), (1, 10, 24)]
+
+
+def test_the_factor_model_finds_faint_tastes_within_its_shortest_burn_in():
+    rng = np.random.default_rng(0)
+    faint = rng.normal(0, 0.35, (1_000, 2)) @ rng.normal(0, 1, (2, 200))
+    noisy = faint + rng.normal(0, 0.9, faint.shape)
+    chain = Chain(tastes.ratings(noisy, tastes.sample(noisy, 0.25)).values, 8, rng, NO_EVIDENCE)
+    left, right = [chain.sweep() for _ in range(10)][-1]
+    assert np.corrcoef((left @ right.T).ravel(), faint.ravel())[0, 1] > 0.6
+
+
+@pytest.mark.parametrize("kind", ["timestamps", "terms", "unrated"])
+def test_ae2i_itself_learns_from_each_kind_of_evidence(kind):
+    """Items are good or bad, and have too few ratings to show it. For unrated events, users are."""
+    rng = np.random.default_rng(0)
+    good = np.arange(600) % 2
+    matrix = 2 + 2 * good + rng.normal(0, 0.3, (40, 600))
+    known = tastes.sample(matrix, 0.03)
+    if kind == "unrated":
+        data = tastes.ratings(matrix.T, known.T)
+        evidence = csr_array(np.float32(good[:, None] == np.arange(40) % 2))
+    else:
+        data = tastes.ratings(matrix, known)
+        pages = 1e4 * good[data.values.indices]  # each user rates the good ones together
+        evidence = pages if kind == "timestamps" else Strings.of(np.array(["#dull", "#fine"])[good].tolist())
+    planned = tastes.brief(data, epochs=20, hidden=[32]).model_copy(update={"factors": None})
+    stage = planned.network.stages[0].model_copy(update={"rate": 0.02})
+    network = planned.network.model_copy(update={"stages": [stage], "batches": 3})
+    planned = planned.model_copy(update={"network": network})
+    truth = planned.standardised(data).data[fold_numbers(data.values.nnz, planned.folds, 0) == 0]
+    branch = "row" if kind == "unrated" else "column"
+    without, given = (
+        rmse(train_part(one, planned, 0, Monitor()).arrays[f"{branch}/held_out"], truth)
+        for one in (data, replace(data, **{kind: evidence}))
+    )
+    assert given < 0.8 * without
 
 
 def test_no_ratings_or_an_unknown_preset_is_refused():

@@ -15,6 +15,7 @@ from lacuna_workers.training.imputer.fused import FusedStep
 from lacuna_workers.training.imputer.presets import NetworkConfig, Stage
 from lacuna_workers.training.imputer.splits import select
 from lacuna_workers.training.imputer.steps import DenseStep
+from lacuna_workers.training.imputer.vectors import Batch, Cells
 from tests.imputation import tastes
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -73,13 +74,14 @@ def test_unlike_l2_the_consecutive_regulariser_ignores_a_rescaling_that_changes_
     assert by_hand < first_layer(losses.l2, branch) < first_layer(losses.l2, rescaled)
 
 
-def double_autoencoder(regulariser="consecutive", **settings):
+def double_autoencoder(regulariser="consecutive", device="cpu", **settings):
     matrix = tastes.stars(30, 20) - 3
     values = tastes.ratings(matrix, tastes.sample(matrix)).values
     held = np.arange(values.nnz) % 5 == 0
     stage = Stage(rate=3e-3, cross=0.5, decay=0.01, regulariser=regulariser)
     settings = {"hidden": [9, 4, 9], "activation": "seagull", "stages": [stage], "batches": 3} | settings
-    return DoubleAutoencoder(select(values, ~held), select(values, held), NetworkConfig(**settings), [0])
+    training, held = select(values, ~held), select(values, held)
+    return DoubleAutoencoder(training, held, NetworkConfig(**settings), [0], torch.device(device))
 
 
 def assert_same_steps(model, device):
@@ -90,7 +92,11 @@ def assert_same_steps(model, device):
     ]
     rng = np.random.default_rng(0)
     for batches in [*model.batches(rng), *model.batches(rng)]:
-        assert steps[1](batches) == pytest.approx(steps[0](batches), rel=1e-4)
+        moved = [
+            Batch(Cells(*(x.to(device) for x in cells)), *(x.to(device) for x in rest))
+            for cells, *rest in batches
+        ]
+        assert steps[1](batches) == pytest.approx(steps[0](moved).item(), rel=1e-4)
     torch.testing.assert_close(fused.state_dict(), dense.cpu().state_dict(), rtol=1e-3, atol=1e-4)
 
 
@@ -110,12 +116,10 @@ def test_the_step_on_cuda_equals_the_one_on_the_cpu():
 
 
 @needs_gpu
-def test_a_stage_on_cuda_ends_where_it_does_on_the_cpu(monkeypatch):
-    on_gpu = double_autoencoder(epochs=3)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    on_cpu = double_autoencoder(epochs=3)
-    assert (on_gpu.device.type, on_cpu.device.type) == ("cuda", "cpu")
-    errors = [model.run_stage(0, None, lambda *_: None).manifest["error"] for model in (on_gpu, on_cpu)]
+def test_a_stage_on_cuda_ends_where_it_does_on_the_cpu():
+    # With no masks, since each device draws its own.
+    models = [double_autoencoder(device=device, epochs=3, masking=0) for device in ("cuda", "cpu")]
+    errors = [model.run_stage(0, None, lambda *_: None).manifest["error"] for model in models]
     assert errors[0] == pytest.approx(errors[1], rel=1e-3)
 
 
@@ -124,8 +128,7 @@ def test_only_on_cuda_are_batches_cut_to_fit_its_memory(monkeypatch):
     model, largest = double_autoencoder(), {}
     for device in ("cpu", "cuda"):
         model.device = torch.device(device)
-        epoch = model.batches(np.random.default_rng(0))
-        largest[device] = max(math.prod(batch.targets.shape) for pair in epoch for batch in pair)
+        largest[device] = max(math.ceil(x.count / model.steps) * x.width for x in model.vectors)
     assert largest == {"cpu": 7 * 30, "cuda": 60}
 
 

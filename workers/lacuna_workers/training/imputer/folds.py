@@ -29,10 +29,10 @@ class _Fold:
     def __init__(self, ratings: Ratings, plan: Plan, index: int, monitor: Monitor) -> None:
         self.plan, self.index, self.monitor = plan, index, monitor
         self.whole = plan.standardised(ratings)
-        self.evidence = Evidence.of(ratings) if plan.evidence else NO_EVIDENCE
         self.dated = plan.evidence and ratings.timestamps is not None
         held = fold_numbers(self.whole.nnz, plan.folds, plan.seed) == index
         self.training, self.held = select(self.whole, ~held), select(self.whole, held)
+        self.evidence = Evidence.of(ratings, self.training, ~held) if plan.evidence else NO_EVIDENCE
         self.cells = self.held.tocoo().coords
         self.network_share = 0.5 if plan.factors else 1.0  # of the progress bar
 
@@ -48,11 +48,12 @@ class _Fold:
 
     def autoencoders(self) -> Artifact:
         # Planning, joining and filling tables do without torch, which takes seconds to import.
+        from lacuna_workers.training.device import pick_device
         from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
 
         config = self.plan.network
         model = DoubleAutoencoder(
-            self.training, self.held, config, [self.plan.seed, self.index], self.evidence
+            self.training, self.held, config, [self.plan.seed, self.index], pick_device(), self.evidence
         )
         best = None
         for number in range(len(config.stages)):

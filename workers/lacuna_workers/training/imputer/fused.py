@@ -8,17 +8,19 @@ once. The narrow layers between them, the cross loss and the regulariser are lef
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numba import njit
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna_workers.training.imputer.ae2i import losses
 from lacuna_workers.training.imputer.ae2i.network import Branch
 from lacuna_workers.training.imputer.presets import Stage
-from lacuna_workers.training.imputer.steps import Batch
+from lacuna_workers.training.imputer.vectors import Batch
 
 Layer = tuple[Floats, Floats, Floats, Floats, Floats]  # see _Wide.operands
 Adam = tuple[np.float32, np.float32]  # rate, ε
@@ -43,7 +45,25 @@ class FusedStep:
         rate = self.stage.rate * correction / (1 - float(BETA1) ** self.steps)
         adam = np.float32(rate), np.float32(EPSILON * correction)
         crossings = list(self.pool.map(_Pass.forward, self.passes, batches, batches[::-1]))
-        return sum(self.pool.map(_Pass.backward, self.passes, batches, crossings[::-1], repeat(adam)))
+        return sum(self.pool.map(_Pass.backward, self.passes, crossings[::-1], repeat(adam)))
+
+
+class _Columns(NamedTuple):
+    """A batch's cells one column after another, which is the order of a wide layer's rows."""
+
+    starts: Numbers
+    vectors: Numbers
+    inputs: Floats
+    targets: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, batch: Batch, width: int) -> "_Columns":
+        starts, columns, targets, inputs = (part.numpy() for part in batch.cells)
+        places = np.arange(len(columns), dtype=np.int32)
+        order = csr_array((places, columns, starts), (len(starts) - 1, width)).tocsc()
+        values = (x.take(order.data) for x in (inputs, targets, batch.weights.numpy()))
+        return cls(order.indptr, order.indices, *values)
 
 
 class _Wide:
@@ -75,38 +95,39 @@ class _Pass:
 
     def forward(self, batch: Batch, other: Batch) -> Tensor:
         """Run the branch up to its last hidden layer. Returns its output at the crossing cells."""
-        cells = batch.targets
-        encoded = np.zeros((cells.shape[0], self.encoder.weights.shape[1]), np.float32)
-        _encode(cells.indptr, cells.indices, batch.inputs, self.encoder.weights, encoded)
+        width, units = self.encoder.weights.shape
+        self.cells = cells = _Columns.of(batch, width)
+        encoded = np.zeros((len(batch.cells.starts) - 1, units), np.float32)
+        _encode(cells.starts, cells.vectors, cells.inputs, self.encoder.weights, encoded)
         self.encoded = torch.from_numpy(encoded).requires_grad_()
         self.state = self.branch.state(self.encoded)
         self.cut = self.state.detach().requires_grad_()
-        self.crossed = other.crossing
+        self.crossed = other.crossing.numpy()
         self.crossed_rows = torch.from_numpy(self.decoder.weights[self.crossed]).requires_grad_()
-        bias = self.branch.output_bias[torch.from_numpy(self.crossed)]
+        bias = self.branch.output_bias[other.crossing]
         self.crossing = torch.addmm(bias, self.cut[: len(batch.crossing)], self.crossed_rows.T)
         return self.crossing.detach()
 
-    def backward(self, batch: Batch, other_crossing: Tensor, adam: Adam) -> float:
+    def backward(self, other_crossing: Tensor, adam: Adam) -> float:
         """Update every weight. Returns this branch's loss, with half of the cross loss."""
         squares = self.branch.unit_squares(self.encoder.squares, self.decoder.squares)
         regulariser = self.stage.decay * losses.REGULARISERS[self.stage.regulariser](*squares)
         cross = self.stage.cross * losses.cross(self.crossing, other_crossing)
         torch.autograd.backward(regulariser + cross)
-        error = self._update_wide(batch, adam)
+        error = self._update_wide(adam)
         for parameter, first, second in self.narrow:  # torch.optim takes over a second to load
             weights, gradient = parameter.detach().numpy(), _take_gradient(parameter)
             _update_narrow(weights.ravel(), first, second, gradient.ravel(), adam)
         return error + regulariser.item() + cross.item() / 2
 
-    def _update_wide(self, batch: Batch, adam: Adam) -> float:
+    def _update_wide(self, adam: Adam) -> float:
         """Add the reconstruction loss's gradients and update both wide layers. Returns that loss."""
-        cells, bias = batch.targets, self.branch.output_bias
-        slots = np.full(cells.shape[1], -1, np.int32)
+        cells, bias = self.cells, self.branch.output_bias
+        slots = np.full(len(bias), -1, np.int32)
         slots[self.crossed] = np.arange(len(self.crossed))
         state_gradient, bias_gradient = _take_gradient(self.cut), _take_gradient(bias)
         error = _decode_and_update(
-            (cells.indptr, cells.indices, cells.data, batch.weights),
+            (cells.starts, cells.vectors, cells.targets, cells.weights),
             (self.cut.detach().numpy(), state_gradient),
             (bias.detach().numpy(), bias_gradient),
             (slots, _take_gradient(self.crossed_rows)),
@@ -116,7 +137,7 @@ class _Pass:
         bias.grad = torch.from_numpy(bias_gradient)
         torch.autograd.backward(self.state, torch.from_numpy(state_gradient))
         _update_encoder(
-            (cells.indptr, cells.indices, batch.inputs),
+            (cells.starts, cells.vectors, cells.inputs),
             _take_gradient(self.encoded),
             self.encoder.operands(),
             adam,

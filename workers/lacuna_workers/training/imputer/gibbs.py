@@ -25,6 +25,7 @@ PATTERN_RANK = 32
 WISHART_SCALE = 2.0
 STEADINESS = 5, 15  # τ ~ Gamma(s, s) for users, then items
 MOST_PRECISION = 400.0  # keeps noise-free ratings within what float32 can factorise
+START = 0.25  # θ's first scale. From much less, the prior holds every taste near 0 for dozens of sweeps.
 RELAXATION = -0.7  # Adler's over-relaxation: each draw leans to the far side of its mean
 
 
@@ -77,7 +78,7 @@ class _Side:
         self, size: int, others: int, rank: int, steadiness: float, rng: np.random.Generator
     ) -> None:
         self.rng, self.steadiness = rng, steadiness
-        self.factors = 0.1 * self._normal(size, rank)  # θ
+        self.factors = START * self._normal(size, rank)  # θ
         self.reliability = np.ones(size, np.float32)  # τ
         self.implicit = np.zeros((others, rank), np.float32)  # Y, whose rows have precision ridge × Λ
         self.implicit_ridge = 3.0

@@ -1,5 +1,6 @@
 """What to train: the two presets, sized to the data."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,9 @@ from lacuna_client.errors import Invalid
 from lacuna_workers.training.imputer.splits import select
 
 SMALL = 100_000  # ratings: the paper's ML-100K settings up to here, its ML-1M settings above
+BUDGET = 3_000_000  # ratings × parts. With more ratings than this, the default's one part makes fewer passes.
+LEAST_EFFORT = 0.2  # the share of those passes that it always makes
+MANY = 100_000  # users and items. More than this keep fewer factors.
 
 
 class Config(BaseModel):
@@ -62,7 +66,7 @@ class Plan(Config):
     deviation: float = Field(description="All members learn (rating - mean) / deviation")
     folds: int = Field(description="The ratings are cut into this many folds")
     parts: int = Field(description="The first so many folds are each held out by one part")
-    rank: int = Field(128, description="Factors kept of each member, and of their blend")
+    rank: int = Field(description="Factors kept of each member, and of their blend")
     checkpoints: bool = Field(description="Whether a part is long enough to be worth resuming")
     members: list[Literal["row", "column", "factors", "baseline"]] = Field(description="What is blended")
     network: NetworkConfig
@@ -86,8 +90,9 @@ def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
         folds = 30 if count <= SMALL else 10
         parts, network, factors = min(folds, 1 + count // 2_500), _paper_network(count), None
     else:
-        folds, parts = 10, min(1 + count // 20_000, 4 if count <= 5_000_000 else 2)
-        network, factors = _default_network(count), _default_factors(count)
+        folds, parts = 10, min(1 + count // 20_000, math.ceil(BUDGET / count), 4)
+        effort = min(max(BUDGET / count, LEAST_EFFORT), 1)
+        network, factors = _default_network(count, effort), _default_factors(count, effort)
     # A few hundred ratings fill neither many batches nor many folds.
     batches = max(1, min(network.batches, count // 500, *ratings.values.shape))
     values = np.clip(values, *ratings.scale)
@@ -98,6 +103,7 @@ def plan(ratings: Ratings, preset: str, seed: int) -> Plan:
         deviation=max(values.std(dtype=np.float64), 1e-6 * (ratings.scale.high - ratings.scale.low)) or 1,
         folds=folds if count >= 10_000 else 5,
         parts=parts,
+        rank=128 if sum(ratings.values.shape) <= MANY else 64,
         checkpoints=count > 500_000,
         members=["row", "column", "factors", "baseline"] if factors else ["row", "column"],
         network=network.model_copy(update={"batches": batches}),
@@ -119,17 +125,23 @@ def _paper_network(count: int) -> NetworkConfig:
     )
 
 
-def _default_network(count: int) -> NetworkConfig:
+def _default_network(count: int, effort: float) -> NetworkConfig:
     stage = Stage(rate=2e-3, cross=0.1, decay=min(45 / count, 5e-3))
     return NetworkConfig(
         hidden=[304],
         activation="sigmoid",
         stages=[stage],
         batches=max(5, min(count // 2_000, 20), count // 100_000),
+        epochs=round(50 * effort),
     )
 
 
-def _default_factors(count: int) -> FactorConfig:
+def _default_factors(count: int, effort: float) -> FactorConfig:
     if count < 10_000:
         return FactorConfig(rank=8, burn_in=20, validation_sweeps=40, sweeps=60)
-    return FactorConfig(rank=16 if count <= 300_000 else 32, burn_in=30, validation_sweeps=60, sweeps=120)
+    return FactorConfig(
+        rank=16 if count <= 300_000 else 32,
+        burn_in=max(round(30 * effort), 10),
+        validation_sweeps=round(60 * effort),
+        sweeps=round(120 * effort),
+    )

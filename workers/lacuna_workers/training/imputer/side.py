@@ -1,4 +1,4 @@
-"""What the items' texts and the users' unrated events add: features for the members, and priors."""
+"""What texts, times and unrated events add: features for the members, and priors."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
-from lacuna.models.arrays import Floats
+from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.imputer.data import Ratings
 from lacuna.models.imputer.priors import text_bags, unit_bags
 from lacuna.models.vocabulary import Strings, Vocabulary
 from lacuna_workers.training.imputer.lowrank import root
+from lacuna_workers.training.imputer.sittings import sittings
 from lacuna_workers.training.imputer.splits import select
 
 MOST_TERMS = 20_000
@@ -34,13 +35,20 @@ class Evidence(NamedTuple):
 
     texts: Floats | None = None  # (items, TEXT_RANK or fewer)
     unrated: csr_array | None = None
+    sittings: Floats | None = None  # (items, a few); the factor model gains nothing by them
 
     @classmethod
-    def of(cls, ratings: Ratings) -> Self:
+    def of(cls, ratings: Ratings, training: csr_array, kept: Mask) -> Self:
+        """`training` has the `kept` ratings, standardised. No other rating may shape a feature."""
         texts, unrated = ratings.terms is not None and texts_of(ratings.terms), ratings.unrated
         if unrated is not None and (most := MOST_UNRATED * ratings.values.nnz + 100_000) < unrated.nnz:
             unrated = select(unrated, np.random.default_rng(0).random(unrated.nnz) < most / unrated.nnz)
-        return cls(places(texts[0].rows, TEXT_RANK) if texts else None, unrated)
+        times = None if ratings.timestamps is None else ratings.timestamps[kept]
+        return cls(
+            places(texts[0].rows, TEXT_RANK) if texts else None,
+            unrated,
+            None if times is None or np.isnan(times).all() else sittings(training, times),
+        )
 
 
 NO_EVIDENCE = Evidence()

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from lacuna.models.arrays import Floats
 from lacuna.models.titles.extraction.features import ENDINGS, TAGS, Inputs
 from lacuna.models.titles.extraction.tagger import DILATIONS, POOLED_AT
+from lacuna_workers.training.device import pick_device
 from lacuna_workers.training.monitor import Monitor
 
 WIDTH = 32
@@ -65,12 +66,12 @@ def fit(
     examples: Sequence[Example], words: int, seed: int, monitor: Monitor
 ) -> dict[str, NDArray[np.float32]]:
     """The trained weights, by name."""
-    rng = np.random.default_rng(seed)
+    rng, device = np.random.default_rng(seed), pick_device()
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        network = TaggerNetwork(examples[0].inputs.features.shape[1], words)
+        network = TaggerNetwork(examples[0].inputs.features.shape[1], words).to(device)
     ordered = sorted(examples, key=lambda example: len(example.tags))
-    batches = [_batch(ordered[first : first + BATCH]) for first in range(0, len(ordered), BATCH)]
+    batches = [_batch(ordered[first : first + BATCH], device) for first in range(0, len(ordered), BATCH)]
     epochs = max(EPOCHS, LEAST_STEPS // len(batches))
     optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, epochs * len(batches), pct_start=0.15)
@@ -78,7 +79,7 @@ def fit(
         monitor.report("titles", epoch / epochs)
         for at in rng.permutation(len(batches)):
             features, named, *rest, tags, weights = batches[at]
-            named = named * torch.from_numpy(rng.random(named.shape) > WORD_DROPOUT)
+            named = named * torch.as_tensor(rng.random(named.shape) > WORD_DROPOUT, device=device)
             loss = binary_cross_entropy_with_logits(
                 network(features, named, *rest), tags, weights, reduction="sum"
             )
@@ -86,17 +87,19 @@ def fit(
             torch.autograd.backward(loss)
             optimiser.step()
             schedule.step()
-    return {name: weights.numpy() for name, weights in network.state_dict().items()}
+    return {name: weights.cpu().numpy() for name, weights in network.state_dict().items()}
 
 
 def _pooled(state: Tensor, groups: Tensor, present: Tensor) -> Tensor:
     """For each token, the mean state of its group."""
-    rows = (groups + groups.shape[1] * torch.arange(len(groups))[:, None]).ravel()
+    rows = (groups + groups.shape[1] * torch.arange(len(groups), device=groups.device)[:, None]).ravel()
     counted = torch.cat([state, present], -1).flatten(0, 1)
     sums = torch.zeros_like(counted).index_add(0, rows, counted).index_select(0, rows)
     return (sums[:, :-1] / sums[:, -1:].clamp(min=1)).view_as(state)
 
 
-def _batch(examples: Sequence[Example]) -> list[Tensor]:
+def _batch(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
     columns = zip(*((*inputs, tags, weights) for inputs, tags, weights in examples), strict=True)
-    return [pad_sequence(list(map(torch.from_numpy, column)), batch_first=True) for column in columns]
+    return [
+        pad_sequence(list(map(torch.from_numpy, column)), batch_first=True).to(device) for column in columns
+    ]
