@@ -59,13 +59,13 @@ class Spool:
         stride = max(1, self.rows // (_SAMPLES_PER_RANGE * count))
         sample = [cell for frame in self for cell in frame.gather_every(stride).select(joined).to_series()]
         bounds = pl.Series(sorted(sample)[:: math.ceil(len(sample) / count)])
-        pieces, members = Spool(), defaultdict(list)
-        for frame in self:
+        pieces, members, step = Spool(), defaultdict(list), math.ceil(len(self) / count)
+        for first in range(0, len(self), step):  # a range's worth at a time, or the pieces would be tiny
+            frame = pl.concat(map(self.__getitem__, range(len(self))[first : first + step]))
             ranges = bounds.slice(1).search_sorted(frame.select(joined).to_series())
-            for (number,), piece in (
-                frame.with_columns(_range=ranges).partition_by("_range", as_dict=True).items()
-            ):
+            parted = frame.with_columns(_range=ranges).partition_by("_range", as_dict=True, include_key=False)
+            for (number,), piece in parted.items():
                 members[number].append(len(pieces))
-                pieces.append(piece.drop("_range"))
+                pieces.append(piece)
         for number in sorted(members):
             yield pl.concat([pieces[at] for at in members[number]], rechunk=True)

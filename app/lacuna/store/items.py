@@ -1,6 +1,6 @@
 """Reading, naming, patching and deleting items."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -19,13 +19,6 @@ _PATCH = update(items).where(items.c.item_id == bindparam("id")).returning(items
 _ABSENT = """
     SELECT item_id, (SELECT 1 FROM deleted_items WHERE deleted_items.item_id = incoming.item_id)
     FROM {incoming} WHERE (SELECT 1 FROM items WHERE items.item_id = incoming.item_id) IS NULL
-"""
-# An id that was once deleted has its row because it was posted again.
-_BARE = """
-    SELECT items.item_id FROM {incoming} CROSS JOIN items WHERE items.item_id = incoming.item_id
-    AND coalesce(items.title, items.description, items.tags, items.attributes) IS NULL
-    AND items.hidden IS NULL
-    AND NOT EXISTS (SELECT 1 FROM deleted_items WHERE deleted_items.item_id = items.item_id)
 """
 _ATTRIBUTES = (
     "SELECT item_id, (SELECT attributes FROM items WHERE item_id = incoming.item_id) FROM {incoming}"
@@ -148,20 +141,21 @@ def _remove_events(revision: changes.Revision, item_id: str, holders: Holders) -
         )
 
 
-def drop_unnamed(db: Database, item_ids: Collection[str]) -> None:
+def drop_unnamed(db: Database, item_ids: set[str]) -> None:
     """Of these items, drop those that nothing but events had named, if none of those is left."""
-
-    def unnamed(connection: Connection, among: Iterable[str]) -> set[str]:
-        bare = {item_id for (item_id,) in Incoming.of_ids(items, among).select(connection, _BARE)}
-        return bare and bare.difference(connection.scalars(select(schema.events.c.item_id).distinct()))
-
+    bare = select(items.c.item_id).where(*(column.is_(None) for column in list(items.c)[1:-1]))
+    # An id that was once deleted has its row because it was posted again.
+    unnamed = bare.except_(select(deleted_items.c.item_id), select(schema.events.c.item_id))
     with db.read() as connection:  # this may read every event, so no writer is to wait for it
-        found, position = unnamed(connection, item_ids), changes.read_head(connection).position
+        if found := item_ids.intersection(connection.scalars(bare)):
+            found.intersection_update(connection.scalars(unnamed))
+        position = changes.read_head(connection).position
     if not found:
         return
     with changes.revise(db) as revision:
-        touched = changes.items_since(revision.connection, position)
-        dropped = sorted(unnamed(revision.connection, found) if touched is None else found - touched)
+        if (touched := changes.items_since(revision.connection, position)) is None:
+            touched = found.difference(revision.connection.scalars(unnamed))
+        dropped = sorted(found - touched)
         drop = "DELETE FROM items WHERE item_id IN (SELECT item_id FROM {incoming})"
         Incoming.of_ids(items, dropped).execute(revision.connection, drop)
         _count_out(revision, dropped)
