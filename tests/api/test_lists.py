@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lacuna.models.retrieval.index import Place
+from lacuna.models.retrieval.ranked import Place
 from lacuna.serving.pipeline import cursors, paging
 from tests import shop
 from tests.shop import ids, like

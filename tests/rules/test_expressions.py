@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +27,17 @@ class Item(NamedTuple):
     first_seen: float | None = None
 
 
+def mask_of(evaluator, *arguments, **options):
+    return np.logical_and.reduce(evaluator.masks(*arguments, **options))
+
+
 def evaluator_of(*attributes, **fields):
     items = [Item(str(n), json.dumps(own), **fields) for n, own in enumerate(attributes)]
     return Evaluator(Attributes(Attributes.pack(items), len(items)))
 
 
 def passing(evaluator, text, subject=None, **params):
-    return np.flatnonzero(evaluator.mask(Rule(text, params), subject, now=NOW)).tolist()
+    return np.flatnonzero(mask_of(evaluator, Rule(text, params), subject, now=NOW)).tolist()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -56,7 +61,7 @@ def test_random_rules_agree_with_sqlite_through_live_changes(seed, tmp_path):
             expected = np.array(list(masks.values()), bool)
             odds = np.log(np.clip([1 if f is None else f for f in factors.values()], 1e-9, 1e9))
             for _ in range(2):  # a result is kept once it has been asked for twice
-                mask = evaluator.mask(Rule(condition, params), subject)
+                mask = mask_of(evaluator, Rule(condition, params), subject)
                 assert mask.tolist() == expected.tolist(), condition
                 log_odds = evaluator.log_odds(Rule(factor, params), subject)
                 assert log_odds.dtype == np.float32
@@ -114,7 +119,7 @@ def test_an_item_is_as_old_as_its_first_event():
     evaluator.attributes.backdate(np.array([0, 1, 2], np.int32), np.array([NOW - 5 * DAY, math.nan, NOW]))
     evaluator.attributes.put(0, Item("0", first_seen=NOW - DAY))
     assert passing(evaluator, "age_days < 2") == passing(evaluator, "age_days < item.age_days", 0) == [1, 2]
-    assert not evaluator.mask(Rule("age_days < 2", {}), now=NOW + 2 * DAY).any()
+    assert not mask_of(evaluator, Rule("age_days < 2", {}), now=NOW + 2 * DAY).any()
 
 
 def test_an_attribute_comes_and_goes_with_its_items():
@@ -124,7 +129,7 @@ def test_an_attribute_comes_and_goes_with_its_items():
     evaluator.attributes.put(1, None)
     with pytest.raises(Invalid, match="no item has the attribute 'sale'"):
         passing(evaluator, "sale")
-    assert not evaluator.mask(Rule("sale", {}, saved=True)).any()
+    assert not mask_of(evaluator, Rule("sale", {}, saved=True)).any()
 
 
 def test_groups_join_a_number_with_its_text_and_count_each_member_of_a_list():
@@ -172,7 +177,7 @@ def test_any_jumble_of_tokens_is_answered_or_refused():
     evaluator, draw, answered = evaluator_of({"v": 1}, {"v": ["a"]}, {}), random.Random(0), 0
     for _ in range(4_000):
         rule = Rule(" ".join(draw.choices(words, k=draw.randint(1, 6))), {"p": "a", "l": [1]})
-        for evaluate in (evaluator.mask, evaluator.log_odds):
+        for evaluate in (partial(mask_of, evaluator), evaluator.log_odds):
             try:
                 assert evaluate(rule, 1).shape == (3,), rule.text
                 answered += 1

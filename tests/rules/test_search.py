@@ -2,11 +2,8 @@
 
 import random
 
-import numpy as np
 import pytest
 
-from lacuna.models.arrays import unit_rows
-from lacuna.serving.search import meaning
 from lacuna.settings import Settings
 from tests import shop
 from tests.servers import eventually
@@ -137,8 +134,7 @@ def test_exploring_leaves_the_best_match_first(untrained):
         assert search(untrained, "KT-4410-B", user_id=user, explore=0.5)[0] == "kettle-1"
 
 
-def test_meaning_adds_to_words_and_pages_agree_with_one_list(bookshop, monkeypatch):
-    monkeypatch.setattr("lacuna.serving.pipeline.sources.search.FIRST_LOOK", 1)
+def test_meaning_adds_to_words_and_pages_agree_with_one_list(bookshop):
     catalogue = {item["item_id"]: item for item in bookshop.get("/items?limit=1000").json()["items"]}
     found = bookshop.get("/search?q=piano&m=100").json()["items"]
     assert all("music" in catalogue[entry["item_id"]]["tags"] for entry in found)
@@ -153,12 +149,3 @@ def test_meaning_adds_to_words_and_pages_agree_with_one_list(bookshop, monkeypat
             page = bookshop.get("/search", params=options | cursor | {"m": 7}).json()
             paged, cursor = paged + ids(page), {"cursor": page["next_cursor"]}
         assert paged == whole
-
-
-@pytest.mark.parametrize("dimensions", [50, 384, 1024])
-def test_a_cosine_seldom_passes_its_ceiling(dimensions):
-    rng = np.random.default_rng(0)
-    rows = unit_rows(rng.normal(size=(3_000, dimensions)).astype(np.float32))
-    rows = unit_rows(rows + rows[0] * rng.random((3_000, 1), np.float32))
-    slack = meaning.ceilings(meaning.sign_codes(rows), rows[0]) - rows @ rows[0]
-    assert np.mean(slack < 0) < 0.1 and slack.mean() < 3 / np.sqrt(dimensions)

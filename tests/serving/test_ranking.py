@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lacuna.models.arrays import NO_ITEMS
 from lacuna.models.artifact import Artifact
-from lacuna.models.retrieval.index import INELIGIBLE, TOP, Index, Place
+from lacuna.models.retrieval.index import Index
+from lacuna.models.retrieval.offsets import Offsets
+from lacuna.models.retrieval.ranked import INELIGIBLE, TOP, Place
 from lacuna.models.vocabulary import Vocabulary
 
 
@@ -18,12 +21,15 @@ def test_pages_of_the_scan_are_an_exhaustive_sort(seed, n, width, m, cosine):
     query = rng.normal(size=width).astype(np.float32)
     offsets = rng.choice(np.float32([0, 0, 0.5, INELIGIBLE]), n)
     index = Index.of(rows, rng.permutation(n).astype(np.uint64) << np.uint64(55))
-    index = index.by_cosine() if cosine else index
+    index = index.by_cosine if cosine else index
 
-    scores = index.gains * (index.rows.astype(float) @ query).astype(np.float32) + offsets
+    lengths = index.norms.clip(1e-12) if cosine else 1
+    scores = (index.rows.astype(float) @ query / lengths + offsets).astype(np.float32)
     expected = [i for i in np.lexsort((index.ties, -scores)) if offsets[i] != INELIGIBLE]
     found, after = [], TOP
-    while len((page := index.top(query, offsets, m, after)).numbers):
+    while len(
+        (page := index.top(query, Offsets(offsets, 1), offsets > INELIGIBLE, NO_ITEMS, m, after)).numbers
+    ):
         found += page.numbers.tolist()
         after = Place(page.scores[-1], index.ties[found[-1]])
     assert found == expected
@@ -38,7 +44,9 @@ def test_no_sum_overflows_where_rows_lie_along_the_query(width, eligible):
     offsets = np.where(rng.random(n) < eligible, np.float32(0), INELIGIBLE)
     index = Index.of(rows)
     expected = np.argsort(-(index.rows.astype(float) @ query + offsets))[:5]
-    assert index.top(query, offsets, 5).numbers.tolist() == expected.tolist()
+    assert (
+        index.top(query, Offsets(), offsets > INELIGIBLE, NO_ITEMS, 5).numbers.tolist() == expected.tolist()
+    )
 
 
 @given(st.lists(st.text(), unique=True), st.text())

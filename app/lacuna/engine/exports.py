@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from lacuna.cores import CORES
 from lacuna.engine import Engine, lists
 from lacuna.files.rows import read_records
-from lacuna.models.arrays import NO_ITEMS
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.arrays import NO_ITEMS, NO_WEIGHTS
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline.entries import reasons
-from lacuna.serving.pipeline.ranking import NO_WEIGHTS
 from lacuna.serving.pipeline.run import make_list
 from lacuna.serving.state import snapshots
 from lacuna.serving.state.current import State

@@ -8,7 +8,7 @@ import orjson
 from lacuna.engine import Engine
 from lacuna.measuring.arms import Arm
 from lacuna.models.arrays import Numbers
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.rules import scenarios
 from lacuna.serving import neighbours
 from lacuna.serving.pipeline import paging

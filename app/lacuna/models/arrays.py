@@ -11,6 +11,7 @@ Numbers = NDArray[np.int32]
 Mask = NDArray[np.bool_]
 
 NO_ITEMS: Numbers = np.empty(0, np.int32)
+NO_WEIGHTS: Floats = np.empty(0, np.float32)
 
 
 def fingerprints(strings: Iterable[str]) -> NDArray[np.uint64]:

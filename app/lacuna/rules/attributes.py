@@ -37,7 +37,7 @@ class Item(Protocol):
 
 
 class Attributes:
-    """It has no lock of its own: one thread at a time may read or write."""
+    """It has no lock of its own. Any number of threads may read, or one may write."""
 
     def __init__(self, packed: Artifact, size: int) -> None:
         """`size` is the length of every column, and so of every mask."""
@@ -47,6 +47,7 @@ class Attributes:
         self._new_names: set[str] = set()
         self._columns: dict[str, Column] = {}
         self.first_seen: Doubles = packed.arrays["first_seen"]
+        self.log: list[int] = []  # the items that have changed, in order
         self.revision = 0  # rises whenever an unpacked column may have changed
         self.generation = 0  # rises whenever all are let go
         self.resize(size)
@@ -85,6 +86,7 @@ class Attributes:
         """Add or replace an item, or with None remove it."""
         self._changed[number] = fields = _fields(item)
         self._new_names.update(fields)
+        self.log.append(number)
         for name, column in self._columns.items():
             if name != AGE:
                 column[number] = value_of(fields.get(name))
@@ -132,6 +134,7 @@ class Attributes:
         self.first_seen[number] = seconds
         if AGE in self._columns:
             self._columns[AGE][number] = value_of(float(seconds))
+            self.log.append(number)
 
     def _dates(self) -> Column:
         rows = np.flatnonzero(~np.isnan(self.first_seen)).astype(np.int32)

@@ -1,7 +1,6 @@
 """Rules applied to a catalogue. Results are kept, and only the rows that change are worked out again."""
 
 import time
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,12 +13,11 @@ from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.rules.attributes import AGE, Attributes
 from lacuna.rules.compiler import Input, age
 from lacuna.rules.expressions import Term, compile_boost, compile_filter
+from lacuna.rules.kept import MOST_RESULTS, Kept
 from lacuna.rules.operations import Scope
 from lacuna.rules.values import KIND, LIST, NULL, Value, value_of
 from lacuna_client.errors import Invalid
 
-KEPT_RESULTS = 256
-KEPT_BYTES = 2**26
 TICK_SECONDS = 60  # the clock's step, so that a result that depends on it can be kept
 _FEW = 32  # where under one item in so many has changed, those alone are evaluated
 
@@ -48,17 +46,14 @@ class Evaluator:
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes
-        self._results: OrderedDict[tuple[Term, tuple[Value, ...]], _Result] = OrderedDict()
-        self._bytes = 0
+        self._results = Kept[_Result]()
         self._asked: set[int] = set()
 
-    def mask(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Mask:
-        """Where the filter is true."""
-        first, *rest = compile_filter(rule.text)
-        mask: Mask = self._evaluate(first, rule, subject, now)
-        for term in rest:
-            mask = mask & self._evaluate(term, rule, subject, now)
-        return mask
+    def masks(
+        self, rule: Rule, subject: int | None = None, now: float | None = None, numbers: Numbers | None = None
+    ) -> list[Mask]:
+        """The filter is true where all of these are. They are by item number, or else beside `numbers`."""
+        return [self._evaluate(term, rule, subject, now, numbers) for term in compile_filter(rule.text)]
 
     def log_odds(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Floats:
         """What the boost adds to an item's log-odds. It is always finite."""
@@ -91,21 +86,24 @@ class Evaluator:
         inputs = tuple(value_of(params.get(name) if kind == "param" else None) for kind, name in term.inputs)
         term.function(Scope(self.attributes, inputs, np.empty(0, np.int32)))
 
-    def _evaluate(self, term: Term, rule: Rule, subject: int | None, now: float | None) -> NDArray[Any]:
+    def _evaluate(
+        self, term: Term, rule: Rule, subject: int | None, now: float | None, numbers: Numbers | None = None
+    ) -> NDArray[Any]:
         if not rule.saved:
             self._check_names(term)
         inputs = tuple([self._input(term, wanted, rule.params, subject, now) for wanted in term.inputs])
         key, attributes = (term, inputs), self.attributes
         result = self._results.get(key)
-        if result and (result.revision == attributes.revision or self._patch(term, inputs, result)):
-            self._results.move_to_end(key)
-        elif inputs and self._is_new(key):
-            return self._run(term, inputs, None)
-        else:
-            stamps = attributes.revision, attributes.generation, self._log_lengths(term)
-            result = _Result(self._run(term, inputs, None), *stamps)
-            self._keep(key, result)
-        return result.values
+        if not (result and (result.revision == attributes.revision or self._patch(term, inputs, result))):
+            if inputs and self._is_new(key):
+                if numbers is not None and len(numbers) * _FEW < attributes.size:
+                    return self._run(term, inputs, numbers)
+                result = _Result(self._run(term, inputs, None), 0, 0, [])
+            else:
+                stamps = attributes.revision, attributes.generation, self._log_lengths(term)
+                result = _Result(self._run(term, inputs, None), *stamps)
+                self._results.put(key, result, result.values.nbytes)
+        return result.values if numbers is None else result.values[numbers]
 
     def _run(self, term: Term, inputs: tuple[Value, ...], numbers: Numbers | None) -> NDArray[Any]:
         values = term.function(Scope(self.attributes, inputs, numbers))
@@ -133,19 +131,11 @@ class Evaluator:
 
     def _is_new(self, key: tuple[Term, tuple[Value, ...]]) -> bool:
         """Inputs that never come again, such as a slider's price, must not push out those that do."""
-        if len(self._asked) > 4 * KEPT_RESULTS:
+        if len(self._asked) > 4 * MOST_RESULTS:
             self._asked.clear()
         count = len(self._asked)
         self._asked.add(hash(key))
         return len(self._asked) > count
-
-    def _keep(self, key: tuple[Term, tuple[Value, ...]], result: _Result) -> None:
-        if stale := self._results.pop(key, None):
-            self._bytes -= stale.values.nbytes
-        self._results[key] = result
-        self._bytes += result.values.nbytes
-        while len(self._results) > KEPT_RESULTS or self._bytes > KEPT_BYTES:
-            self._bytes -= self._results.popitem(last=False)[1].values.nbytes
 
     def _input(
         self, term: Term, wanted: Input, params: Mapping[str, Any], subject: int | None, now: float | None

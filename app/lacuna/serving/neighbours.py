@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from lacuna.models.arrays import Floats, unit_rows
+from lacuna.models.arrays import NO_ITEMS, unit_rows
 from lacuna.models.recommender import ranker
-from lacuna.models.retrieval.index import INELIGIBLE, Ranked
+from lacuna.models.retrieval.offsets import Offsets
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.state.current import State
 from lacuna_client.errors import NotTrained
 
@@ -13,23 +14,23 @@ RESCORED = 200  # users beyond those asked for, whom the ranker looks at too
 
 def similar_users(state: State, user_id: str, m: int) -> Ranked:
     """By the cosine of user vectors. A user whose items the model cannot place has no neighbours."""
-    state.solve_tastes()
+    _solve(state)
     with state.lock:
-        user, index, offsets = state.users.find(user_id), state.users.by_taste, _placed(state)
-        offsets[user] = INELIGIBLE
-        return index.by_cosine().top(unit_rows(index.rows[user]), offsets, m if index.norms[user] else 0)
+        user, index = state.users.find(user_id), state.users.by_taste.by_cosine
+        vector, own = unit_rows(index.rows[user]), np.array([user], np.int32)
+        return index.top(vector, Offsets(), state.users.placed, own, m if index.norms[user] else 0)
 
 
 def audience(state: State, item_id: str, m: int, keep_seen: bool) -> Ranked:
     """The users who are likeliest to take the item next."""
-    state.solve_tastes()
-    vectors = state.vectors
+    _solve(state)
+    vectors, users = state.vectors, state.users
     with state.lock:
-        item, offsets = state.items.find(item_id), _placed(state)
-        if not keep_seen:
-            holders = np.fromiter(state.users.logs.holders([item]), np.int32)
-            offsets[holders[holders >= 0]] = INELIGIBLE
-        found = state.users.by_taste.top(vectors.by_factors.rows[item], offsets, m + RESCORED)
+        item = state.items.find(item_id)
+        holders = NO_ITEMS if keep_seen else np.fromiter(users.logs.holders([item]), np.int32)
+        found = users.by_taste.top(
+            vectors.by_factors.rows[item], Offsets(), users.placed, holders, m + RESCORED
+        )
     if not vectors.ranks_next:
         return found.first(m)
 
@@ -42,8 +43,7 @@ def audience(state: State, item_id: str, m: int, keep_seen: bool) -> Ranked:
     return Ranked(found.numbers, scores).take(np.argsort(-scores, kind="stable")).first(m)
 
 
-def _placed(state: State) -> Floats:
-    """Offsets that admit the users who have a vector."""
+def _solve(state: State) -> None:
     if not state.models.recommender:
         raise NotTrained("recommender")
-    return np.where(state.users.by_taste.norms > 0, np.float32(0), INELIGIBLE)
+    state.solve_tastes()

@@ -41,8 +41,7 @@ def prompt_for(db: Database, state: State, subject: Subject) -> Prompt:
         return replace(prompt, text=items[0].description)
     counts = Counter(tag for item in items for tag in item.tags).most_common(SHELF_TAGS)
     with state.lock:
-        size = int(np.count_nonzero(state.items.visible)) or 1
-        tags = {tag: (n, np.count_nonzero(state.items.matching((), (tag,), ())) / size) for tag, n in counts}
+        tags = {tag: (n, state.items.share_tagged(tag)) for tag, n in counts}
     return replace(prompt, shelf=Shelf([item.title for item in items], tags))
 
 

@@ -11,7 +11,7 @@ from lacuna.models.arrays import Mask, Numbers, fingerprints
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.ranker import NO_ITEMS, Live, Query, Ranker
 from lacuna.models.recommender.trends import Trends
-from lacuna.models.retrieval.index import Index, taste_offsets
+from lacuna.models.retrieval.index import Index
 from lacuna_client.types.evaluation import Figure
 from lacuna_workers.evaluation.splits import Split
 
@@ -100,7 +100,9 @@ def model_lists(model: Recommender, split: Split, depth: int, trends: Trends | N
         if len(head) == depth:
             return head
         query, shown = model.user_query(model.factors[history], strengths), np.concatenate([history, head])
-        offsets = taste_offsets(query, history, model.bias, model.links, allowed, shown)
-        return np.concatenate([head, index.top(query.vector, offsets, depth - len(head)).numbers])
+        offsets = model.offsets(history, query.link_weights, model.bias)
+        return np.concatenate(
+            [head, index.top(query.vector, offsets, allowed, shown, depth - len(head)).numbers]
+        )
 
     return Lists.of(map(best, split.users), split, depth)

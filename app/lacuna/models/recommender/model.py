@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from functools import cached_property
 from math import sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats
+from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks
 from lacuna.models.recommender import als
 from lacuna.models.recommender.placement import TWIN_WEIGHT, Placement, TextSpace, nearest
-from lacuna.models.retrieval.index import UserQuery
+from lacuna.models.retrieval.clusters import LARGE, cluster
+from lacuna.models.retrieval.offsets import Links, Offsets
 from lacuna.models.text.word_vectors import WordVectors
 from lacuna.models.vocabulary import Vocabulary
 
@@ -22,7 +23,19 @@ if TYPE_CHECKING:
     from lacuna.models.text.encoder import Role, SentenceEncoder
 
 ENCODER = "text_encoder"  # the part that versions share
-MOST_DEVIATIONS = 3
+DEVIATIONS = (
+    -10,
+    3,
+)  # the most liked items may be far shorter than the rest, but only a stray one is far longer
+
+
+class UserQuery(NamedTuple):
+    """One user: scores = factors @ vector + bias_weight * bias + link_weights @ links[history]."""
+
+    vector: Floats  # (K,), equal to weights @ factors[history]
+    weights: Floats  # (history,)
+    link_weights: Floats  # (history,)
+    bias_weight: float
 
 
 class Recommender:
@@ -49,6 +62,10 @@ class Recommender:
             *history, strengths, np.ascontiguousarray(vectors, np.float32), self._confidence
         )
         return UserQuery(users[0], weights, link_weights(strengths), 1.0)
+
+    def offsets(self, history: Numbers, link_weights: Floats, bias: Floats) -> Offsets:
+        """The terms of a user's scores beside the inner product."""
+        return Offsets(bias, 1.0, Links.of(history, link_weights, self.links))
 
     def user_vectors(self, strengths: csr_array, factors: Floats) -> Floats:
         """(users, K): every row's `user_query(...).vector`. `factors` may have more rows than the model's."""
@@ -84,6 +101,15 @@ class Recommender:
     @cached_property
     def _word_vectors(self) -> WordVectors:
         return WordVectors.from_artifact(self.artifact.part("word_vectors"))
+
+
+def with_cells(artifact: Artifact) -> Artifact:
+    """A large catalogue's items, put into the cells of an index by their factors and by their texts."""
+    if len(artifact.arrays["factors"]) >= LARGE:
+        artifact.arrays |= {
+            f"cells/{name}": cluster(artifact.arrays[name]) for name in ("factors", "embeddings")
+        }
+    return artifact
 
 
 def user_vectors(strengths: csr_array, factors: Floats, confidence: float) -> Floats:
@@ -125,5 +151,5 @@ def bias_terms(likes: Floats, factors: Floats, usual: Sequence[float] | None = N
     """
     popularity, squares = np.log1p(likes), np.einsum("ik,ik->i", factors, factors)
     mean, deviation = usual or usual_length(factors)
-    length = np.clip((squares - mean) / deviation, -MOST_DEVIATIONS, MOST_DEVIATIONS) * (squares > 0)
+    length = np.clip((squares - mean) / deviation, *DEVIATIONS) * (squares > 0)
     return np.stack([popularity, popularity**2, length], axis=1)

@@ -8,7 +8,8 @@ from lacuna.models.recommender.features import CONTEXT, NAMES
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.networks import Networks
 from lacuna.models.recommender.signals import Live, Profile, Query, Signals, Task
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
+from lacuna.models.retrieval.selection import Selection
 
 __all__ = ["NO_ITEMS", "Live", "Query", "Ranker"]
 
@@ -50,7 +51,7 @@ class Ranker:
         self.ranks_next = "next" in self._learned
         """Whether validation showed it to beat the first stage at what comes next."""
 
-    def rank(self, query: Query, live: Live, allowed: Mask, excluded: Numbers) -> Ranked:
+    def rank(self, query: Query, live: Live, allowed: Selection | Mask, excluded: Numbers) -> Ranked:
         """The eligible items that the sources propose, best first, with their log-odds."""
         profile = self._signals.profile(query, live)
         numbers = self._signals.candidates(query.task, profile, live, allowed, excluded)

@@ -14,7 +14,8 @@ from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.sequence import SequenceNetwork
 from lacuna.models.recommender.trends import Trends
 from lacuna.models.recommender.views import MOST_EVENTS, MOST_IN_BASKET, Summary, View
-from lacuna.models.retrieval.index import Index, UserQuery, taste_offsets
+from lacuna.models.retrieval.index import Index
+from lacuna.models.retrieval.selection import Selection
 
 Task = Literal["next", "basket", "again"]
 
@@ -146,7 +147,7 @@ class Signals:
         return Profile(basket, summary, rows, weights, tastes, topics, peers, sequence)
 
     def candidates(
-        self, task: Task, profile: Profile, live: Live, allowed: Mask, excluded: Numbers
+        self, task: Task, profile: Profile, live: Live, allowed: Selection | Mask, excluded: Numbers
     ) -> Numbers:
         """Eligible items, the most promising first."""
         _, summary, rows, weights, tastes, _, peers, sequence = profile
@@ -157,12 +158,8 @@ class Signals:
             count = candidates.vote_for_lists(votes, voted, 0, liked[None], 1)
             return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, MOST_OWN)
         if task == "next" and not self.dated:
-            linked = summary.views[rows, View.ALL]
-            query = UserQuery(taste, linked, linked, 1)
-            offsets = taste_offsets(
-                query, summary.items[rows], live.bias, self._model.links, allowed, excluded
-            )
-            return live.index.top(taste, offsets, CANDIDATES).numbers
+            offsets = self._model.offsets(summary.items[rows], summary.views[rows, View.ALL], live.bias)
+            return live.index.top(taste, offsets, allowed, excluded, CANDIDATES).numbers
         worth = VOTES[task]
         count = candidates.vote_for_peers(votes, voted, 0, *peers, worth["peers"])
         own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]

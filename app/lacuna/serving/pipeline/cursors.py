@@ -11,15 +11,16 @@ from typing import NamedTuple, Self
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lacuna.models.arrays import NO_ITEMS, Numbers
-from lacuna.models.retrieval.index import TOP, Place
+from lacuna.models.retrieval.ranked import TOP, Place, Ties
+from lacuna.serving.state.catalogue import Items
 from lacuna_client.errors import Expired, Invalid
 
 LIFE_SECONDS = 1_800
 MOST_NAMED = 800  # 5.4 KB of a URL, where proxies allow 8
 NAME_BYTES = 5  # of an item's tie-break
+_NAME_STEP = np.uint64(256 ** (8 - NAME_BYTES))
 _LARGEST = 1e9  # of any count or shift in a cursor that Lacuna gave
 
 _FIXED, _DEEP = struct.Struct("<IQQIII?II"), struct.Struct("<IffQ")
@@ -82,16 +83,16 @@ class Cursor(NamedTuple):
             raise ValueError
         return cursor
 
-    def progress(self, ties: NDArray[np.uint64]) -> Progress:
-        names = np.zeros((len(self.names) // NAME_BYTES, 8), np.uint8)
-        names[:, :NAME_BYTES] = np.frombuffer(self.names, np.uint8).reshape(-1, NAME_BYTES)
-        served = np.isin(ties & np.uint64(256**NAME_BYTES - 1), names.view("<u8"))
-        return Progress(np.flatnonzero(served).astype(np.int32), self.listed, self.after)
+    def progress(self, items: Items) -> Progress:
+        least = np.zeros((len(self.names) // NAME_BYTES, 8), np.uint8)
+        least[:, -NAME_BYTES:] = np.frombuffer(self.names, np.uint8).reshape(-1, NAME_BYTES)
+        ties = np.unique(least.view("<u8"))
+        return Progress(items.with_ties(ties, ties + _NAME_STEP), self.listed, self.after)
 
 
-def names_of(ties: NDArray[np.uint64]) -> bytes:
-    """Numbers would not do, since each process numbers new items for itself."""
-    return ties.view(np.uint8).reshape(-1, 8)[:, :NAME_BYTES].tobytes()
+def names_of(ties: Ties) -> bytes:
+    """Their leading bytes. Numbers would not do, since each process numbers new items for itself."""
+    return ties.view(np.uint8).reshape(-1, 8)[:, -NAME_BYTES:].tobytes()
 
 
 def expired(reason: str) -> Expired:

@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 
 from lacuna.models.blocks import largest
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
 from lacuna_client.types.lists import RecommendQuery

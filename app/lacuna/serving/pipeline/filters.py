@@ -6,19 +6,25 @@ import numpy as np
 
 from lacuna.models.arrays import NO_ITEMS, Numbers
 from lacuna.models.kinds import kind_of
+from lacuna.models.retrieval.selection import Selection
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.state.current import SuppliedEvent
+from lacuna.serving.state.tags import TagFilter
 
 
 def apply(query: Query) -> None:
     items, options, rules = query.state.items, query.options, query.rules
-    query.allowed = items.matching(rules.tag_sets, options.all_tags, options.not_tag)
-    if query.candidates is not None:
-        query.allowed = query.allowed & items.among(query.candidates)
+    subject, now = (
+        query.subject if query.subject >= 0 else None,
+        query.cursor.issued if query.cursor else None,
+    )
     for name in query.request.max_per:
         items.rules.check_groups(name)
-    if rules.filters or rules.boosts:
-        _evaluate(query)
+    query.allowed = _allowed(query, subject, now)
+    if rules.boosts:
+        query.boost = query.state.selections.boost(
+            [items.rules.log_odds(b, subject, now) for b in rules.boosts]
+        )
     query.excluded = seen(query)
     if query.until is not None:  # what was seen after the first page keeps its rank, and paging drops it
         query.excluded = query.excluded[np.isin(query.excluded, query.history.items)]
@@ -45,12 +51,18 @@ def seen(query: Query) -> Numbers:
     return np.concatenate([stored, np.array(given, np.int32)])
 
 
-def _evaluate(query: Query) -> None:
-    evaluator, now = query.state.items.rules, query.cursor.issued if query.cursor else None
-    subject = query.subject if query.subject >= 0 else None
-    with query.state.lock:  # for the evaluator's caches, which an export's threads share
-        for rule in query.rules.filters:
-            query.allowed = query.allowed & evaluator.mask(rule, subject, now=now)
-        for rule in query.rules.boosts:
-            boost = evaluator.log_odds(rule, subject, now=now)
-            query.boost = boost if query.boost is None else query.boost + boost
+def _allowed(query: Query, subject: int | None, now: float | None) -> Selection:
+    items, selections, options, numbers = (
+        query.state.items,
+        query.state.selections,
+        query.options,
+        query.candidates,
+    )
+    masks = [mask for rule in query.rules.filters for mask in items.rules.masks(rule, subject, now, numbers)]
+    if query.rules.tag_sets or options.all_tags or options.not_tag:
+        one_of_each = *filter(None, query.rules.tag_sets), *zip(options.all_tags, strict=True)
+        tagged = selections.tagged(TagFilter(one_of_each, options.not_tag))
+        masks.append(tagged if numbers is None else tagged[numbers])
+    if numbers is None:
+        return selections.eligible(masks)
+    return query.among(numbers[np.logical_and.reduce([items.visible[numbers], *masks])])

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from lacuna.models.arrays import Numbers
-from lacuna.models.retrieval.index import TOP, Place
+from lacuna.models.retrieval.ranked import TOP, Place
 from lacuna.serving.pipeline import filters
 from lacuna.serving.pipeline.cursors import MOST_NAMED, Cursor, Progress, expired, names_of
 from lacuna.serving.pipeline.query import Query
@@ -29,7 +29,7 @@ def resume(query: Query, cursor: Cursor) -> Progress:
         query.trends = state.trends.without(state.since(cursor.arrival), cursor.now)
     if cursor.after != TOP and query.history.checksum(state.items.ties) != cursor.history:
         raise expired("the user's history has been replaced")
-    progress = cursor.progress(state.items.ties)
+    progress = cursor.progress(state.items)
     return progress._replace(served=np.concatenate([progress.served, filters.seen(query)]))
 
 
@@ -59,7 +59,7 @@ def _shortened(query: Query, cursor: Cursor, ranking: Ranking) -> Cursor:
     if isinstance(ranking, Shortlist):  # its head moves with the traffic, so a place in it would not last
         ranking = ranking.rest
         cursor = cursor._replace(shift=ranking.shift)
-    served = cursor.progress(ties).served
+    served = cursor.progress(query.state.items).served
     ahead = ranking.top(len(served), after=cursor.after)
     if not (run := int(np.isin(ahead.numbers, np.append(served, filters.seen(query))).cumprod().sum())):
         return cursor

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.arrays import NO_ITEMS, Floats, Numbers
 from lacuna.models.events import EventLog
 from lacuna.models.recommender.trends import Trends
+from lacuna.models.retrieval.offsets import Boost
+from lacuna.models.retrieval.selection import Listed, Selection, both
 from lacuna.rules.scenarios import merge
 from lacuna.serving.pipeline.cursors import Cursor
 from lacuna.serving.state.current import State, SuppliedEvent
@@ -29,9 +31,9 @@ class Query:
     until: int | None = None  # the last arrival that counts: that of the first page, if more have come since
 
     # Set by the filter.
-    allowed: Mask
+    allowed: Selection
     excluded: Numbers  # -1 and repeats are harmless
-    boost: Floats | None = None  # for every item, the log of the factor on its odds
+    boost: Boost | None = None
 
     _events: EventLog | None = None
     _stored: History | None = None
@@ -51,6 +53,15 @@ class Query:
         self.source = source if source == "search" else self.options.source or source
         self.user = state.users.ids.number(user_id) if user_id else -1
         self.trends: Trends = state.trends
+
+    def among(self, numbers: Numbers | list[int]) -> Listed:
+        return Listed(numbers, len(self.state.items.ties))
+
+    def narrowed(self, within: Selection | None, skip: Numbers) -> tuple[Selection, Numbers]:
+        """What is allowed and what is excluded, for one look at a ranking."""
+        return both(self.allowed, within), np.concatenate([self.excluded, skip]) if len(
+            skip
+        ) else self.excluded
 
     @property
     def stored(self) -> History:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline import filters, paging, rules, sources, stored_lists
 from lacuna.serving.pipeline.cursors import START
 from lacuna.serving.pipeline.query import Query

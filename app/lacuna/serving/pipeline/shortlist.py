@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.arrays import NO_ITEMS, NO_WEIGHTS, Numbers
 from lacuna.models.recommender import ranker
-from lacuna.models.retrieval.index import TOP, Place, Ranked
+from lacuna.models.retrieval.ranked import TOP, Place, Ranked
+from lacuna.models.retrieval.selection import Selection
 from lacuna.serving.pipeline.query import Query
-from lacuna.serving.pipeline.ranking import NO_WEIGHTS, Scan, Shares
+from lacuna.serving.pipeline.ranking import Scan, Shares
 from lacuna_client.types.lists import Source
 
 GAP = 0.01  # between the last candidate's log-odds and the best of the rest
@@ -30,19 +31,22 @@ class Shortlist:
         if not self._deep:
             self.head = self._ranker.rank(task, self._live, query.allowed, query.excluded)
         self._floor = self._reach = self.head.scores.item(-1) - GAP if len(self.head.scores) else 0.0
-        if query.boost is not None:
-            self.head = self._sorted(self.head.numbers, self.head.scores + query.boost[self.head.numbers])
-            self._reach += query.boost.max()
+        if query.boost:
+            numbers, scores = self.head
+            boosted = Ranked(numbers, scores + query.boost.log_odds[numbers])
+            self.head = boosted.best(query.state.items.ties, len(numbers), NO_ITEMS)
+            self._reach += query.boost.most
 
-    def top(self, m: int, skip: Numbers = NO_ITEMS, within: Mask | None = None, after: Place = TOP) -> Ranked:
+    def top(
+        self, m: int, skip: Numbers = NO_ITEMS, within: Selection | None = None, after: Place = TOP
+    ) -> Ranked:
         head = self.head.take(~np.isin(self.head.numbers, skip)) if len(skip) else self.head
         if within is not None:
             head = head.take(within[head.numbers])
         if not m or (len(head.scores) >= m and head.scores[m - 1] > self._reach):
             return head.first(m)
         rest = self.rest.top(m, np.concatenate([skip, self.head.numbers]), within, after)
-        both = self._sorted(np.append(head.numbers, rest.numbers), np.append(head.scores, rest.scores))
-        return both.first(m)
+        return head.plus(rest).best(self._query.state.items.ties, m, NO_ITEMS)
 
     def shares(self, numbers: Numbers) -> Shares:
         history, drops = self._ranker.drivers(self._task, self._live, numbers)
@@ -58,6 +62,3 @@ class Shortlist:
         unboosted.boost = None
         best = replace(scan, query=unboosted).top(1, self.head.numbers).scores
         return replace(scan, shift=float(np.float32(self._floor - best.sum())))
-
-    def _sorted(self, numbers: Numbers, scores: Floats) -> Ranked:
-        return Ranked(numbers, scores).take(np.lexsort((self._query.state.items.ties[numbers], -scores)))

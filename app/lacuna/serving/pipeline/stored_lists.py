@@ -6,7 +6,7 @@ import numpy as np
 
 from lacuna.cores import CORES
 from lacuna.models.artifact import Artifact
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline import filters
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.sources import personal
@@ -58,13 +58,13 @@ def compute(state: State) -> Artifact:
 def page(query: Query) -> Ranked | None:
     """The first page, if a stored list is enough to know it exactly. Another page then follows it."""
     state, user, m = query.state, query.user, query.options.m
-    if query.source != "personal" or user < 0 or user in state.users.changed or query.boost is not None:
+    if query.source != "personal" or user < 0 or user in state.users.changed or query.boost:
         return None
     arrays, moved = state.snapshot.arrays, state.vectors.moved
     if not query.options.model_fields_set <= _SERVED or (row := arrays["stored_lists/rows"].item(user)) < 0:
         return None
     numbers, scores = arrays["stored_lists/numbers"][row], arrays["stored_lists/scores"][row]
-    kept = query.allowed.take(numbers)
+    kept = query.allowed[numbers]
     if np.count_nonzero(kept) <= m or len(moved) > MOST_MOVED:
         return None
     if not moved:
@@ -73,5 +73,5 @@ def page(query: Query) -> Ranked | None:
     if not moved.isdisjoint(query.history.items.tolist()) or not (ranking := personal.first_stage(query)):
         return None
     # Any item that has not moved and is not on the stored list scores no more than the last that is.
-    mended = ranking.top(m, within=state.items.among([*numbers.tolist(), *moved]))
+    mended = ranking.top(m, within=query.among([*numbers.tolist(), *moved]))
     return mended if mended.scores[-1] > scores[-1] else None

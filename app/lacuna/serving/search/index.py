@@ -1,5 +1,6 @@
 """Which items have each term: packed for the snapshot, with live changes laid over it."""
 
+import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,10 +24,14 @@ class Postings(NamedTuple):
     impacts: Floats
 
 
+class _Scratch(threading.local):
+    tallies: Floats = np.zeros((0, 4), np.float32)
+
+
 class WordIndex:
     """Postings are only ever added. An edit makes a new document, and the item's old one loses its owner.
 
-    It has no lock of its own: one thread at a time may read or write.
+    It has no lock of its own. Any number of threads may read, or one may write.
     """
 
     def __init__(self, packed: Artifact) -> None:
@@ -39,7 +44,7 @@ class WordIndex:
         self._documents = len(self.owners)
         self._changed: dict[int, tuple[int, int]] = {}  # an item's document, and the hash of its fields
         self._added: dict[str, tuple[array[int], array[float]]] = {}
-        self._tallies: Floats = np.zeros((0, 4), np.float32)
+        self._scratch = _Scratch()
 
     @staticmethod
     def pack(items: Iterable[Item | None]) -> Artifact:
@@ -94,9 +99,9 @@ class WordIndex:
 
     def tallies(self, size: int) -> Floats:
         """(size, 4): zeros for a search to count in and clear again, which is quicker than making them."""
-        if len(self._tallies) != size:
-            self._tallies = np.zeros((size, 4), np.float32)
-        return self._tallies
+        if len(self._scratch.tallies) != size:
+            self._scratch.tallies = np.zeros((size, 4), np.float32)
+        return self._scratch.tallies
 
     def _add(self, number: int, fields: Fields) -> int:
         document = self._documents

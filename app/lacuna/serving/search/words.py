@@ -28,8 +28,22 @@ _TALLIES, _ITEMS = numba.float32[:, ::1], numba.int32[::1]
 
 
 class Matches(NamedTuple):
-    scores: Floats  # (items,), from 0 to 1
-    enough: Mask  # (items,): those that match by their words alone
+    numbers: Numbers  # the distinct items that have any of the words
+    scores: Floats  # from 0 to 1
+    enough: Mask  # whether each matches by its words alone
+
+    def raised(self, numbers: Numbers, score: float) -> "Matches":
+        """With these items matching too, by at least this score."""
+        if not len(numbers):
+            return self
+        among, new = np.isin(self.numbers, numbers), np.setdiff1d(numbers, self.numbers)
+        return Matches(
+            np.append(self.numbers, new),
+            np.append(
+                np.maximum(self.scores, among * np.float32(score)), np.full(len(new), score, np.float32)
+            ),
+            np.append(self.enough | among, np.ones(len(new), bool)),
+        )
 
 
 class Reading(NamedTuple):
@@ -43,7 +57,8 @@ def match(index: WordIndex, text: str, size: int) -> Matches:
     """A score is the mean over the query's words of the item's best reading, weighted by their rarity."""
     words = terms.asked(text)[:MOST_WORDS]
     readings = [_readings(index, word, words) for word in dict.fromkeys(words)]
-    tallies, (touched, matched) = index.tallies(size), np.empty((2, size), np.int32)
+    most = min(size, sum(len(reading.postings.documents) for own in readings for reading in own))
+    tallies, (touched, matched) = index.tallies(size), np.empty((2, most), np.int32)
     count, weights = 0, 0.0
     for own in readings:
         found = 0
@@ -52,13 +67,9 @@ def match(index: WordIndex, text: str, size: int) -> Matches:
         weight = _rarity(found, index.count)
         count = _add(tallies, touched[:found], weight, matched, count)
         weights += weight
-    matches = Matches(*_collect(tallies, matched[:count], weights or 1))
+    matches = Matches(matched[:count], *_collect(tallies, matched[:count], weights or 1))
     if len(code := terms.code(text)) > SHORTEST_CODE and any(map(str.isdigit, code)):
-        numbers = _owners(index, index.postings_under(code))
-        matches.scores[numbers], matches.enough[numbers] = (
-            np.maximum(matches.scores[numbers], UNFINISHED),
-            True,
-        )
+        return matches.raised(_owners(index, index.postings_under(code)), UNFINISHED)
     return matches
 
 
@@ -144,9 +155,9 @@ def _add(tallies: Floats, touched: Numbers, weight: float, matched: Numbers, cou
 @numba.njit((_TALLIES, _ITEMS, numba.float32), cache=True)
 def _collect(tallies: Floats, matched: Numbers, weights: float) -> tuple[Floats, Mask]:
     """Turn the totals into shares, and leave the tallies at zero."""
-    scores, enough = np.zeros(len(tallies), np.float32), np.zeros(len(tallies), np.bool_)
-    for item in matched:
-        scores[item] = tallies[item, _SCORE] / weights
-        enough[item] = tallies[item, _COVERAGE] >= LEAST_COVERAGE * weights
+    scores, enough = np.empty(len(matched), np.float32), np.empty(len(matched), np.bool_)
+    for at, item in enumerate(matched):
+        scores[at] = tallies[item, _SCORE] / weights
+        enough[at] = tallies[item, _COVERAGE] >= LEAST_COVERAGE * weights
         tallies[item, _SCORE] = tallies[item, _COVERAGE] = 0
     return scores, enough

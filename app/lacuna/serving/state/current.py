@@ -1,6 +1,5 @@
 """What one process serves from: a snapshot, its models, and the changes since."""
 
-import threading
 import time
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,11 +17,13 @@ from lacuna.models.feedback import FeedbackWeights, RatingTally, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.trends import Trends
-from lacuna.models.retrieval.index import Index
+from lacuna.models.retrieval.cells import Cells
 from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.histories import History, Users, strengths_of
+from lacuna.serving.state.lock import SharedLock
 from lacuna.serving.state.logs import Change
-from lacuna.serving.state.overlays import put_rows
+from lacuna.serving.state.selections import Selections
+from lacuna.serving.state.standings import Standings
 from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.store import changes
 from lacuna.store.database import Database
@@ -64,19 +65,28 @@ class Models(NamedTuple):
 
 
 class State:
-    """Hold `lock` to read or write the parts. The event loop waits for it, so hold it briefly."""
+    """Hold `lock` to read the parts. The event loop waits for a writer, so each writes little at a time."""
 
     def __init__(self, snapshot: Artifact, models: Models) -> None:
         self.snapshot, self.models = snapshot, models
         manifest = snapshot.manifest
         self.meaning = FeedbackWeights(manifest["kind_weights"], scale := Scale(*manifest["scale"]))
-        self.items, self.users = Items(snapshot.part("items")), Users(snapshot.part("users"), scale)
-        self.vectors = ItemVectors(snapshot.part("vectors"), self.items, models.recommender)
+        cells = {name: Cells(snapshot.part("cells").part(name)) for name in manifest["cells"]}
+        self.items, self.users = (
+            Items(snapshot.part("items")),
+            Users(snapshot.part("users"), scale, cells.get("tastes")),
+        )
+        self.selections = Selections(self.items)
+        self.vectors = ItemVectors(snapshot.part("vectors"), self.items, models.recommender, cells)
         self.trends = Trends(snapshot.part("trends"))
         self.position = changes.Position(*manifest["position"])
         self.arrival: int = manifest["arrival"]  # of the latest event that has been applied
-        self.lock = threading.RLock()
+        self.lock, self._risen = SharedLock(), list[int]()
+        self.trending = Standings(self.trends.scores_of, self._risen, self.lock)
+        self.popular = Standings(lambda numbers: self.vectors.popularity[numbers], self._risen, self.lock)
+        self.newest = Standings(self.items.first_seen, self._risen, self.lock)
         self.outdated = False  # a new snapshot is due; this one serves meanwhile
+        self.behind = False  # and until then it lacks a model or some changes
         self._scale, self._applied = scale, 0
         self._arrived = bytearray()  # the records of the events that came after the snapshot
         self._unsolved: dict[int, object] = {}  # users whose taste is out of date, each with a token of why
@@ -115,20 +125,28 @@ class State:
         (head, reaches), manifest = changes.look_back(connection, self.position), self.snapshot.manifest
         if head.position != self.position:
             if not reaches:
-                self.outdated = True
+                self.outdated = self.behind = True
                 return
             self._apply(changes.since(connection, self.position.revision), head)
         aged = self._applied and time.time() - manifest["made_at"] > OLDEST_SECONDS
-        if [head.recommender, head.imputer] != manifest["active"] or aged or self._applied > MOST_CHANGES:
+        self.behind |= [head.recommender, head.imputer] != manifest["active"]
+        if self.behind or aged or self._applied > MOST_CHANGES:
             self.outdated = True
 
     def index_words(self, count: int) -> None:
         """Let search find so many of the new and edited items, the latest first."""
         for _ in range(count):
-            with self.lock:
+            with self.lock.alone():
                 if not self.items.unindexed:
                     return
                 self.items.words.put(*self.items.unindexed.popitem())
+
+    def sort_standings(self) -> None:
+        """A small catalogue's are left until a list asks for them."""
+        for standings in (self.trending, self.popular, self.newest):
+            standings.refresh(
+                len(self.items.ties), self.trends.now, unasked=bool(self.vectors.by_factors.cells)
+            )
 
     def place_new_texts(self, db: Database) -> bool:
         """Encode one batch of new or edited items, the latest first. False if there were none."""
@@ -143,7 +161,7 @@ class State:
         if not found:
             return False
         encoded = encode(found, self.recommender)
-        with self.lock:
+        with self.lock.alone():
             waiting = len(self.vectors.unplaced)
             self.vectors.place(found, encoded)
             placed = len(self.vectors.unplaced) < waiting  # else they were edited again; the log will say so
@@ -161,10 +179,10 @@ class State:
                 histories, factors = list(map(self.users.history, tokens)), self.vectors.by_factors.rows
             if tokens:
                 tastes = self.recommender.user_vectors(strengths_of(histories, len(factors)), factors)
-                with self.lock:
+                with self.lock.alone():
                     current = [self._unsolved.get(user) is token for user, token in tokens.items()]
                     solved = np.array(list(tokens), np.int32)[current]
-                    put_rows(self.users.by_taste, solved, Index.of(tastes[current]))
+                    self.users.put_tastes(solved, tastes[current])
                     for user in solved.tolist():
                         del self._unsolved[user]
 
@@ -233,11 +251,11 @@ class State:
         return records.log_of(later.take(later["arrivals"].argsort()))
 
     def holders(self, item_id: str) -> Holders | None:
-        """None while a snapshot is due, since this state may then have missed events."""
+        """None while this state may have missed events."""
         with self.lock:
             position, item = self.position, self.items.ids.number(item_id)
             users = self.users.logs.holders([item] if item >= 0 else [])
-        return None if self.outdated else Holders({self.users.ids[user] for user in users}, position)
+        return None if self.behind else Holders({self.users.ids[user] for user in users}, position)
 
     def _apply(self, delta: changes.Delta, head: changes.Head) -> None:
         waiting = len(self.items.unindexed)
@@ -249,27 +267,29 @@ class State:
             else:
                 self._remove_item(item_id, delta.complete)
         for user_id in delta.erased_users:
-            with self.lock:
+            with self.lock.alone():
                 self._follow(self.users.erase(user_id))
         for item_id in {slot.item_id for slot in delta.slots if slot.kind}:
             if (number := self.items.ids.number(item_id)) < 0 or not self.items.present[number]:
                 self._put_item(item_id, Item(item_id, first_seen=head.position.at))
         self.index_words(min(len(self.items.unindexed) - waiting, INDEXED_AT_ONCE))
         for slots in changes.in_batches(delta.slots, SLOT_BATCH):
-            with self.lock:
+            with self.lock.alone():
                 self._put_slots(slots)
         self._applied += len(delta.items) + len(delta.erased_users) + len(delta.slots)
         if not delta.complete or self.trends.stale or (self._tally and self._tally.scale != self._scale):
-            self.outdated = True
+            self.outdated = self.behind = True
         self.position, self.arrival = head.position, head.arrival
 
     def _put_item(self, item_id: str, item: Item | None) -> None:
         """None removes it. All but its vectors change at once; those wait for the encoder."""
-        with self.lock:
+        with self.lock.alone():
             number = self.items.ids.number(item_id)
             was_visible = number >= 0 and self.items.visible[number]
             if item:
-                self.vectors.follow(self.items.put(item), was_visible)
+                self.vectors.follow(number := self.items.put(item), was_visible)
+                if not was_visible:
+                    self._risen.append(number)
             elif number >= 0:
                 self.items.remove(number)
                 self.vectors.follow(number, was_visible)
@@ -279,13 +299,13 @@ class State:
 
         If the log could not list them, they are many, and wait for the snapshot that is due.
         """
-        with self.lock:
+        with self.lock.alone():
             if (item := self.items.ids.number(item_id)) < 0 or not self.items.present[item]:
                 return
             self._put_item(item_id, None)
             users = np.array(sorted({GUEST, *self.users.logs.holders([item])}) if listed else [], np.int32)
         for first in range(0, len(users), SLOT_BATCH):
-            with self.lock:
+            with self.lock.alone():
                 held = self.users.logs.of_pairs(
                     pair_keys(users[first : first + SLOT_BATCH], np.array([item], np.int32))
                 )
@@ -316,6 +336,7 @@ class State:
         self.trends.remove(records.log_of(change.removed))
         self.trends.add(added := records.log_of(change.added))
         self.items.backdate(added)
+        self._risen += added.items.tolist()
         if self._tally:
             self._tally = self._tally.plus(change.added["given_ratings"]).plus(
                 change.removed["given_ratings"], -1
@@ -323,6 +344,7 @@ class State:
         if self.models.recommender:
             self._unsolved |= dict.fromkeys(set(change.users) - {GUEST}, object())
         else:
+            self._risen += change.removed["items"].tolist()  # a like counts again once a dislike has gone
             for events, sign in ((change.before, -1), (change.after, 1)):
                 pairs = pairs_of(records.log_of(events))
                 np.add.at(self.vectors.popularity, pairs.items[pairs.strengths > 0], sign)

@@ -14,10 +14,12 @@ from lacuna.models.events import GUEST, NO_EVENTS, EventLog, pair_keys, pairs_of
 from lacuna.models.feedback import Pairs, Scale
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.records import Records, log_of, of_kinds, view_of
+from lacuna.models.retrieval.cells import Cells
 from lacuna.models.retrieval.index import Index
+from lacuna.models.retrieval.selection import Marked
 from lacuna.models.vocabulary import Vocabulary
 from lacuna.serving.state.logs import Change, Logs
-from lacuna.serving.state.overlays import Ids, pack_index, unpack_index, with_room
+from lacuna.serving.state.overlays import Ids, pack_index, put_rows, unpack_index, with_room
 from lacuna_client.errors import NoSuch
 
 TASTE_ITEMS = 5_000  # of one history, for the index of users. Its order makes these a fair sample.
@@ -109,7 +111,13 @@ def with_tastes(users: Artifact, ids: list[str], model: Recommender | None, fact
         tastes[first : first + TASTE_BATCH] = model.user_vectors(
             strengths_of(histories, len(factors)), factors
         )
-    columns = Artifact(arrays={"ties": fingerprints(ids), "rerated": np.zeros(len(ids), bool)})
+    columns = Artifact(
+        arrays={
+            "ties": fingerprints(ids),
+            "rerated": np.zeros(len(ids), bool),
+            "placed": np.asarray(tastes.any(axis=1)),
+        }
+    )
     columns.nest("tastes", pack_index(Index.of(tastes)))
     return users.nest("columns", with_room(columns, len(ids)))
 
@@ -120,8 +128,8 @@ def _packed_history(arrays: dict[str, NDArray[np.generic]], number: int) -> Hist
 
 
 class Users:
-    def __init__(self, packed: Artifact, scale: Scale) -> None:
-        self.packed = packed
+    def __init__(self, packed: Artifact, scale: Scale, cells: Cells | None) -> None:
+        self.packed, self._cells = packed, cells
         self.ids = Ids(Vocabulary(packed.part("ids")))
         self.logs = Logs(packed.part("logs"), scale)
         self.starts = packed.arrays["starts"]
@@ -132,7 +140,8 @@ class Users:
     def _bind(self, columns: Artifact) -> None:
         self._columns = columns
         self.rerated = columns.arrays["rerated"]  # whose ratings are not those that the imputer learned from
-        self.by_taste = unpack_index(columns.part("tastes"), columns.arrays["ties"])
+        self.by_taste = unpack_index(columns.part("tastes"), columns.arrays["ties"], self._cells)
+        self.placed = Marked(columns.arrays["placed"])  # those who have a taste
 
     @staticmethod
     def pack(ids: list[str], records: Records, pairs: Pairs, item_ties: NDArray[np.uint64]) -> Artifact:
@@ -173,6 +182,11 @@ class Users:
                 self._bind(with_room(self._columns, 2 * number))
             self.by_taste.ties[number], self.changed[number] = fingerprints([user_id])[0], NO_HISTORY
         return number
+
+    def put_tastes(self, numbers: Numbers, tastes: Floats) -> None:
+        put_rows(self.by_taste, numbers, tastes)
+        self.placed.mask[numbers] = tastes.any(axis=1)
+        self.placed = Marked(self.placed.mask)
 
     def erase(self, user_id: str) -> Change:
         change = self.logs.erase(number := self.enter(user_id))

@@ -52,6 +52,12 @@ class Live:
                     self.state, self._replaced_at = state, time.monotonic()
                 log.info("snapshot loaded", revision=state.position.revision, versions=state.models.versions)
 
+    def require_current(self) -> None:
+        """Catch up, and wait for a new snapshot only if this one lacks something."""
+        self.catch_up()
+        if self.state.behind:
+            self.refresh()
+
     @contextmanager
     def writing(self) -> Iterator[Database]:
         """Write to the database, and have the state show it before this returns."""
@@ -99,4 +105,5 @@ class Live:
                 waiting = len(self.state.items.unindexed)
             self.state.index_words(waiting)
             self.state.solve_tastes()
+            self.state.sort_standings()
             placed = self.state.place_new_texts(self.db)

@@ -1,15 +1,15 @@
 """Shared, mapped data with one process's changes laid over it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import fields
 from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lacuna.models.arrays import Numbers
+from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
+from lacuna.models.retrieval.cells import Cells
 from lacuna.models.retrieval.index import Index
 from lacuna.models.vocabulary import Strings, Vocabulary
 
@@ -98,18 +98,22 @@ def _row_axis(name: str) -> int:
     return 1 if name.endswith("codes") else 0
 
 
-_OWN = [field.name for field in fields(Index) if field.name != "ties"]
+_COLUMNS = "rows", "codes", "steps", "errors", "norms"
 
 
 def pack_index(index: Index) -> Artifact:
-    return Artifact(arrays={name: getattr(index, name) for name in _OWN})
+    return Artifact(arrays={name: getattr(index, name) for name in _COLUMNS})
 
 
-def unpack_index(packed: Artifact, ties: NDArray[np.uint64]) -> Index:
-    return Index(ties=ties, **packed.arrays)
+def unpack_index(packed: Artifact, ties: NDArray[np.uint64], cells: Cells | None) -> Index:
+    rows, codes, steps, errors, norms = map(packed.arrays.__getitem__, _COLUMNS)
+    return Index(rows, ties, codes, steps, errors, norms, cells)
 
 
-def put_rows(index: Index, numbers: Numbers, rows: Index) -> None:
-    for name in _OWN:
-        into, new = (getattr(of, name).swapaxes(0, _row_axis(name)) for of in (index, rows))
+def put_rows(index: Index, numbers: Numbers, rows: Floats) -> None:
+    changed = Index.of(rows)
+    for name in _COLUMNS:
+        into, new = (getattr(of, name).swapaxes(0, _row_axis(name)) for of in (index, changed))
         into[numbers] = new
+    if index.cells:
+        index.cells.loosen(numbers)

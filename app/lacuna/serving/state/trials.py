@@ -7,15 +7,24 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lacuna.models.arrays import Floats
+from lacuna.models.arrays import Floats, Numbers
 from lacuna.serving.state.catalogue import Items
 
 Trial = tuple[int, float]  # showings, and likes before them
 
 
-class Columns(NamedTuple):
+class Tried(NamedTuple):
+    numbers: Numbers  # rising
     shown: Floats
     likes_before: Floats
+
+    def of(self, numbers: Numbers) -> tuple[Floats, Floats]:
+        """These items' showings and likes before, and zeros for one that has not been tried."""
+        found = np.zeros((2, len(numbers)), np.float32)
+        if len(self.numbers):
+            at = self.numbers.searchsorted(numbers).clip(max=len(self.numbers) - 1)
+            found = np.where(self.numbers[at] == numbers, [self.shown[at], self.likes_before[at]], found)
+        return found[0], found[1]
 
 
 class Trials:
@@ -27,15 +36,18 @@ class Trials:
         self.load({})
 
     def load(self, stored: Mapping[str, Trial]) -> None:
-        self._held = stored, WeakKeyDictionary[Items, Columns]()
+        self._held = stored, WeakKeyDictionary[Items, Tried]()
 
-    def columns(self, items: Items) -> Columns:
-        """By item number. Hold the state's lock."""
+    def tried(self, items: Items) -> Tried:
+        """Hold the state's lock."""
         stored, made = self._held
-        if items not in made or len(made[items].shown) != len(items.ties):
-            numbers, columns = items.ids.numbers(stored), np.zeros((2, len(items.ties)), np.float32)
-            columns[:, numbers[numbers >= 0]] = np.reshape([*stored.values()], (-1, 2))[numbers >= 0].T
-            made[items] = Columns(*columns)
+        if items not in made:
+            numbers, columns = (
+                items.ids.numbers(stored),
+                np.array([*stored.values()], np.float32).reshape(-1, 2),
+            )
+            order = numbers.argsort()[np.count_nonzero(numbers < 0) :]
+            made[items] = Tried(numbers[order], *columns[order].T)
         return made[items]
 
     def note(self, item_id: str, likes: float) -> None:

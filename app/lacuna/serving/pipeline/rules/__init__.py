@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline.cursors import Progress
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking

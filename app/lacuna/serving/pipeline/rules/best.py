@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from lacuna.models.arrays import Floats, unit_rows
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline.rules.page import Page
 
 LOOKAHEAD = 50  # how far past a page diversity looks
+CROWDED = 150  # items that left a page short, after which all of the full groups' items are marked
 
 
 def place(page: Page) -> None:
@@ -24,7 +25,10 @@ def place(page: Page) -> None:
         page.more |= len(numbers) > free - len(page.free)
         if not page.free or len(numbers) < wanted:
             return
-        within, wanted = page.fitting(), 2 * wanted  # a cap turned too many away
+        within, wanted = (
+            page.fitting() if wanted > CROWDED else None,
+            3 * wanted,
+        )  # a cap turned too many away
 
 
 def _diverse(page: Page, ranked: Ranked, diversity: float) -> Iterator[int]:

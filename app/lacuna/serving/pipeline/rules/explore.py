@@ -6,13 +6,13 @@ showing, under a gamma prior that is worth one like at the usual rate of all tri
 
 import secrets
 import time
+from functools import cache
 from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from lacuna.models.arrays import Floats, Mask, Numbers
-from lacuna.models.retrieval.index import Ranked
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.rules.page import Page
 
@@ -20,18 +20,42 @@ FEW_LIKES = 5  # an item with more is not given a trial
 ENOUGH_LIKES = 20  # a trial lasts until so many, and until the item has as many as some item on the page
 LEAST_RATE = 0.005  # so that poor items are dropped even where all are poor
 NEWEST = 100
+LOOKED_AT = 512  # items of a larger catalogue: so many at random, and so many of the newest
 DRAWN = 8  # of each kind of contender. Among too many, some untried item's luck always beats a good one.
 SUITABLE = 0.25  # the share of contenders, the best ranked, that are taken to suit a user about equally
 STEADY_SECONDS = 600  # a user's draws last so long, or until their next event
 
 
 class Posterior(NamedTuple):
-    """For every item, a gamma distribution of its rate."""
+    """For some items, a gamma distribution of each one's rate."""
 
+    numbers: Numbers
     likes: Floats  # all that it has
     gained: Floats  # in its trial
     exposure: Floats  # its showings, and the prior's
     open: Mask  # whether it may have a trial, and has not failed it
+
+    def take(self, which: Mask) -> "Posterior":
+        return Posterior._make(column[which] for column in self)
+
+
+class Beliefs:
+    def __init__(self, query: Query) -> None:
+        self._likes_of, self._tried = query.trends.likes_of, query.trials.tried(query.state.items)
+        numbers, shown, before = self._tried
+        likes = self._likes_of(numbers)
+        gained, young = (
+            np.clip(likes - before, 0, shown),
+            likes < ENOUGH_LIKES,
+        )  # the others are liked anywhere
+        self._rate = max((gained[young].sum() + 1) / (shown[young].sum() + 50), LEAST_RATE)
+        self.liked = numbers[gained > 0]  # in their trials
+
+    def of(self, numbers: Numbers) -> Posterior:
+        likes, (shown, before) = self._likes_of(numbers), self._tried.of(numbers)
+        gained, exposure = np.clip(likes - before, 0, shown), shown + np.float32(1 / self._rate)
+        hopeful = gained + 1 + 2 * np.sqrt(gained + 1) > self._rate * exposure  # it might yet beat the usual
+        return Posterior(numbers, likes, gained, exposure, np.where(shown > 0, hopeful, likes <= FEW_LIKES))
 
 
 def place(page: Page) -> None:
@@ -45,16 +69,21 @@ def place(page: Page) -> None:
         best = page.top(1)
         if len(best.numbers):
             page.offer(page.free[0], best.numbers.item(), best.scores.item())
-    posterior = _posterior(query)
-    if not len(drawn := _contenders(page, posterior, DRAWN + len(places), rng)):
+    beliefs, wanted = Beliefs(query), DRAWN + len(places)
+    if not len(drawn := _contenders(page, beliefs, wanted, rng)):
         return
-    contenders = page.top(len(drawn), query.state.items.among(drawn))
+    contenders = page.top(len(drawn), query.among(drawn))
     if len(contenders.numbers) < len(places):  # the source lists few items, as a search does
-        contenders = page.top(DRAWN + len(places), posterior.open & (posterior.likes <= FEW_LIKES))
-    for number, score in _by_draw(contenders, posterior, rng):
-        if places and page.offer(places[0], number, score):
+        listed = page.top(LOOKED_AT)
+        posterior = beliefs.of(listed.numbers)
+        contenders = listed.take(posterior.open & (posterior.likes <= FEW_LIKES)).first(wanted)
+    posterior = beliefs.of(contenders.numbers)
+    for at in _by_draw(posterior, rng):
+        if places and page.offer(
+            places[0], number := contenders.numbers.item(at), contenders.scores.item(at)
+        ):
             del places[0]
-            query.trials.note(query.state.items.ids[number], posterior.likes.item(number))
+            query.trials.note(query.state.items.ids[number], posterior.likes.item(at))
 
 
 def _seed(query: Query) -> int:
@@ -78,41 +107,44 @@ def _places(page: Page, offset: float) -> list[int]:
     return [free[at] for at in places]
 
 
-def _posterior(query: Query) -> Posterior:
-    shown, before = query.trials.columns(query.state.items)
-    likes = query.trends.likes(len(shown))
-    tried = np.flatnonzero(shown)
-    gained = np.zeros_like(likes)
-    gained[tried] = np.clip(likes[tried] - before[tried], 0, shown[tried])
-    young = tried[likes[tried] < ENOUGH_LIKES]  # the others are liked wherever they are listed
-    rate = max((gained[young].sum() + 1) / (shown[young].sum() + 50), LEAST_RATE)
-    exposure, may = shown + np.float32(1 / rate), likes <= FEW_LIKES
-    shape = gained[tried] + 1
-    may[tried] = shape + 2 * np.sqrt(shape) > rate * exposure[tried]  # it might yet be better than usual
-    return Posterior(likes, gained, exposure, may)
-
-
-def _contenders(page: Page, posterior: Posterior, each: int, rng: np.random.Generator) -> Numbers:
+def _contenders(page: Page, beliefs: Beliefs, each: int, rng: np.random.Generator) -> Numbers:
     """The best in their trials so far, and at random some of the newest, some that nobody likes, and any."""
-    likes, gained, exposure, may = posterior
-    barred = np.concatenate([page.query.excluded, page.progress.served])
-    numbers = np.flatnonzero(may & page.query.allowed & ~page.query.state.items.among(barred[barred >= 0]))
-    if (likes[numbers] >= ENOUGH_LIKES).any():
-        least = likes[page.top(page.query.options.m).numbers].min(initial=np.inf)
-        numbers = numbers[likes[numbers] < max(least, ENOUGH_LIKES)]
-    liked = numbers[gained[numbers] > 0]
-    best = liked[np.argsort(exposure[liked] / (gained[liked] + 1))[:each]]
-    ages = -np.nan_to_num(page.query.state.items.rules.attributes.first_seen[numbers])
-    newest = numbers[np.argpartition(ages, NEWEST)[:NEWEST]] if len(numbers) > NEWEST else numbers
-    pools = (newest, numbers[likes[numbers] == 0], numbers)
+    query, allowed = page.query, page.query.allowed
+    barred = query.among(np.concatenate([query.excluded, page.progress.served]))
+
+    @cache
+    def enough_likes() -> float:
+        return max(
+            float(query.trends.likes_of(page.top(query.options.m).numbers).min(initial=np.inf)), ENOUGH_LIKES
+        )
+
+    def contending(numbers: Numbers) -> Posterior:
+        posterior = beliefs.of(numbers)
+        posterior = posterior.take(posterior.open & allowed[numbers] & ~barred[numbers])
+        return (
+            posterior.take(posterior.likes < enough_likes())
+            if (posterior.likes >= ENOUGH_LIKES).any()
+            else posterior
+        )
+
+    liked = contending(beliefs.liked)
+    best = liked.numbers[np.argsort(liked.exposure / (liked.gained + 1))[:each]]
+    if allowed.count <= LOOKED_AT:
+        some = contending(allowed.numbers)
+        latest = some.numbers
+    else:
+        some = contending(allowed.numbers[rng.choice(allowed.count, LOOKED_AT, replace=False)])
+        leaders, _ = query.state.newest.first(LOOKED_AT, allowed.size, query.state.trends.now)
+        latest = np.union1d(contending(leaders).numbers, some.numbers)
+    newest = latest[np.argsort(-query.state.items.first_seen(latest), kind="stable")[:NEWEST]]
+    pools = (newest, some.numbers[some.likes == 0], some.numbers)
     drawn = (rng.choice(pool, min(each, len(pool)), replace=False) for pool in pools)
     return np.concatenate([best, *drawn], dtype=np.int32)
 
 
-def _by_draw(contenders: Ranked, posterior: Posterior, rng: np.random.Generator) -> list[tuple[int, float]]:
+def _by_draw(contenders: Posterior, rng: np.random.Generator) -> list[int]:
     """Weighing each by its rank alone would keep the trials to the few that the model favours."""
-    numbers, scores = contenders
-    rates = rng.gamma(posterior.gained[numbers] + 1) / posterior.exposure[numbers]
-    unsuited = np.linspace(0, 1 / SUITABLE, len(numbers), endpoint=False) ** 4
-    order = np.argsort((1 + unsuited) / rates)
-    return list(zip(numbers[order].tolist(), scores[order].tolist(), strict=True))
+    rates = rng.gamma(contenders.gained + 1) / contenders.exposure
+    unsuited = np.linspace(0, 1 / SUITABLE, len(rates), endpoint=False) ** 4
+    order: list[int] = np.argsort((1 + unsuited) / rates).tolist()
+    return order

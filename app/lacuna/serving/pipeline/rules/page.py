@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from lacuna.models.arrays import Mask, Numbers
-from lacuna.models.retrieval.index import Ranked
+from lacuna.models.arrays import Numbers
+from lacuna.models.retrieval.ranked import Ranked
+from lacuna.models.retrieval.selection import Marked, Selection
 from lacuna.serving.pipeline.cursors import Progress
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.ranking import Ranking
@@ -24,7 +25,7 @@ class Page:
         self._counts: dict[int, int] = {}
         self._full: set[int] = set()
 
-    def top(self, m: int, within: Mask | None = None) -> Ranked:
+    def top(self, m: int, within: Selection | None = None) -> Ranked:
         """The best items that no page has taken."""
         taken = [number for number, _ in (*self._places.values(), *self.waiting)]
         skip = (
@@ -47,13 +48,13 @@ class Page:
             groups = its
         self._groups.update(zip(numbers.tolist(), groups, strict=False))
 
-    def fitting(self) -> Mask:
+    def fitting(self) -> Marked:
         """The items that are in no full group."""
-        mask = np.ones_like(self.query.allowed)
+        mask = np.ones(self.query.allowed.size, bool)
         for cap, (name, _) in enumerate(self._caps):
             codes = [group % 2**CODE_BITS for group in self._full if group >> CODE_BITS == cap]
             mask &= ~self._rules.in_groups(name, codes)
-        return mask
+        return Marked(mask)
 
     def offer(self, place: int, number: int, score: float) -> bool:
         """Give a free place to the item, unless one of its groups is full."""

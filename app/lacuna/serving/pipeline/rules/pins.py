@@ -13,7 +13,7 @@ def place(page: Page) -> None:
     barred = np.concatenate([query.excluded, page.progress.served])
     due = (numbers >= 0) & query.allowed[numbers] & ~np.isin(numbers, barred)
     page.look_up(numbers[due])
-    ranked = page.top(len(pins), query.state.items.among(numbers[due]))
+    ranked = page.top(len(pins), query.among(numbers[due]))
     scores = dict(zip(ranked.numbers.tolist(), ranked.scores.tolist(), strict=True))
     for at in np.flatnonzero(due).tolist():
         number, wanted = numbers.item(at), pins[at].position - 1 - page.progress.listed

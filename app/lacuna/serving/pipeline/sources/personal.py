@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from lacuna.models.arrays import Floats, Numbers, unit_rows
+from lacuna.models.arrays import NO_WEIGHTS, Floats, Numbers, unit_rows
 from lacuna.models.recommender import ranker
-from lacuna.models.retrieval.index import Index, UserQuery
+from lacuna.models.recommender.model import UserQuery
+from lacuna.models.retrieval.index import Index
 from lacuna.serving.pipeline.query import Query
-from lacuna.serving.pipeline.ranking import NO_WEIGHTS, Ranking, Scan
+from lacuna.serving.pipeline.ranking import Ranking, Scan
 from lacuna.serving.pipeline.shortlist import Shortlist
 
 TEXT = np.iinfo(np.int32).max  # in a history, the number of a supplied text
@@ -42,13 +43,14 @@ def scan(query: Query, numbers: Numbers, strengths: Floats, text: Floats | None 
     user = model.user_query(factors, strengths)
     if not np.count_nonzero(user.vector):
         return None
-    return Scan("personal", query, vectors.by_factors, user, vectors.bias, ODDS_SCALE, numbers, model.links)
+    return Scan("personal", query, vectors.by_factors, user, ODDS_SCALE, numbers, model.links)
 
 
 def by_bias(query: Query) -> Scan:
     """The first stage's order for a history that it cannot place."""
-    vectors, user = query.state.vectors, UserQuery(NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS, 1.0)
-    return Scan("personal", query, vectors.by_offsets, user, vectors.bias, ODDS_SCALE)
+    index = query.state.vectors.by_factors
+    user = UserQuery(np.zeros(index.rows.shape[1], np.float32), NO_WEIGHTS, NO_WEIGHTS, 1.0)
+    return Scan("personal", query, index, user, ODDS_SCALE)
 
 
 def leaning(query: Query, index: Index, vector: Floats) -> Floats:

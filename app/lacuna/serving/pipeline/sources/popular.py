@@ -1,19 +1,19 @@
 """What most users like: of late, or ever."""
 
 from lacuna.serving.pipeline.query import Query
-from lacuna.serving.pipeline.ranking import Scan
+from lacuna.serving.pipeline.ranking import Counts
 
 
-def trending(query: Query) -> Scan:
-    return Scan.by_count("trending", query, query.trends.scores(len(query.allowed)))
+def trending(query: Query) -> Counts:
+    return Counts("trending", query, query.trends.scores_of, query.state.trending)
 
 
-def ever(query: Query) -> Scan:
-    return Scan.by_count("popular", query, query.state.vectors.popularity)
+def ever(query: Query) -> Counts:
+    return Counts("popular", query, query.state.vectors.popularity.take, query.state.popular)
 
 
-def fallback(query: Query) -> Scan:
+def fallback(query: Query) -> Counts:
     """For a subject that nothing is known of: what is trending, where events are dated."""
     if not query.trends.now:
         return ever(query)
-    return Scan.by_count("popular", query, query.trends.scores(len(query.allowed)))
+    return Counts("popular", query, query.trends.scores_of, query.state.trending)

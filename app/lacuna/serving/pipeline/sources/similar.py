@@ -11,4 +11,4 @@ def rank(query: Query) -> Scan | None:
     if query.subject < 0 or not index.norms[query.subject]:
         return None
     vector = leaning(query, index, unit_rows(index.rows[query.subject]))
-    return Scan.by_cosine("similar", query, index.by_cosine(), vector)
+    return Scan.by_cosine("similar", query, index, vector)

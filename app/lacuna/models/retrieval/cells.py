@@ -1,0 +1,97 @@
+"""An inverted file over a large index: a search reads only the cells that may hold one of the best rows.
+
+It is approximate only in which rows it looks at. Every score that it gives is exact.
+"""
+
+import threading
+from array import array
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.artifact import Artifact
+from lacuna.models.retrieval import probe
+from lacuna.models.retrieval.offsets import Offsets
+from lacuna.models.retrieval.probe import Layout
+from lacuna.models.retrieval.ranked import Ranked
+from lacuna.models.retrieval.scan import Rows, Wanted
+from lacuna.models.retrieval.selection import Listed, Marked, Selection
+
+FEW = 2_048  # eligible rows, which are all scored in full
+SPARSE = 8  # where under one row in so many is eligible, those rows' slots are listed
+
+_NO_MASK: Mask = np.empty(0, bool)
+
+
+class Route(NamedTuple):
+    """The slots that a search may read, and where each cell's begin among them."""
+
+    starts: Numbers
+    slots: Numbers
+
+
+class _Scratch(threading.local):
+    sums: Floats = np.zeros(0, np.float32)
+
+
+class Cells:
+    """Rows that came or changed after packing must be loosened, and every search scores those in full."""
+
+    def __init__(self, packed: Artifact) -> None:
+        self._loose, self._is_loose = array("i"), set[int]()
+        self._layout = Layout._make(packed.arrays[name] for name in Layout._fields)
+        self._all = Route(packed.arrays["starts"], packed.arrays["order"])
+        self._deviations: list[float] = packed.manifest["deviations"]  # by product, and by cosine
+        self._scratch = _Scratch()
+
+    def loosen(self, numbers: Numbers) -> None:
+        new = set(numbers.tolist()) - self._is_loose
+        self._is_loose |= new
+        self._loose.extend(new)
+
+    def top(
+        self,
+        rows: Rows,
+        vector: Floats,
+        offsets: Offsets,
+        allowed: Selection,
+        excluded: Numbers,
+        wanted: Wanted,
+    ) -> Ranked:
+        """`offsets.bias` is that which the cells were packed with, but for the loose rows."""
+        loose, likely, mask = np.array(self._loose, np.int32), NO_ITEMS, _NO_MASK
+        route = Route(NO_ITEMS, NO_ITEMS)
+        if not wanted.m:
+            return Ranked(NO_ITEMS, vector[:0])
+        if allowed.count <= FEW:
+            certain = allowed.numbers
+        elif isinstance(allowed, Listed):
+            certain, likely = loose[allowed[loose]], allowed.numbers
+        else:
+            certain, mask, route = loose[allowed[loose]], allowed.mask, self._route(allowed)
+        if len(self._scratch.sums) != allowed.size:
+            self._scratch.sums = np.zeros(allowed.size, np.float32)
+        bias, bias_weight, links, boost, boost_weight, shift = offsets
+        dense = bias, float(bias_weight), boost.log_odds, float(boost_weight), float(shift), float(boost.most)
+        found = probe.top(
+            (*rows,),
+            (*self._layout,),
+            vector,
+            dense,
+            (*links,),
+            (certain, likely, excluded),
+            (*route, mask, self._deviations[rows.cosine]),
+            (*wanted,),
+            self._scratch.sums,
+        )
+        return Ranked(*found)
+
+    def _route(self, allowed: Marked) -> Route:
+        if allowed.count * SPARSE > allowed.size:
+            return self._all
+        if self not in allowed.derived:
+            slots = self._layout.slots
+            own = np.sort(slots[allowed.numbers[allowed.numbers < len(slots)]])
+            allowed.derived[self] = Route(own.searchsorted(self._all.starts).astype(np.int32), own)
+        return cast(Route, allowed.derived[self])

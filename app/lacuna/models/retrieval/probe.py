@@ -1,0 +1,268 @@
+"""The kernels of a search by cells.
+
+A row's direction is its cell's mean plus a residual, of which one bit of each dimension is kept, as in RaBitQ
+(Gao and Long, 2024). The bits give an estimate with a known error. A row is scored in full only if that
+could lift it into the list, and a cell is read only if its reach could.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from lacuna.models.arrays import Floats, Mask, Numbers
+from lacuna.models.kernels import Plain, helper, inlined, kernel, subroutine
+from lacuna.models.retrieval.offsets import add_links
+from lacuna.models.retrieval.ranked import INELIGIBLE, LOWEST, in_order, new_heap, offer
+from lacuna.models.retrieval.scan import Rows, dot, score_of
+
+DOUBT = 1.7  # of an estimate, in units of its row's scale: 2.8 standard deviations
+FAINT = 0.25  # of the spread of random products. A row with weaker links waits for its cell to be read.
+SCALE, LENGTH, BIAS = range(3)  # a slot's facts
+SPREAD, LONGEST, HIGHEST = range(3)  # a cell's: its residuals' deviation, and its rows' most length and bias
+_BITS = 4  # of each of the query's coordinates
+_BINS = 64
+_ROUNDING = np.float32(1e-5)  # so that a row that only ties is not passed over
+
+Words = NDArray[np.uint64]
+
+
+class Layout(NamedTuple):
+    """Rows lie in slots, cell by cell, and within a cell by falling bias."""
+
+    rotation: Floats  # (K, 64 × words): random, so that no dimension matters more than another
+    means: Floats  # (cells, K), of unit rows
+    bounds: Floats  # (cells, 3)
+    signs: Words  # (slots, words), of the rotated residual
+    facts: Floats  # (slots, 3)
+    members: Numbers  # (slots,): each one's row
+    cells: Numbers  # (slots,)
+    slots: Numbers  # (rows,)
+
+
+class _Sketch(NamedTuple):
+    """The query, as estimates need it."""
+
+    centres: Floats  # (cells,): its products with their means
+    planes: Words  # (words, _BITS): the bits of its rotated coordinates, in sixteen levels about zero
+    step: np.float32  # half a level
+    base: np.float32  # the doubt, less the sum of its coordinates
+    cosine: bool
+
+
+class _Scoring(NamedTuple):
+    """What it takes to score a row in full, and the heap of the best so far."""
+
+    rows: Rows
+    query: Floats
+    terms: "Terms"
+    sums: Floats
+    after: tuple[np.float32, np.uint64]
+    numbers: Numbers
+    scores: Floats
+
+
+class Terms(NamedTuple):
+    """`Offsets` but for the links."""
+
+    bias: Floats
+    bias_weight: float
+    boost: Floats
+    boost_weight: float
+    shift: float
+    most_boost: float
+
+
+class Search(NamedTuple):
+    starts: Numbers  # (cells + 1,): where each cell begins among `slots`
+    slots: Numbers  # those that may be read; with none, no cell is
+    allowed: Mask  # (rows,)
+    deviations: float  # how far past its mean a cell reaches
+
+
+@numba.extending.intrinsic
+def _ctpop(_, word):  # type: ignore[no-untyped-def]
+    return numba.int64(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_bit_count: Any = _ctpop
+
+
+@subroutine
+def _sketch(layout: Layout, query: Floats, cosine: bool) -> _Sketch:
+    rotated = query @ layout.rotation
+    planes, total = np.zeros((len(rotated) // 64, _BITS), np.uint64), 0.0
+    step = max(np.abs(rotated).max() / 7.5, 1e-30)
+    for k, coordinate in enumerate(rotated):
+        level = min(max(int(coordinate / step + 8), 0), 15)
+        total += step * (level - 7.5)
+        for bit in range(_BITS):
+            planes[k // 64, bit] |= np.uint64(level >> bit & 1) << np.uint64(k % 64)
+    base = np.float32(DOUBT * np.sqrt(dot(query, query)) - total)
+    return _Sketch(layout.means @ query, planes, np.float32(step), base, cosine)
+
+
+@inlined
+def _most_product(layout: Layout, sketch: _Sketch, slot: np.uint32, centre: np.float32) -> np.float32:
+    """What a row's product with the query seldom passes."""
+    total = 0
+    for word in range(len(sketch.planes)):
+        own = layout.signs[slot, np.uint32(word)]
+        total -= 15 * _bit_count(own)
+        for bit in range(_BITS):
+            total += _bit_count(own & sketch.planes[np.uint32(word), bit]) << bit + 1
+    cosine = centre + layout.facts[slot, SCALE] * (sketch.step * np.float32(total) + sketch.base)
+    return np.float32(cosine if sketch.cosine else cosine * layout.facts[slot, LENGTH])
+
+
+@inlined
+def _offset(scoring: _Scoring, row: int) -> np.float32:
+    terms = scoring.terms
+    offset = (
+        terms.shift + scoring.sums[row] + (terms.bias_weight * terms.bias[row] if terms.bias_weight else 0.0)
+    )
+    return np.float32(offset + (terms.boost_weight * terms.boost[row] if terms.boost_weight else 0.0))
+
+
+@helper
+def _score(scoring: _Scoring, row: int, most_product: np.float32) -> None:
+    """Offer a row to the heap, unless so much of a product would leave it short."""
+    rows, offset = scoring.rows, _offset(scoring, row)
+    if most_product + offset + _ROUNDING >= scoring.scores[0]:
+        score = score_of(rows.vectors[row], rows.norms[row], rows.cosine, scoring.query, offset)
+        offer(scoring.numbers, scoring.scores, rows.ties, scoring.after, row, score)
+
+
+@helper
+def _score_all(scoring: _Scoring, certain: Numbers) -> None:
+    for row in certain:
+        _score(scoring, row, -LOWEST)
+        scoring.sums[row] = INELIGIBLE
+
+
+@helper
+def _score_likely(scoring: _Scoring, layout: Layout, sketch: _Sketch, likely: Numbers) -> None:
+    for row in likely:
+        if scoring.sums[row] > INELIGIBLE:
+            slot = np.uint32(layout.slots[row])
+            _score(scoring, row, _most_product(layout, sketch, slot, sketch.centres[layout.cells[slot]]))
+            scoring.sums[row] = INELIGIBLE
+
+
+@helper
+def _read_cells(
+    scoring: _Scoring, layout: Layout, sketch: _Sketch, search: Search, order: Numbers, slack: np.float32
+) -> None:
+    """`slack` is the most of a row's offset beside its bias."""
+    weight, bar = np.float32(scoring.terms.bias_weight), scoring.scores[0]
+    deviations = np.float32(search.deviations * np.sqrt(dot(scoring.query, scoring.query)))
+    for cell in order:
+        centre = sketch.centres[cell]
+        reach = centre + deviations * layout.bounds[cell, SPREAD]
+        if not sketch.cosine:
+            reach = max(reach, np.float32(0)) * layout.bounds[cell, LONGEST]
+        if reach + weight * layout.bounds[cell, HIGHEST] + slack < bar:
+            continue
+        for at in range(np.uint32(search.starts[cell]), np.uint32(search.starts[cell + 1])):
+            slot = np.uint32(search.slots[at])
+            needed = bar - slack - weight * layout.facts[slot, BIAS]
+            if reach < needed:
+                break
+            product = _most_product(layout, sketch, slot, centre)
+            if product >= needed and search.allowed[layout.members[slot]]:
+                _score(scoring, layout.members[slot], product)
+                bar = scoring.scores[0]
+
+
+@subroutine
+def _roughly_falling(values: Floats) -> Numbers:
+    """An order by a counting sort."""
+    top = values.max()
+    bins = ((top - values) * np.float32((_BINS - 1) / max(top - values.min(), 1e-30))).astype(np.int32)
+    places, order = np.zeros(_BINS + 1, np.int32), np.empty(len(values), np.int32)
+    for bin_ in bins:
+        places[bin_ + 1] += 1
+    for bin_ in range(_BINS):
+        places[bin_ + 1] += places[bin_]
+    for at, bin_ in enumerate(bins):
+        order[places[bin_]] = at
+        places[bin_] += 1
+    return order
+
+
+@subroutine
+def _linked(history: Numbers, starts: Numbers, targets: Numbers) -> Numbers:
+    """Every target of the history's links, with repeats."""
+    history = history[history < len(starts) - 1]
+    found, count = np.empty((starts[history + 1] - starts[history]).sum(), np.int32), 0
+    for item in history:
+        for link in range(starts[item], starts[item + 1]):
+            found[count] = targets[link]
+            count += 1
+    return found
+
+
+@subroutine
+def _strong(linked: Numbers, sums: Floats, faint: float, allowed: Mask) -> Numbers:
+    found, count = np.empty_like(linked), 0
+    for row in linked:
+        found[count] = row
+        count += sums[np.uint32(row)] > faint and allowed[row]
+    return found[:count]
+
+
+@helper
+def _fill(sums: Floats, rows: Numbers, value: float) -> None:
+    for row in rows:
+        if 0 <= row < len(sums):
+            sums[row] = value
+
+
+@kernel(
+    "(f4² u8 f4 bool) (f4² f4² f4² u8² f4² i4 i4 i4) f4 (f4 float f4 float float float) (i4 f4 i4 i4 f4)"
+    " (i4 i4 i4) (i4 i4 ? float) (int float float uint) &f4"
+)
+def top(
+    rows: Plain,
+    layout: Plain,
+    query: Floats,
+    terms: Plain,
+    links: Plain,
+    listed: tuple[Numbers, Numbers, Numbers],
+    search: Plain,
+    wanted: Plain,
+    sums: Floats,
+) -> tuple[Numbers, Floats]:
+    """The best of the listed rows and of those that the search finds.
+
+    Args:
+        listed: Rows to be scored in full, rows that an estimate may rule out, and rows that are excluded.
+        sums: Zeros, one a row, and left so. Meanwhile each row's links, or INELIGIBLE once it is done with.
+    """
+    laid, route, (certain, likely, excluded) = Layout(*layout), Search(*search), listed
+    m, floor, after_score, after_tie = wanted
+    numbers, scores = new_heap(m, floor)
+    after = np.float32(after_score), after_tie
+    scoring = _Scoring(Rows(*rows), query, Terms(*terms), sums, after, numbers, scores)
+    history, weights, starts, targets, values = links
+    add_links(history, weights, starts, targets, values, sums)
+    linked = _linked(history, starts, targets)
+    _fill(sums, excluded, -np.inf)
+
+    _score_all(scoring, certain)
+    if len(likely) or len(route.slots):
+        sketch = _sketch(laid, query, scoring.rows.cosine)
+        _score_likely(scoring, laid, sketch, likely)
+    if len(route.slots):
+        faint = FAINT * np.sqrt(dot(query, query) / len(query)) if len(linked) else 0.0
+        _score_likely(scoring, laid, sketch, _strong(linked, sums, faint, route.allowed))
+        own = scoring.terms
+        order = _roughly_falling(sketch.centres + np.float32(own.bias_weight) * laid.bounds[:, HIGHEST])
+        slack = np.float32(own.shift + own.boost_weight * own.most_boost + faint + _ROUNDING)
+        _read_cells(scoring, laid, sketch, route, order, slack)
+
+    _fill(sums, linked, 0)
+    for done in listed:
+        _fill(sums, done, 0)
+    return in_order(numbers, scores, scoring.rows.ties)
