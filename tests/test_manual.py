@@ -100,7 +100,8 @@ def test_the_demo_prints_a_line_that_works_and_leaves_other_data_alone(tmp_path)
     with shop.server(settings, "--demo") as client:
         line = eventually(lambda: re.search(r"curl .*", log.read_text()))[0]
         (answer,) = shell(line, settings)
-        assert client.get("/admin/experiments/simulated-home-test").json()["adopted"] == "personal"
+        experiment = client.get("/admin/experiments/simulated-home-test").json()
+        assert experiment["verdict"] == experiment["adopted"] == "personal"
         assert client.get("/search?q=a+book+about+stars+and+planets").json()["items"][0]["item_id"] in SPACE
     assert answer["source"] == "personal" and len(answer["items"]) == 10
     assert not (settings.home / "lacuna.db").exists()

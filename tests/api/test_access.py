@@ -53,13 +53,12 @@ def test_no_server_error_and_no_departure_from_the_schema(trained):
 
     @settings(max_examples=8, phases=[Phase.generate])
     @given(st.data())
-    def conforms(operation, data):
-        case = data.draw(st.one_of(*map(operation.as_strategy, schemathesis.GenerationMode)))
-        case.call_and_validate(headers=shop.ADMIN, checks=conformance)
+    def conforms(cases, data):
+        data.draw(cases).call_and_validate(headers=shop.ADMIN, checks=conformance)
 
     with shop.server(trained) as client:
         schema = schemathesis.openapi.from_url(f"{client.base_url}/openapi.json")
         # Each of these would start a worker process for every example.
         schema = schema.exclude(method="POST", path=["/admin/retrain", "/admin/import", "/impute/table"])
         for operation in schema.get_all_operations():
-            conforms(operation.ok())
+            conforms(st.one_of(*map(operation.ok().as_strategy, schemathesis.GenerationMode)))
