@@ -56,9 +56,9 @@ class Cluster(ExitStack):
         servers = {"database_url": self._database_url, "redis_url": self.redis.url}
         return Settings(home=self.folder / service, encoder="none", lease_seconds=600, **servers)
 
-    def start_worker(self, name):
+    def start_worker(self, name, *options):
         self.workers[name] = self.enter_context(
-            shop.process(self.settings(name), *command("worker"), **ONE_THREAD)
+            shop.process(self.settings(name), *command("worker"), *options, **ONE_THREAD)
         )
 
     def start_spare(self):

@@ -195,6 +195,20 @@ def test_a_lost_fold_is_redone_without_the_others(cluster):
     assert "model" in {rating["source"] for rating in answer}
 
 
+def test_a_gpu_worker_takes_trainings_alone_and_others_take_over_when_it_dies(cluster):
+    cluster.start_worker("gpu", "--gpu-queue")
+    cluster.await_idle_workers()
+    with in_training(cluster) as job:
+        assert cluster.holder(job)[0] == "gpu"
+        imported = published(cluster, upload(cluster, "items", b"item_id,title\nlate-0,Meanwhile\n"))
+        assert cluster.holder(imported)[0] != "gpu"
+        os.killpg(cluster.workers.pop("gpu").pid, signal.SIGKILL)
+    lapse(cluster.db, job)
+    eventually(lambda: cluster.broker.llen(broker.GPU_QUEUE))
+    cluster.broker.delete(broker.mark_of(broker.GPU_QUEUE))  # as it would expire
+    assert published(cluster, job).attempts == 2
+
+
 def test_redis_stopped_wiped_and_restarted(cluster):
     with in_training(cluster) as training:
         cluster.redis.stop()

@@ -1,8 +1,10 @@
 """The Celery worker. Its one task takes a job's id; the job's row holds everything else."""
 
 import os
+import subprocess
+import sys
 from functools import cache
-from pathlib import Path
+from importlib import metadata
 from typing import Any
 
 import billiard
@@ -22,16 +24,21 @@ ALIVE_SECONDS = 2
 log = structlog.get_logger()
 
 
-def work(settings: Settings, concurrency: int) -> None:
-    """Run jobs until stopped. The parent never touches CUDA or the database, so its forks may."""
+def work(settings: Settings, concurrency: int, gpu: bool | None = None) -> None:
+    """Run jobs until stopped. The parent never touches CUDA or the database, so its forks may.
+
+    `gpu` says which queue to read. By default it is whether this machine has one that torch can use.
+    """
     if not settings.redis_url:
         raise Invalid("A worker needs LACUNA_REDIS_URL. Without it, jobs run in a local child process.")
     threads = max(1, cores.CORES // concurrency)
     os.environ.update(cores.environment(threads))
     threadpool_limits(threads)  # NumPy is loaded already, and has not seen the variables
 
+    queue = broker.GPU_QUEUE if (_has_gpu() if gpu is None else gpu) else broker.QUEUE
     celery = broker.client(settings.redis_url)
     celery.conf.update(
+        task_default_queue=queue,
         include=[__name__],  # where children are spawned, not forked
         # A message is acknowledged as its job starts, so Redis's visibility timeout never sends it again.
         worker_disable_prefetch=True,  # or a busy worker would hold a fold that an idle one could run
@@ -54,26 +61,35 @@ def run(job_id: int) -> None:
         log.warning("job left to be sent again", job=job_id, error=str(error))
 
 
+def _has_gpu() -> bool:
+    if metadata.version("torch").endswith("+cpu"):
+        return False
+    return not subprocess.call([sys.executable, "-c", "import torch; exit(not torch.cuda.is_available())"])
+
+
 @cache
 def _database() -> Database:
     return Database(Settings())
 
 
 class _Alive(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Touches a file for as long as the worker listens to Redis, for a container's health check."""
+    """While the worker listens to Redis, it says so there, and in a file for a container's health check."""
 
     _timer: Any = None
 
     def start(self, consumer: Any) -> None:
-        self._timer = consumer.timer.call_repeatedly(ALIVE_SECONDS, self._beat, (Settings().home,))
+        arguments = Settings(), consumer.app.conf.task_default_queue
+        self._beat(*arguments)
+        self._timer = consumer.timer.call_repeatedly(ALIVE_SECONDS, self._beat, arguments)
 
     def stop(self, consumer: Any) -> None:
         if self._timer:
             self._timer.cancel()
 
-    def _beat(self, home: Path) -> None:
-        (home / "worker.alive").touch()
-        scheduler.sweep(home)  # a worker's machine may run no scheduler
+    def _beat(self, settings: Settings, queue: str) -> None:
+        broker.attend(str(settings.redis_url), queue)
+        (settings.home / "worker.alive").touch()
+        scheduler.sweep(settings.home)  # a worker's machine may run no scheduler
 
 
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]

@@ -65,13 +65,19 @@ def serve(
 @cli.command()
 def worker(
     concurrency: Annotated[int, typer.Option(min=1, help="Jobs at once; they share the cores.")] = 1,
+    gpu: Annotated[
+        bool | None,
+        typer.Option(
+            "--gpu-queue/--cpu-queue", help="The queue to read; by default, the GPU's if there is one."
+        ),
+    ] = None,
 ) -> None:
     """Run jobs from Redis, on a GPU if there is one."""
     from lacuna_workers.celery_app import work
 
     db = open_database()
     db.close()
-    work(db.settings, concurrency)
+    work(db.settings, concurrency, gpu)
 
 
 @cli.command()

@@ -35,8 +35,9 @@ def send_ready(db: Database) -> None:
     with db.read() as connection:
         # An outage lapses the leases of healthy workers too, so they get time to renew them.
         job_ids = jobs.ready(connection, lapsed=not db.recovering)
+        trainings = jobs.trainings(connection) if job_ids else set()
     if job_ids and db.settings.redis_url:
-        broker.send(db.settings.redis_url, job_ids)
+        broker.send(db.settings.redis_url, job_ids, trainings)
     elif job_ids:
         start_local_runners(db.settings, len(job_ids))
 

@@ -80,6 +80,12 @@ def ready(connection: Connection, *, lapsed: bool = True) -> list[int]:
     return list(connection.scalars(select(jobs.c.id).where(may_start | may_go_on).order_by(jobs.c.id)))
 
 
+def trainings(connection: Connection) -> set[int]:
+    """The unfinished jobs that train a model, or a part of one."""
+    trains = jobs.c.kind.in_(get_args(Model)) | jobs.c.parent_id.is_not(None)
+    return set(connection.scalars(select(jobs.c.id).where(trains, jobs.c.state.in_(UNFINISHED))))
+
+
 def latest_attempts(connection: Connection) -> list[tuple[int, int]]:
     """Each running job's id, and the number of the one attempt that may write."""
     query = select(jobs.c.id, jobs.c.attempts).filter_by(state="running")
@@ -128,6 +134,9 @@ def note_progress(connection: Connection, job: Job) -> None:
         shown = next(part for part in parts if part.state == "running")  # one fold's curves, not each in turn
         stage = f"{sum(part.state == 'succeeded' for part in parts)} of {len(parts)} {job.kind}s done"
         progress = sum(part.progress for part in parts) / (len(parts) + 1)
+        progress = max(
+            progress, get(connection, job.parent_id).progress
+        )  # or each new wave would set it back
         _set(connection, job.parent_id, stage=stage, progress=progress, curves=shown.curves)
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lacuna.models.arrays import Floats
 from lacuna_workers.training.device import Sparse, largest, row_blocks, to_device, to_host
-from lacuna_workers.training.recommender.neighbours import among, dense_product, first_order, scaled, squares
+from lacuna_workers.training.recommender.neighbours import among, dense_product, first_order, scaled
 
 MAX_ITEMS = 20_000  # the most liked items have exact links
 MAX_SIDE = 10_000  # of the one dense matrix, 400 MB
@@ -51,10 +51,9 @@ def fit_links(strengths: csr_array, side: int = MAX_SIDE) -> csr_array:
 
 def _first_order(z: csr_array, head: NDArray[np.intp], damping: Floats) -> csr_array:
     """The links from and to the other items, with the diagonal of ZᵀZ standing in for the whole."""
-    by_item = csr_array(z.T)
-    by_item = scaled(by_item, damping / (squares(by_item) + 1))
-    table = first_order(by_item, scaled(z, columns=np.reciprocal(damping)), head, PER_TAIL)
+    table = first_order(csr_array(z.T), z, np.ones_like(damping), np.reciprocal(damping), PER_TAIL, head)
     links = csr_array((table.values, table.targets, table.starts), (len(damping),) * 2)
+    links.data *= np.repeat(damping, np.diff(links.indptr))
     links.sort_indices()
     return links
 

@@ -7,6 +7,7 @@ leaves normalised counts. Products of two sparse matrices are made on the CPU.
 
 from functools import cache
 from threading import get_ident
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -21,6 +22,15 @@ from lacuna.models.recommender.signals import Table
 from lacuna_workers.training.device import largest, row_blocks, to_device, to_host
 
 HEAD, LEAST_ROWS = 4_096, 40  # the inverted matrix's side, and the rows that an item must be in to join it
+
+
+class _Problem(NamedTuple):
+    by_item: Table
+    y: Table
+    exact: Table
+    ridges: Floats
+    gains: Floats
+    in_head: Mask
 
 
 def regress(
@@ -38,36 +48,38 @@ def regress(
         weights = _solve(by_item[frequent], None if y is None else y[:, frequent], ridges[frequent])
         columns = largest(weights.mul_(to_device(gains[frequent])), min(keep, len(frequent)))
         exact = among(frequent, to_host(columns), to_host(weights.gather(1, columns)), items)
-    targets = scaled(x if y is None else y, columns=gains)
-    return first_order(scaled(by_item, 1 / (squares(by_item) + ridges)), targets, frequent, keep, exact)
+    return first_order(by_item, x if y is None else y, ridges, gains, keep, frequent, exact)
 
 
 def first_order(
-    left: csr_array, right: csr_array, head: NDArray[np.intp], keep: int, exact: csr_array | None = None
+    by_item: csr_array,
+    y: csr_array,
+    ridges: Floats,
+    gains: Floats,
+    keep: int,
+    head: NDArray[np.intp],
+    exact: csr_array | None = None,
 ) -> Table:
-    """Each row's `keep` largest positive entries of `left @ right`, largest first, and none on the diagonal.
+    """Each item i's `keep` largest positive weights x_i · y_j gain_j / (‖x_i‖² + ridge_i), for j ≠ i.
 
-    Between two items of the `head`, the entries of `exact` stand instead.
+    `by_item` is Xᵀ. Between two items of the `head`, the entries of `exact` stand instead.
     """
-    in_head = np.zeros(right.shape[1], bool)
+    items, in_head = by_item.shape[0], np.zeros(len(gains), bool)
     in_head[head] = True
-    tables = _table(left), _table(right), _table(csr_array((left.shape[0], 1)) if exact is None else exact)
-    sums = cache(lambda thread: np.zeros(right.shape[1], np.float32))
-
-    def prune(block: slice) -> Table:
-        targets, values = (np.zeros((block.stop - block.start, keep), kind) for kind in ("i4", "f4"))
-        _strongest(*tables, in_head, block.start, sums(get_ident()), targets, values)
-        kept = values > 0
-        return Table(kept.sum(axis=1), targets[kept], values[kept])
-
-    lengths, targets, values = map(np.concatenate, zip(*in_blocks(prune, left.shape[0]), strict=True))
-    return Table(np.append(0, lengths).cumsum(dtype=np.int32), targets, values)
+    tables = map(_table, (by_item, y, csr_array((items, 1)) if exact is None else exact))
+    problem = _Problem(*tables, ridges.astype(np.float32), gains.astype(np.float32), in_head)
+    targets, values = np.zeros((items, keep), np.int32), np.zeros((items, keep), np.float32)
+    sums = cache(lambda thread: np.zeros(len(gains), np.float32))
+    in_blocks(lambda own: _prune(problem, own.start, sums(get_ident()), targets[own], values[own]), items)
+    kept = values > 0
+    return Table(np.append(0, kept.sum(axis=1)).cumsum(dtype=np.int32), targets[kept], values[kept])
 
 
 def strongest(matrix: csr_array, keep: int) -> Table:
     """Each row's `keep` largest positive entries, largest first."""
-    nothing = csr_array((matrix.shape[0], 1))
-    return first_order(nothing, csr_array((1, matrix.shape[1])), np.arange(0), keep, matrix)
+    (rows, columns), nobody = matrix.shape, np.arange(0)
+    ridges, gains = np.ones(rows, np.float32), np.ones(columns, np.float32)
+    return first_order(csr_array((rows, 1)), csr_array((1, columns)), ridges, gains, keep, nobody, matrix)
 
 
 def closest(queries: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -108,12 +120,6 @@ def scale_rows(matrix: csr_array, scales: Floats) -> csr_array:
     return scaled(matrix, scales)
 
 
-def squares(matrix: csr_array) -> Floats:
-    """Each row's squared length."""
-    sums: Floats = csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape).sum(axis=1)
-    return sums
-
-
 def _solve(by_item: csr_array, y: csr_array | None, ridges: Floats) -> Tensor:
     gram = dense_product(by_item, csr_array(by_item.T))
     gram.diagonal().add_(to_device(ridges))
@@ -131,34 +137,25 @@ def _table(matrix: csr_array) -> Table:
     return Table(*(np.require(part, kind, "CW") for part, kind in parts))
 
 
-@numba.njit(cache=True, nogil=True)
-def _strongest(
-    left: Table,
-    right: Table,
-    exact: Table,
-    in_head: Mask,
-    first: int,
-    sums: Floats,
-    targets: Numbers,
-    values: Floats,
-) -> None:
-    """Fill the rows of `targets` and `values`, from row `first` on. `sums` is all zeros before and after."""
-    for place in range(len(values)):
-        row, best, kept = first + place, targets[place], values[place]
-        for n in range(exact.starts[row], exact.starts[row + 1]):
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _prune(problem: _Problem, first: int, sums: Floats, targets: Numbers, values: Floats) -> None:
+    """Fill `targets` and `values` for the items from `first` on. `sums` is all zeros before and after."""
+    x, y, exact, ridges, gains, in_head = problem
+    for item in range(first, first + len(values)):
+        best, kept, divisor = targets[item - first], values[item - first], ridges[item]
+        for n in range(exact.starts[item], exact.starts[item + 1]):
             if exact.values[n] > kept[-1]:
                 _insert(best, kept, exact.targets[n], exact.values[n])
-        for n in range(left.starts[row], left.starts[row + 1]):
-            inner, weight = left.targets[n], left.values[n]
-            for m in range(right.starts[inner], right.starts[inner + 1]):
-                sums[right.targets[m]] += weight * right.values[m]
-        for n in range(left.starts[row], left.starts[row + 1]):
-            inner = left.targets[n]
-            for m in range(right.starts[inner], right.starts[inner + 1]):
-                column = right.targets[m]
-                total, sums[column] = sums[column], 0
-                if total > kept[-1] and column != row and not (in_head[row] and in_head[column]):
-                    _insert(best, kept, column, total)
+        for n in range(x.starts[item], x.starts[item + 1]):
+            row, entry = x.targets[n], x.values[n]
+            divisor += entry * entry
+            for m in range(y.starts[row], y.starts[row + 1]):
+                sums[y.targets[m]] += entry * y.values[m]
+        for row in x.targets[x.starts[item] : x.starts[item + 1]]:
+            for other in y.targets[y.starts[row] : y.starts[row + 1]]:
+                weight, sums[other] = sums[other] * gains[other] / divisor, 0
+                if weight > kept[-1] and other != item and not (in_head[item] and in_head[other]):
+                    _insert(best, kept, other, weight)
 
 
 @numba.njit(inline="always")

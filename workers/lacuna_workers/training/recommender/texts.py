@@ -11,7 +11,7 @@ from torch import Tensor
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.recommender.placement import NEIGHBOURS, Placement, neighbour_weights
 from lacuna_workers.training.device import Sparse, to_device, to_host, to_unit_rows
-from lacuna_workers.training.recommender.neighbours import closest, scaled, strongest
+from lacuna_workers.training.recommender.neighbours import closest, scaled
 
 MAX_ANCHORS = 20_000  # few enough for int16
 OWN_TOPIC = 0.7
@@ -67,9 +67,10 @@ class Texts:
         both = both + both.T
         damping = (both.sum(axis=1) + LONELY) ** -0.5  # or texts in a crowd would win every list
         both = scaled(both, damping, damping)
-        if np.diff(both.indptr).max() > MOST_LINKS:
-            table = strongest(both, MOST_LINKS)
-            both = csr_array((table.values, table.targets, table.starts), shape)
+        for anchor in np.flatnonzero(np.diff(both.indptr) > MOST_LINKS):
+            own = both.data[both.indptr[anchor] : both.indptr[anchor + 1]]
+            own[own.argpartition(-MOST_LINKS)[:-MOST_LINKS]] = 0
+        both.eliminate_zeros()
         both.sort_indices()
         return both
 
