@@ -151,13 +151,20 @@ def test_a_training_killed_for_memory_resumes_on_its_own_data(cluster, traffic):
     assert stored(cluster.db)[0].summary.rows <= rows_at_most
 
 
-def test_a_worker_killed_while_publishing_leaves_no_half_version(cluster):
+def test_a_gpu_worker_takes_only_trainings_and_its_death_while_publishing_leaves_no_half_version(cluster):
+    cluster.start_worker("gpu", "--gpu-queue")
+    cluster.await_idle_workers()
+    imported = published(cluster, upload(cluster, "items", b"item_id,title\nlate-0,Meanwhile\n"))
+    assert cluster.holder(imported)[0] != "gpu"
     before = stored(cluster.db)[:1]
     with publishing_held(cluster) as reached:
         job = retrain(cluster)
         eventually(reached, PATIENCE)
-        replace_worker(cluster, cluster.holder(reread(cluster.db, job))[0])
+        assert cluster.holder(reread(cluster.db, job))[0] == "gpu"
+        os.killpg(cluster.workers.pop("gpu").pid, signal.SIGKILL)
     lapse(cluster.db, job)
+    eventually(lambda: cluster.broker.llen(broker.GPU_QUEUE) or reread(cluster.db, job).attempts > 1)
+    cluster.broker.delete(broker.mark_of(broker.GPU_QUEUE))  # as it would expire
     job = published(cluster, job)
     since = [version.id for version in stored(cluster.db) if not before or version.id > before[0].id]
     assert (job.attempts, since) == (2, [job.result["version"]])
@@ -193,20 +200,6 @@ def test_a_lost_fold_is_redone_without_the_others(cluster):
     pairs = {"pairs": [{"user_id": "reader-1", "item_id": f"book-{number}"} for number in range(1, 60)]}
     answer = eventually(lambda: cluster.spare.post("/impute", json=pairs).json().get("ratings"))
     assert "model" in {rating["source"] for rating in answer}
-
-
-def test_a_gpu_worker_takes_trainings_alone_and_others_take_over_when_it_dies(cluster):
-    cluster.start_worker("gpu", "--gpu-queue")
-    cluster.await_idle_workers()
-    with in_training(cluster) as job:
-        assert cluster.holder(job)[0] == "gpu"
-        imported = published(cluster, upload(cluster, "items", b"item_id,title\nlate-0,Meanwhile\n"))
-        assert cluster.holder(imported)[0] != "gpu"
-        os.killpg(cluster.workers.pop("gpu").pid, signal.SIGKILL)
-    lapse(cluster.db, job)
-    eventually(lambda: cluster.broker.llen(broker.GPU_QUEUE))
-    cluster.broker.delete(broker.mark_of(broker.GPU_QUEUE))  # as it would expire
-    assert published(cluster, job).attempts == 2
 
 
 def test_redis_stopped_wiped_and_restarted(cluster):
