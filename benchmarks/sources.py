@@ -21,13 +21,15 @@ from lacuna_workers.training.recommender import lessons
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.first_stage import FirstStage
 from lacuna_workers.training.recommender.holdout import log_end
-from lacuna_workers.training.recommender.second_stage import School, dcg
+from lacuna_workers.training.recommender.likeness import fit_akin, fit_text
+from lacuna_workers.training.recommender.school import School
+from lacuna_workers.training.recommender.second_stage import dcg, ndcg
 from lacuna_workers.training.recommender.sequence import fit_sequence
-from lacuna_workers.training.recommender.sources import SOURCES, fit_text
+from lacuna_workers.training.recommender.sources import SOURCES
 
 SILENCED = {
     "everything": (),
-    "without the first stage": ("factors", "links", "first_stage"),
+    "without the first stage": ("factors", "first_stage"),
     "without what follows": ("follows", "precedes"),
     "without what goes together": ("together",),
     "without text": ("similar", "text"),
@@ -40,7 +42,8 @@ SILENCED = {
 def material_of(data: Interactions) -> lessons.Material:
     hidden = log_end(data.log)
     first, kept = FirstStage(data, RecommenderConfig(), 0, Monitor()), data.only(~hidden)
-    model = first.fit(kept).nest("source_text", fit_text(first.embeddings))
+    model = first.fit(kept).nest("source_text", fit_text(first.embeddings, data.catalogue.titles))
+    model.nest("source_akin", fit_akin(model.arrays["factors"]))
     for name, fit in SOURCES.items():
         model.nest(f"source_{name}", fit(kept.log, len(data.items)))
     model.nest("sequence", fit_sequence(kept.log, model.arrays["factors"], 0, lambda _: None))
@@ -56,7 +59,7 @@ def ablate(material: lessons.Material, kind: str) -> None:
     for name, silenced in SILENCED.items():
         if not (networks := school.fit([kind], silenced)):
             return
-        figures = school.ndcg(networks, "basket" if kind == "basket" else "next", trials)
+        figures = ndcg(school.pack(networks), "basket" if kind == "basket" else "next", trials)
         whole = figures if whole is None else whole
         doubt = 1.96 * np.std(figures - whole) / len(trials) ** 0.5
         print(f"  {name:32}{figures.mean():.4f} ± {doubt:.4f} beside the first row", flush=True)

@@ -17,10 +17,12 @@ from lacuna.models.vocabulary import Vocabulary
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.first_stage import FirstStage
-from lacuna_workers.training.recommender.sources import SOURCES, fit_text
+from lacuna_workers.training.recommender.likeness import fit_akin, fit_text
+from lacuna_workers.training.recommender.sources import SOURCES
 
 START, USERS, VOLUMES, ITEMS = 1.6e9, 900, 100, 230
 COVERS, STAPLES = VOLUMES, 2 * VOLUMES  # where their numbers begin
+TITLES = [f"{('volume', 'cover', 'staple')[item // VOLUMES]} shelf{item % 7}" for item in range(ITEMS)]
 
 
 def shop(users: int = USERS, seed: int = 0) -> EventLog:
@@ -40,9 +42,8 @@ def shop(users: int = USERS, seed: int = 0) -> EventLog:
 
 
 def first_stage(log: EventLog) -> Artifact:
-    names = [f"{('volume', 'cover', 'staple')[item // VOLUMES]} shelf{item % 7}" for item in range(ITEMS)]
     users, items = (Vocabulary.of(map(str, range(count))) for count in (USERS, ITEMS))
-    data = Interactions(users, items, Catalogue(names, [""] * ITEMS, [[]] * ITEMS), log)
+    data = Interactions(users, items, Catalogue(TITLES, [""] * ITEMS, [[]] * ITEMS), log)
     return FirstStage(data, RecommenderConfig(encoder=None, factors=16), 0, Monitor()).fit(data)
 
 
@@ -50,7 +51,8 @@ def with_sources(log: EventLog) -> Artifact:
     artifact = first_stage(log)
     for name, fit in SOURCES.items():
         artifact.nest(f"source_{name}", fit(log, ITEMS))
-    return artifact.nest("source_text", fit_text(artifact.arrays["embeddings"]))
+    artifact.nest("source_akin", fit_akin(artifact.arrays["factors"]))
+    return artifact.nest("source_text", fit_text(artifact.arrays["embeddings"], TITLES))
 
 
 class Served(NamedTuple):

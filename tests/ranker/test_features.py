@@ -1,18 +1,20 @@
 """Features know nothing of the future, and are the same in training as in serving."""
 
+from itertools import compress
+
 import numpy as np
 import pytest
 
-from lacuna.models.events import EventLog
-from lacuna.models.recommender.features import NAMES
+from lacuna.models.events import GUEST, EventLog
+from lacuna.models.recommender.features import GROUPS, NAMES
 from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.signals import Live, Query, Signals
 from lacuna.store.interactions import load_interactions
 from lacuna_workers.training.recommender.examples import Example, dated_examples
-from lacuna_workers.training.recommender.holdout import log_end
+from lacuna_workers.training.recommender.holdout import log_end, partings
 from lacuna_workers.training.recommender.lessons import replay
-from tests.ranker.shops import ITEMS, shop, with_sources
+from tests.ranker.shops import ITEMS, Served, first_stage, shop, with_sources
 from tests.shop import engine_of, train
 
 
@@ -54,9 +56,37 @@ def test_events_from_a_target_on_change_none_of_its_features() -> None:
     before, after = features_until_then(log), features_until_then(other)
     assert {kind for _, kind in before} == {"event", "visit", "basket"}
     assert all(np.array_equal(before[key], after[key]) for key in before)
-    assert (
-        np.any([features[:, : len(NAMES)].any(axis=0) for features in before.values()], axis=0).mean() > 0.9
-    )
+    heard = np.any([features[:, : len(NAMES)].any(axis=0) for features in before.values()], axis=0)
+    assert set(GROUPS) - {name.split(".")[0] for name in compress(NAMES, heard)} == {"links", "sequence"}
+
+
+def test_a_lapsed_users_last_like_is_asked_at_the_cut_and_is_in_nothing_that_answers() -> None:
+    log = shop()
+    end = log_end(log)
+    hidden, cut = partings(log, end), log.timestamps[~end].max()
+    examples = dated_examples(log, hidden | end, np.random.default_rng(0))
+    asked = [example for example in examples if example.holdout == "parting"]
+    assert len(asked) > 100 and not np.isin(log.users[hidden], log.users[end]).any()
+    for example in asked:
+        own = log.take(log.users == example.user)
+        assert example.targets.tolist() == [own.items[-1]] and example.moment == cut
+        assert np.array_equal(example.query.events.arrivals, own.arrivals[:-1])
+    *_, (_, live) = replay(log, hidden | end, Recommender(first_stage(shop(1))), asked)
+    assert live.trends.totals[-1] == pytest.approx(log.strengths[~hidden & ~end].sum())
+
+
+def test_a_lapsed_user_is_told_what_was_liked_around_their_last_event() -> None:
+    log, everything = shop(60), np.arange(ITEMS, dtype=np.int32)
+    model, live = Served.of(with_sources(log), log)
+    signals, stopped = Signals(model, dated=True), live.trends.now - 100 * DAY
+
+    def around(last_time: float) -> np.ndarray:
+        query = Query("next", EventLog.of(GUEST, [3], timestamps=last_time))
+        return inputs(signals, query, live, everything)[:, NAMES.index("era.around")]
+
+    near = np.abs(log.timestamps - stopped) < 3 * DAY
+    assert around(stopped).tolist() == np.bincount(log.items[near], minlength=ITEMS).tolist()
+    assert not around(live.trends.now - DAY).any()
 
 
 def test_a_basket_is_asked_before_the_carts_that_give_it_away() -> None:

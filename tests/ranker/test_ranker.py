@@ -13,7 +13,18 @@ from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.ranker import NO_ITEMS, Query, Ranker
 from lacuna_workers.training.recommender.holdout import is_dated, log_end
 from lacuna_workers.training.recommender.second_stage import train_ranker
-from tests.ranker.shops import COVERS, ITEMS, STAPLES, USERS, VOLUMES, Served, first_stage, shop, with_sources
+from tests.ranker.shops import (
+    COVERS,
+    ITEMS,
+    STAPLES,
+    TITLES,
+    USERS,
+    VOLUMES,
+    Served,
+    first_stage,
+    shop,
+    with_sources,
+)
 
 LOG = shop()
 ALL = np.ones(ITEMS, bool)
@@ -103,6 +114,14 @@ def test_an_item_added_after_training_gains_neighbours_from_its_first_orders(art
     live.trends.add(EventLog.of(buyers, [ITEMS, 17] * 5, timestamps=live.trends.now + 1))
     assert ranker.rank(query, live, allowed, query.basket).numbers[0] == 17
     assert ITEMS in ranker.rank(basket(17), live, allowed, NO_ITEMS).numbers[:20]
+
+
+def test_a_basket_of_an_item_that_nobody_has_liked_gets_items_with_like_texts() -> None:
+    log = LOG.take((LOG.items != STAPLES) & (LOG.users < 100))
+    model, live = Served.of(with_sources(log), log)
+    query = basket(STAPLES)
+    best = Ranker(model).rank(query, live, ALL, query.basket).numbers[:5]
+    assert len(best) == 5 and all(set(TITLES[item].split()) & set(TITLES[STAPLES].split()) for item in best)
 
 
 def test_only_the_latest_events_of_a_vast_history_are_read(served: Served) -> None:

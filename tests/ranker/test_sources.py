@@ -5,13 +5,14 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
+from lacuna.models.arrays import unit_rows
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import GUEST, EventLog
 from lacuna.models.kinds import Kind
 from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.sequence import SequenceNetwork
 from lacuna.models.recommender.signals import Table
-from lacuna_workers.training.recommender import sequence, sources
+from lacuna_workers.training.recommender import likeness, sequence, sources
 from lacuna_workers.training.recommender.neighbours import regress
 from tests.ranker.shops import COVERS, ITEMS, START, VOLUMES, shop
 
@@ -56,14 +57,32 @@ def test_nothing_follows_from_one_guests_order_to_the_next() -> None:
 
 
 def test_a_large_catalogue_finds_similar_texts_within_its_cells(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(sources, "EXHAUSTIVE", 100)
-    monkeypatch.setattr(sources, "LARGEST_CELL", 100)
+    monkeypatch.setattr(likeness, "REACH", 50)
     rng = np.random.default_rng(0)
     twins = rng.standard_normal((200, 80)).repeat(2, axis=0) + 0.01 * rng.standard_normal((400, 80))
     twins[:2] = 0
-    similar = table_of(sources.fit_text(twins.astype(np.float16)), "similar")
+    similar = table_of(likeness.fit_text(twins.astype(np.float16), [""] * 400), "similar")
     assert not similar[:2].any() and not similar[:, :2].any()
     assert np.mean(similar.argmax(axis=1) == np.arange(400) ^ 1) > 0.95
+
+
+def test_titles_that_share_a_rare_word_are_similar_whatever_their_embeddings() -> None:
+    titles = [f"Brand{item // 2}, the cream no. {item}" for item in range(400)]
+    embeddings = np.random.default_rng(0).standard_normal((400, 80), np.float32)
+    similar = table_of(likeness.fit_text(embeddings, titles), "similar")
+    assert np.array_equal(similar.argmax(axis=1), np.arange(400) ^ 1)
+
+
+@pytest.mark.parametrize("distinct", [0, 1, 300])
+def test_akin_items_have_the_largest_products_of_factors(monkeypatch, distinct: int) -> None:
+    monkeypatch.setattr(likeness, "REACH", 150)
+    rows = np.random.default_rng(0).standard_normal((distinct, 4), np.float32)
+    factors = np.resize(unit_rows(rows), (300, 4))
+    starts, targets = likeness.fit_akin(factors).arrays.values()
+    products = factors @ factors.T * (1 - np.eye(300))
+    found = np.zeros(300)
+    found[np.diff(starts) > 0] = products[np.diff(starts) > 0, targets[starts[:-1][np.diff(starts) > 0]]]
+    assert found == pytest.approx(products.max(axis=1), abs=1e-5)
 
 
 def test_the_sequence_network_learns_what_two_events_say_and_is_served_as_trained(monkeypatch) -> None:

@@ -11,6 +11,7 @@ from lacuna.models.recommender.latest import DAY, LATEST
 from lacuna.models.recommender.trends import HALF_LIVES, LEADERS, Trends
 
 START, YEAR, ITEMS = 1.3e9, 365 * DAY, 150
+NUMBERS = np.arange(2 * ITEMS, dtype=np.int32)
 
 
 def traffic(seed: int, events: int = 1500) -> EventLog:
@@ -91,30 +92,30 @@ def test_what_sells_today_leads_what_sold_more_last_year() -> None:
     old = EventLog.of(range(300), [0] * 300, timestamps=START)
     trends = Trends.of(old, 3)
     trends.add(EventLog.of(range(40), [1] * 40, timestamps=START + YEAR))
-    assert np.argsort(-trends.scores(3)).tolist() == [1, 0, 2]
+    assert np.argsort(-trends.scores_of(NUMBERS[:3])).tolist() == [1, 0, 2]
 
 
 def test_without_dates_the_score_is_the_count_of_likes() -> None:
-    assert Trends.of(NO_EVENTS, 2).scores(2).tolist() == [0, 0]
+    assert Trends.of(NO_EVENTS, 2).scores_of(NUMBERS[:2]).tolist() == [0, 0]
     trends = Trends.of(EventLog.of([0, 1, 2], [1, 1, 0]), 2)
     assert trends.now == 0
-    assert trends.scores(2) == pytest.approx([1, 2])
+    assert trends.scores_of(NUMBERS[:2]) == pytest.approx([1, 2])
 
 
 def test_fresh_likes_score_their_count() -> None:
-    assert Trends.of(EventLog.of([0, 1, 2], [1, 1, 0], timestamps=START), 2).scores(2) == pytest.approx(
-        [1, 2]
-    )
+    assert Trends.of(EventLog.of([0, 1, 2], [1, 1, 0], timestamps=START), 2).scores_of(
+        NUMBERS[:2]
+    ) == pytest.approx([1, 2])
 
 
 def test_a_copy_without_the_latest_events_scores_as_before_them() -> None:
     trends = Trends.of(traffic(2), ITEMS)
-    numbers, now, leaders = np.arange(2 * ITEMS, dtype=np.int32), trends.now, trends.leaders.copy()
-    scores, likes = trends.scores_of(numbers), trends.likes_of(numbers)
+    now, leaders = trends.now, trends.leaders.copy()
+    scores, likes = trends.scores_of(NUMBERS), trends.likes_of(NUMBERS)
     later = EventLog.of(range(9), [149] * 9, timestamps=now + DAY)
     trends.add(later)
     earlier = trends.without(later, now)
-    assert earlier.scores_of(numbers) == pytest.approx(scores, abs=1e-6)
-    assert earlier.likes_of(numbers) == pytest.approx(likes) and not likes[ITEMS:].any()
+    assert earlier.scores_of(NUMBERS) == pytest.approx(scores, abs=1e-6)
+    assert earlier.likes_of(NUMBERS) == pytest.approx(likes) and not likes[ITEMS:].any()
     assert np.array_equal(earlier.leaders[:, :-1], leaders[:, :-1])
-    assert trends.scores_of(numbers).argmax() == 149
+    assert trends.scores_of(NUMBERS).argmax() == 149

@@ -58,12 +58,16 @@ def popular_lists(split: Split, depth: int) -> Lists:
     return _lists(split, depth, split.train.likes)
 
 
+def _trending(split: Split, trends: Trends) -> Floats:
+    return trends.scores_of(np.arange(len(split.train.items), dtype=np.int32))
+
+
 def _recent_lists(split: Split, depth: int, trends: Trends) -> Lists:
-    return _lists(split, depth, trends.scores(len(split.train.items)))
+    return _lists(split, depth, _trending(split, trends))
 
 
 def _own_lists(split: Split, depth: int, trends: Trends) -> Lists:
-    recent = trends.scores(len(split.train.items))
+    recent = _trending(split, trends)
 
     def times_taken(user: int) -> Floats:
         events = split.train.events(user)

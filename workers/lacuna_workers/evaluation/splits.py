@@ -85,7 +85,10 @@ def validation(data: Interactions) -> Split:
     likes, and can be compared on them.
     """
     if holdout.is_dated(data.log):
-        return _at_the_end(data, holdout.log_end(data.log)).at_most(VALIDATION_USERS)
+        end = holdout.log_end(data.log)
+        partings = holdout.partings(data.log, end)  # they teach the ranker, and their users are not scored
+        lapsed = np.bincount(data.log.users[partings], minlength=len(data.users)) > 0
+        return _at_the_end(data, end | partings).among(~lapsed).at_most(VALIDATION_USERS)
     matrix = data.strengths
     place, likes = _places(matrix, cell_hashes(data, matrix) / 2.0**64)
     quota = np.clip(np.round(VALIDATION_SHARE * likes), 1, VALIDATION_LIKES_EACH) * (likes > 1)

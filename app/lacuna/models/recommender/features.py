@@ -5,6 +5,7 @@ import numpy as np
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.kernels import kernel
 from lacuna.models.recommender.candidates import PEERS
+from lacuna.models.recommender.eras import ERA
 from lacuna.models.recommender.latest import DAY, Seconds
 from lacuna.models.recommender.trends import HALF_LIVES
 from lacuna.models.recommender.views import VIEWS, Own, Slots, User, View
@@ -23,6 +24,7 @@ GROUPS: dict[str, tuple[str, ...]] = {
     "habits": HABITS,
     "peers": PEERS,
     "trends": _TRENDS,
+    "era": ERA,
 }
 NAMES = [f"{group}.{name}" for group, names in GROUPS.items() for name in names]
 COLUMNS = {group: NAMES.index(f"{group}.{names[0]}") for group, names in GROUPS.items()}

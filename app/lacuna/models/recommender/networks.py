@@ -8,6 +8,7 @@ import numpy as np
 from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
 from lacuna.models.kernels import kernel
+from lacuna.models.recommender.eras import LAPSE_DAYS
 from lacuna.models.recommender.features import CONTEXT
 from lacuna.models.recommender.signals import Task
 
@@ -43,6 +44,7 @@ class Networks:
     def __init__(self, packed: Artifact) -> None:
         self.by_name = {name: Network(**packed.part(name).arrays) for name in packed.manifest["networks"]}
         self._scales = packed.arrays
+        self._sequel_weight: float = packed.manifest.get("sequel_weight", 0)
 
     def score(self, task: Task, features: Floats, context: Floats) -> Floats:
         idle, networks = float(context[_IDLE]), self.by_name
@@ -55,8 +57,8 @@ class Networks:
         if "visit" not in networks or (task == "next" and not idle and "event" in networks):
             return networks["event"](*inputs)
         scores = networks["visit"](*inputs)
-        if task == "next" and idle > SEQUEL_DAYS / 4 and "sequel" in networks:
-            share = idle**2 / (idle**2 + SEQUEL_DAYS**2)
+        if task == "next" and idle > LAPSE_DAYS and self._sequel_weight:
+            share = self._sequel_weight * idle**2 / (idle**2 + SEQUEL_DAYS**2)
             scores = np.logaddexp(scores, networks["sequel"](*inputs) + np.float32(log(share)))
         return scores
 

@@ -27,11 +27,12 @@ UNTRAINED: dict[Task, dict[str, float]] = {
     "again": {"own.late_visits": 0.1, "own.visit_share": 0.5, "own.nearness": 0.01},
 }
 """Where no network was learned for a task, an item's odds are this sum of its features."""
-NOT_DUE = 0.25  # for `again`, an item's weight just after it was taken
+POPULARITY = 0.25  # for `again`, the power of an item's share of the traffic
 LAPSE = 6  # the intervals without it after which a habit counts half
 
 _INTERVALS = list(map(NAMES.index, ("own.since", "own.interval", "habits.interval")))
-_LEAST_ODDS = np.float32(1e-4)
+_SHARE = NAMES.index("trends.share_3")
+_LEAST_ODDS, _LEAST_SHARE = np.float32(1e-4), np.float32(1e-6)
 _UNTRAINED = {task: np.array([of.get(n, 0) for n in NAMES], np.float32) for task, of in UNTRAINED.items()}
 
 
@@ -96,6 +97,7 @@ def untrained(task: Task, features: Floats) -> Floats:
         since, own, usual = features[:, _INTERVALS].T
         interval = np.where(own > 0, own, usual)
         due = np.divide(since, interval, out=np.full_like(since, 0.5), where=interval > 0)
-        odds *= NOT_DUE + np.minimum(due, 1) ** 2 / (1 + due / LAPSE)
+        odds *= 1 + np.minimum(due, 1) ** 2 / (1 + due / LAPSE)
+        odds *= (features[:, _SHARE] + _LEAST_SHARE) ** POPULARITY
     scores: Floats = np.log(odds + _LEAST_ODDS)
     return scores

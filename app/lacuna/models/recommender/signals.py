@@ -9,11 +9,13 @@ from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import GUEST, EventLog
 from lacuna.models.recommender import candidates, features, views
+from lacuna.models.recommender.eras import LAPSE_DAYS, Eras, put_eras
 from lacuna.models.recommender.features import COLUMNS, HABITS, NAMES, TABLES
+from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.sequence import SequenceNetwork
 from lacuna.models.recommender.trends import Trends
-from lacuna.models.recommender.views import MOST_EVENTS, MOST_IN_BASKET, Summary, View
+from lacuna.models.recommender.views import MOST_EVENTS, MOST_IN_BASKET, Summary, User, View
 from lacuna.models.retrieval.index import Index
 from lacuna.models.retrieval.selection import Selection
 
@@ -21,7 +23,6 @@ Task = Literal["next", "basket", "again"]
 
 CANDIDATES, MOST_OWN = 160, 255
 BREADTH, UNDATED_BREADTH = 48, 512  # the history's foremost items, whose neighbours are read
-LINKED = 16  # of those, the ones whose long rows of links are read on dated data
 FRESH = 64  # the latest items added since training, of which those that best suit the taste stand
 
 VOTES: dict[Task, dict[str, float]] = {
@@ -29,7 +30,8 @@ VOTES: dict[Task, dict[str, float]] = {
         "follows": 1,
         "precedes": 0.5,
         "together": 0.7,
-        "similar": 0.4,
+        "similar": 0.8,
+        "akin": 2,
         "own": 3,
         "trends": 0.3,
         "peers": 0.06,
@@ -39,9 +41,10 @@ VOTES: dict[Task, dict[str, float]] = {
         "follows": 0.5,
         "precedes": 0.5,
         "together": 2,
-        "similar": 0.4,
+        "similar": 0.6,
+        "akin": 0.7,
         "own": 1,
-        "trends": 0.2,
+        "trends": 0.5,
         "peers": 0.03,
     },
 }
@@ -110,7 +113,16 @@ class Signals:
         }
         recurrent = model.artifact.part("sequence").arrays if "sequence" in model.artifact.manifest else {}
         self._sequence = SequenceNetwork(**recurrent) if recurrent and dated else None
-        self._links = Table(model.links.indptr, model.links.indices, model.links.data)
+        self._voters = {name: table[:2] for name, table in self._tables.items()}
+        if "akin/starts" in found.arrays:
+            self._voters["akin"] = found.arrays["akin/starts"], found.arrays["akin/targets"]
+        if not dated or "together" not in self._tables:  # elsewhere their long rows add nothing to the tables
+            self._tables["links"] = Table(model.links.indptr, model.links.indices, model.links.data)
+        self._eras = (
+            Eras(found.arrays["eras/starts"], found.arrays["eras/times"])
+            if "eras/times" in found.arrays
+            else None
+        )
         self._topics: Floats = found.arrays.get("topics", np.zeros((0, 0), np.float32))
         self._habits: Floats = found.arrays.get("habits", np.zeros((0, len(HABITS)), np.float32))
 
@@ -164,12 +176,11 @@ class Signals:
         count = candidates.vote_for_peers(votes, voted, 0, *peers, worth["peers"])
         own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
         count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
-        asked = profile.basket if task == "basket" else summary.items
-        if len(asked) and not self.knows_any(asked):
+        if self._is_new(task, profile):
             # Past their peers, new items' best neighbours are those that the first stage finds by text.
             return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, CANDIDATES)
         count = candidates.vote_for_lists(votes, voted, count, live.trends.leaders, worth["trends"])
-        for name, (starts, targets, _) in self._tables.items():
+        for name, (starts, targets) in self._voters.items():
             count = candidates.vote_for_neighbours(
                 votes, voted, count, starts, targets, summary.items, rows, weights, worth[name]
             )
@@ -194,8 +205,6 @@ class Signals:
         try:
             for name, table in self._tables.items():
                 features.add_neighbours(out, COLUMNS[name], slots, *table, *history)
-            linked = rows[:LINKED] if self.dated else rows
-            features.add_neighbours(out, COLUMNS["links"], slots, *self._links, *history[:2], linked)
             features.add_rows(out, COLUMNS["own"], slots, summary.items, summary.own)
             features.add_rows(out, COLUMNS["peers"], slots, *peers)
         finally:
@@ -209,6 +218,10 @@ class Signals:
             )
             features.put_roots(out, column, 2)
         features.put_first_stage(out, numbers, live.bias)
+        idle = summary.user.item(User.IDLE)
+        if self._eras and idle > LAPSE_DAYS and len(summary.items) and not len(profile.basket):
+            stopped = live.trends.now - idle * DAY
+            put_eras(out, COLUMNS["era"], numbers, *self._eras, summary.items.item(0), stopped)
         self._put_facts(out, COLUMNS["habits"], COLUMNS["trends"], numbers, live.trends)
         return out
 
@@ -223,6 +236,12 @@ class Signals:
         """Whether any of the items had a like at training."""
         likes = self._model.popularity
         return any(item < len(likes) and likes[item] for item in numbers.data)
+
+    def _is_new(self, task: Task, profile: Profile) -> bool:
+        """Whether a basket's items all came after training, or a history's items all had no like by then."""
+        if task == "basket":
+            return len(profile.basket) > 0 and min(profile.basket.data) >= len(self._model.items)
+        return len(profile.summary.items) > 0 and not self.knows_any(profile.summary.items)
 
     def _put_facts(self, out: Floats, habits: int, shares: int, numbers: Numbers, trends: Trends) -> None:
         features.copy_rows(out, habits, numbers, self._habits)

@@ -27,7 +27,6 @@ SMOOTHING = 20  # each half-life's counts are joined by so many events, spread a
 LEADERS = 64  # the best items of each half-life, kept in order
 MOST_HALVINGS = 500  # of the shortest half-life between the origin and now, well inside a double's range
 _LEAST_TOTAL = 1e-3  # so that items keep their order when removals have emptied a half-life
-_NO_SCORES: Floats = np.zeros(0, np.float32)
 
 
 class _Earlier(NamedTuple):
@@ -51,7 +50,7 @@ class Trends:
         self.leaders: Numbers = arrays["leaders"]  # (half-lives, LEADERS); an empty place is -1
         self.latest = LatestLikes.of(arrays)
         self._waiting: Doubles = arrays["waiting"]  # (3, n): items, times and strengths dated after now
-        self.fading, self._earlier, self._scores = self._fading(), _Earlier(), _NO_SCORES
+        self.fading, self._earlier = self._fading(), _Earlier()
 
     @classmethod
     def of(cls, log: EventLog, items: int) -> Self:
@@ -100,7 +99,7 @@ class Trends:
         if now <= self.now:
             return
         self.now = float(now)
-        self.fading, self._scores = self._fading(), _NO_SCORES
+        self.fading = self._fading()
         if now - self._origin > MOST_HALVINGS * HALF_LIVES[0]:
             self.counts *= self.fading
             self.totals *= self.fading
@@ -134,16 +133,6 @@ class Trends:
         """The sum of each item's likes, of all time."""
         return _counts_of(numbers, self.counts, *self._earlier)[:, -1].astype(np.float32)
 
-    def scores(self, items: int) -> Floats:
-        """Callers share the answer until the counts change, and must not write to it."""
-        scores = self._scores
-        if len(scores) != items:
-            self._scores = scores = self.scores_of(np.arange(items, dtype=np.int32))
-        return scores
-
-    def likes(self, items: int) -> Floats:
-        return self.likes_of(np.arange(items, dtype=np.int32))
-
     def without(self, events: EventLog, now: float) -> "Trends":
         """To be read only: the counts as they were at `now`, before `events`, at a cost that follows those.
 
@@ -176,7 +165,6 @@ class Trends:
 
     def _count(self, items: Numbers, times: Seconds, strengths: Doubles, columns: int) -> None:
         _count(self.counts, self.totals, self.leaders, columns, self._origin, items, times, strengths)
-        self._scores = _NO_SCORES
 
 
 def _likes(events: EventLog) -> tuple[Numbers, Numbers, Seconds, Doubles]:

@@ -15,9 +15,11 @@ from lacuna_workers.evaluation.validation import judged_users, validate
 from lacuna_workers.training.monitor import Monitor, Step
 from lacuna_workers.training.recommender.config import RecommenderConfig
 from lacuna_workers.training.recommender.first_stage import FirstStage
+from lacuna_workers.training.recommender.holdout import is_dated
+from lacuna_workers.training.recommender.likeness import fit_akin, fit_text
 from lacuna_workers.training.recommender.second_stage import train_ranker
 from lacuna_workers.training.recommender.sequence import continue_sequence, fit_sequence
-from lacuna_workers.training.recommender.sources import SOURCES, fit_text
+from lacuna_workers.training.recommender.sources import SOURCES
 from lacuna_workers.training.recommender.tuning import Hyperparameters
 from lacuna_workers.training.recommender.warm_start import census
 from lacuna_workers.training.titles import train_extractor
@@ -32,17 +34,23 @@ def train_default(
     previous: Artifact | None,
 ) -> Artifact:
     first, square = FirstStage(data, config, seed, monitor, previous), (len(data.items),) * 2
+    dated = is_dated(data.log)
 
     def links(monitor: Monitor) -> Artifact:
         monitor.report("links", 0)
         return Artifact().with_matrix("ease", first.fit_links(data))
+
+    def text(monitor: Monitor) -> Artifact:
+        if first.warm and first.same_texts:
+            return first.warm.part("source_text")
+        return fit_text(first.embeddings, data.catalogue.titles)
 
     def titles(monitor: Monitor) -> Artifact:
         return train_extractor(data.catalogue, previous=previous, seed=seed, monitor=monitor)
 
     def check(monitor: Monitor) -> Artifact:
         """The ranker and the sequence network, and the figures of the fit that they belong to."""
-        model = _with_sources(done.pop("tuning"), done, "held-out ")
+        model = _with_sources(done.pop("tuning"), done, dated, "held-out ")
         fit = partial(fit_sequence, split.train.log, model.arrays["factors"], seed)
         sequence = monitor.once("sequence", lambda: fit(lambda share: monitor.report("sequence", share / 2)))
         inputs = data.log, split.hidden, Recommender(model.nest("sequence", sequence)), judged_users(data)
@@ -62,8 +70,9 @@ def train_default(
         report = partial(monitor.report, "sequence")
         return continue_sequence(checked.part("sequence"), numbers, data.log, seed, report)
 
-    once: dict[str, Step] = {"text": lambda _: fit_text(first.embeddings), "titles": titles}
-    final = {"links": links, **_sources(data), "factors": first.fit_with_network}
+    once: dict[str, Step] = {"text": text, "titles": titles}
+    # The factorisation needs the most memory, and so runs before the tables take theirs.
+    final = {"factors": first.fit_with_network, "links": links, **_sources(data)}
     if first.warm:
         done, checked = monitor.run(once | final, (0.2, 0.9)), first.warm
     else:
@@ -72,7 +81,7 @@ def train_default(
         first.settings = Hyperparameters(**done["tuning"].manifest["settings"])
         done |= monitor.run({"ranker": check} | final, (0.5, 0.9))
         checked = done["ranker"]
-    artifact = _with_sources(first.linked(done["factors"], done["links"].matrix("ease", square)), done)
+    artifact = _with_sources(first.linked(done["factors"], done["links"].matrix("ease", square)), done, dated)
     for name in ("ranker", "validation", "census"):
         artifact.nest(name, checked.part(name))
     if checked.manifest["ranker"]["sequence"]:
@@ -91,8 +100,10 @@ def _sources(data: Interactions, prefix: str = "") -> dict[str, Step]:
     return {prefix + name: step(name) for name in SOURCES}
 
 
-def _with_sources(model: Artifact, done: dict[str, Artifact], prefix: str = "") -> Artifact:
+def _with_sources(model: Artifact, done: dict[str, Artifact], dated: bool, prefix: str = "") -> Artifact:
     """The sources are taken out of `done`, so that their memory goes with the model's."""
     for name in SOURCES:
         model.nest(f"source_{name}", done.pop(prefix + name))
+    if dated:  # otherwise the candidates are the first stage's own best
+        model.nest("source_akin", fit_akin(model.arrays["factors"]))
     return model.nest("source_text", done["text"])

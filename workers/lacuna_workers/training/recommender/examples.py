@@ -13,7 +13,7 @@ from lacuna.models.recommender.signals import Query
 from lacuna.models.recommender.views import MOST_EVENTS
 from lacuna_workers.training.recommender import holdout
 
-Holdout = Literal["event", "visit", "basket"]
+Holdout = Literal["event", "visit", "parting", "basket"]
 
 MOST: dict[Holdout, int] = {"event": 24_000, "visit": 14_000, "basket": 10_000}
 COPIES = 5  # the most examples that one visit or basket gives
@@ -36,9 +36,10 @@ class Example(NamedTuple):
 
 
 def dated_examples(log: EventLog, hidden: Mask, rng: np.random.Generator) -> list[Example]:
-    """Each user's next event, their next visit and the weeks from it, and the rest of a basket; by moment."""
+    """By moment: a lapsed user's last like, the next event, the next visit, and the rest of a basket."""
     source = _Source(log, hidden, rng)
-    return sorted([*source.events(), *source.visits(), *source.baskets()], key=lambda example: example.moment)
+    examples = *source.partings(), *source.events(), *source.visits(), *source.baskets()
+    return sorted(examples, key=lambda example: example.moment)
 
 
 def random_examples(log: EventLog, hidden: Mask, rng: np.random.Generator) -> list[Example]:
@@ -62,10 +63,15 @@ class _Source:
     def __init__(self, log: EventLog, hidden: Mask, rng: np.random.Generator) -> None:
         self._log, self._rng, self._positions = log, rng, np.flatnonzero(log.strengths > 0)
         self._likes = likes = log.take(self._positions)
-        self._cut = float(np.nanmax(log.timestamps[~hidden], initial=0))
-        self._hidden, self._visits = hidden[self._positions], holdout.visits(likes)
+        self._cut, self._visits = holdout.cut_of(log, hidden), holdout.visits(likes)
+        self._late = likes.timestamps > self._cut
+        self._partings = np.flatnonzero(hidden[self._positions] & ~self._late)
         self._user_starts = np.searchsorted(log.users, np.arange(log.users.max(initial=0) + 1))
-        self._has_past = self._hidden & (likes.users != GUEST) & (np.diff(likes.users, prepend=GUEST) == 0)
+        self._has_past = self._late & (likes.users != GUEST) & (np.diff(likes.users, prepend=GUEST) == 0)
+
+    def partings(self) -> Iterator[Example]:
+        for at in self._partings.tolist():
+            yield from self._asking("parting", at, self._cut, [self._likes.items[at : at + 1]])
 
     def events(self) -> Iterator[Example]:
         likes = self._likes
@@ -92,7 +98,7 @@ class _Source:
         ends = holdout.bounds(baskets)
         # A basket is asked as of its visit's start, for the views and carts before an order give it away.
         firsts = holdout.bounds(self._visits)[self._visits[positions[ends[:-1]]]]
-        late = np.flatnonzero(self._hidden[firsts])
+        late = np.flatnonzero(self._late[firsts])
         late = late[np.argsort(likes.timestamps[firsts[late]])]
         for place in rng.permutation(np.tile(np.arange(len(late)), COPIES))[: MOST["basket"]]:
             basket, holder = late[place], firsts[late[max(place - (rng.random() < STRANGER_SHARE), 0)]]

@@ -5,13 +5,15 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Mask
 from lacuna.models.events import GUEST, NO_ORDER, EventLog
-from lacuna.models.recommender.latest import HOUR
+from lacuna.models.recommender.eras import LAPSE_DAYS
+from lacuna.models.recommender.latest import DAY, HOUR
 from lacuna.models.recommender.views import VISIT_GAP
 
 Groups = NDArray[np.intp]  # beside a log's events: rising numbers, equal within a group
 
 LEAST_SPAN = HOUR  # of the middle nine tenths of the dates. Less is one upload, dated by its arrival
 END_EVENTS, END_SHARES = 60_000, (0.05, 0.15)
+LEAST_RETURNS, MOST_PARTINGS = 200, 24_000  # with fewer returns in the end, no list is for an absent user
 LEAST_ORDERS = 0.05  # against visits, for baskets to be orders alone
 
 
@@ -25,6 +27,27 @@ def log_end(log: EventLog) -> Mask:
     share = np.clip(END_EVENTS / log.size, *END_SHARES)
     end: Mask = log.timestamps >= moment_after(log.timestamps, 1 - share)
     return end
+
+
+def partings(log: EventLog, end: Mask) -> Mask:
+    """The last likes of some users who had lapsed by the log's `end`, and who have liked something before.
+
+    Their list is asked of sources that know what came after they left, which no event of the end can teach.
+    """
+    chosen, liked = np.zeros(log.size, bool), np.flatnonzero((log.strengths > 0) & (log.users != GUEST))
+    users, times = log.users[liked], log.timestamps[liked]
+    firsts = _changes(users)
+    returns = ~firsts[1:] & (np.diff(times) > VISIT_GAP)
+    if np.count_nonzero(returns & end[liked[1:]]) >= LEAST_RETURNS:
+        lapsed = times < log.timestamps[end].min() - LAPSE_DAYS * DAY
+        lasts = liked[np.roll(firsts, -1) & ~firsts & lapsed]
+        chosen[lasts[:: 1 + len(lasts) // MOST_PARTINGS]] = True
+    return chosen
+
+
+def cut_of(log: EventLog, hidden: Mask) -> float:
+    """The time of the latest event that is not hidden. Partings lie before it, and the log's end after."""
+    return float(np.nanmax(log.timestamps[~hidden], initial=0))
 
 
 def moment_after(times: NDArray[np.float64], share: float) -> float:

@@ -95,7 +95,7 @@ def replay(
 ) -> Iterator[tuple[Example, Live]]:
     """Each example, with the traffic as it stood just before its moment. Moments must not fall."""
     live = Live(Index.of(model.factors), model.bias, Trends.of(log.take(~hidden), len(model.items)))
-    later = log.take(hidden & (log.timestamps > 0))
+    later = log.take(log.timestamps > holdout.cut_of(log, hidden))
     later, done = later.take(np.lexsort((later.arrivals, later.timestamps))), 0
     for example in examples:
         reached = int(later.timestamps.searchsorted(example.moment))

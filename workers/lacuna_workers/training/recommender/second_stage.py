@@ -1,7 +1,7 @@
 """Training the ranker on hidden events, and keeping only those parts of it that validation supports."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -10,24 +10,27 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats, Mask
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
-from lacuna.models.recommender.features import CONTEXT, NAMES, is_timely
+from lacuna.models.recommender.features import NAMES
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.recommender.networks import Network, Networks, squash
+from lacuna.models.recommender.networks import Network, Networks
+from lacuna.models.recommender.ranker import untrained
 from lacuna.models.recommender.signals import Task
 from lacuna_workers.training.monitor import Monitor
-from lacuna_workers.training.recommender.examples import Holdout
 from lacuna_workers.training.recommender.lessons import Material, Trial, gather
-from lacuna_workers.training.recommender.scorer import Lesson, fit_network
+from lacuna_workers.training.recommender.school import TEACHERS, School
 
-TEACHERS: dict[str, Holdout] = {"event": "event", "visit": "visit", "sequel": "event", "basket": "basket"}
-DROPOUTS = {"visit": 0.35}  # visits are few and much repeated, so their users would be learned by heart
-LEAST_HITS = 200  # lists with a target among their candidates; fewer teach a network nothing that lasts
 LEAST_TRIALS, CLEAR_LEAD = 30, 1.5  # a lead is in standard errors
 UNDATED_GAIN = 1.05  # there the ranker takes the place of stored lists, and of a much cheaper scan
-SHARPNESS = 4  # a feature's upper quartile, squashed, is log₂ of one more than this
+SEQUEL_WEIGHTS, SEQUEL_COST = (4, 2, 1), 0.05  # it may cost returning users this share of their gain
+SERVES: dict[str, set[Task]] = {
+    "event": {"next"},
+    "visit": {"next", "again"},
+    "sequel": {"next"},
+    "basket": {"basket"},
+}
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
-_VISITS = NAMES.index("own.visits")
+_VISITS, _SEQUENCE = map(NAMES.index, ("own.visits", "sequence.next"))
 
 
 def train_ranker(
@@ -45,7 +48,7 @@ def train_ranker(
     learned from no judged user, to be scored on them and then dropped.
 
     Args:
-        hidden: The events that `model` and its sources were fitted without: `log_end` where `is_dated`.
+        hidden: The events that `model` and its sources were fitted without, as `splits.validation` gives.
         judged: (users,), those whose hidden events validate.
     """
 
@@ -58,106 +61,99 @@ def train_ranker(
     everyone = {kind: material.lessons[kind] + material.judged[kind] for kind in TEACHERS.values()}
     school = School(everyone, material.dated, seed)
     silenced = () if checked.manifest["sequence"] else ("sequence",)
-    final = school.pack(school.fit(checked.manifest["networks"], silenced))
+    final = school.pack(school.fit(checked.manifest["networks"], silenced), checked.manifest["sequel_weight"])
     final.manifest |= {key: checked.manifest[key] for key in ("tasks", "sequence", "validation")}
     return final.nest("checked", checked)
 
 
-class School:
-    """Lessons, squashed once for every network that learns from them."""
+def ndcg(packed: Artifact, task: Task, trials: Sequence[Trial]) -> NDArray[np.float64]:
+    """Each trial's nDCG@10."""
+    served, figures = Networks(packed), np.zeros(len(trials))
+    for at, (features, context, gains, *_) in enumerate(trials):
+        if gains.any():
+            figures[at] = dcg(gains, served.score(task, features, context))
+    return figures
 
-    def __init__(self, lessons: Mapping[Holdout, Sequence[Lesson]], dated: bool, seed: int) -> None:
-        self._dated, self._seed = dated, seed
-        sample = [lesson for kind in lessons.values() for lesson in kind[:: 1 + len(kind) // 700]]
-        self._scales = _scales([lesson.features for lesson in sample], len(NAMES))
-        self._context_scales = _scales([lesson.context[None] for lesson in sample], len(CONTEXT))
-        self._lessons = {
-            kind: list(map(self._squashed, own))
-            for kind, own in lessons.items()
-            if sum(lesson.gains.any() for lesson in own) >= LEAST_HITS
-        }
 
-    def fit(self, names: Iterable[str], silenced: tuple[str, ...] = ()) -> dict[str, Network]:
-        """Those networks that have enough to learn from. None reads a feature that begins as `silenced`."""
-
-        def fit(name: str) -> Network:
-            timeless = name == "sequel" or not self._dated
-            features, context = (
-                np.array([not (n.startswith(silenced) or (timeless and is_timely(n))) for n in inputs])
-                for inputs in (NAMES, CONTEXT)
-            )
-            return fit_network(
-                self._lessons[TEACHERS[name]], (features, context), DROPOUTS.get(name, 0), self._seed
-            )
-
-        return {name: fit(name) for name in names if TEACHERS[name] in self._lessons}
-
-    def pack(self, networks: Mapping[str, Network]) -> Artifact:
-        manifest = {"features": NAMES + CONTEXT, "dated": self._dated, "networks": list(networks)}
-        packed = Artifact(manifest, {"scales": self._scales, "context_scales": self._context_scales})
-        for name, network in networks.items():
-            packed.nest(name, Artifact(arrays=network._asdict()))
-        return packed
-
-    def ndcg(
-        self, networks: Mapping[str, Network], task: Task, trials: Sequence[Trial]
-    ) -> NDArray[np.float64]:
-        """Each trial's nDCG@10."""
-        served, figures = Networks(self.pack(networks)), np.zeros(len(trials))
-        for at, (features, context, gains, *_) in enumerate(trials):
-            if gains.any():
-                figures[at] = dcg(gains[np.argsort(-served.score(task, features, context))])
-        return figures
-
-    def _squashed(self, lesson: Lesson) -> Lesson:
-        context = squash(lesson.context[None], self._context_scales)[0]
-        return lesson._replace(features=squash(lesson.features, self._scales), context=context)
+def dcg(gains: Floats, scores: Floats | None = None) -> float:
+    """Of a list in order, or ordered by `scores`. Gains are over the ideal list's, so this is nDCG@10."""
+    first = (gains if scores is None else gains[np.argsort(-scores)])[: len(DISCOUNTS)]
+    return float(first @ DISCOUNTS[: len(first)])
 
 
 def _choose(material: Material, seed: int) -> Artifact:
-    """The sequence network must clearly help, the sequel must not clearly hurt, and each task must gain."""
+    """The sequence network and the sequel must clearly help, and each task must gain."""
     school, trials = School(material.lessons, material.dated, seed), material.trials
     silenced: tuple[str, ...] = ("sequence",)
     networks = school.fit(["event"], silenced)
-    if networks and any(trial.features[:, NAMES.index("sequence.next")].any() for trial in trials["event"]):
+    if networks and any(trial.features[:, _SEQUENCE].any() for trial in trials["event"]):
         recurrent = school.fit(["event"])
-        with_it, without = (school.ndcg(choice, "next", trials["event"]) for choice in (recurrent, networks))
+        with_it, without = (ndcg(school.pack(of), "next", trials["event"]) for of in (recurrent, networks))
         if _lead(with_it - without) > CLEAR_LEAD:
             networks, silenced = recurrent, ()
     networks |= school.fit(["visit", "basket"], silenced)
-    if "visit" in networks:
-        joined = networks | school.fit(["sequel"], silenced)
-        with_it, without = (school.ndcg(choice, "next", trials["visit"]) for choice in (joined, networks))
-        networks = networks if _lead(without - with_it) > CLEAR_LEAD else joined
+    joined = networks | school.fit(["sequel"] if "visit" in networks else [], silenced)
+    if weight := _sequel_weight(school, joined, material):
+        networks = joined
 
-    figures, leads = {}, defaultdict[Task, list[tuple[int, float]]](list)
-    for kind in ("event", "visit", "basket"):
-        task: Task = "basket" if kind == "basket" else "next"
-        if kind in networks and trials[kind]:
-            ours = school.ndcg(networks, task, trials[kind])
-            rivals = np.array([dcg(trial.rival_gains) for trial in trials[kind]])
-            figures[kind] = {
-                "lists": len(ours),
-                "ndcg@10": float(ours.mean()),
-                "without": float(rivals.mean()),
-            }
-            for trial, lead in zip(
-                trials[kind], ours - rivals * (1 if material.dated else UNDATED_GAIN), strict=True
-            ):
-                # The first stage knows nothing of repeats, so it is a rival only where they are left out.
-                leads["again" if trial.keeps_seen else task].append((trial.user, lead))
-    repeats = sum(lesson.gains @ lesson.features[:, _VISITS] > 0 for lesson in material.lessons["visit"])
-    bars: dict[Task, float] = {
-        "next": CLEAR_LEAD,
-        "again": CLEAR_LEAD if repeats >= LEAST_HITS else np.inf,
-        "basket": 0,
-    }
-    tasks = [task for task, bar in bars.items() if _lead(_by_user(leads[task])) > bar]
-    needed = {"basket": {"basket"}, "visit": {"next", "again"}, "event": {"next"}, "sequel": {"next"}}
-    packed = school.pack({name: network for name, network in networks.items() if needed[name] & set(tasks)})
-    sequence = not silenced and bool(needed["visit"] & set(tasks))
+    tasks, figures = _earned(school.pack(networks, weight), material)
+    needed = {name: network for name, network in networks.items() if SERVES[name] & set(tasks)}
+    packed = school.pack(needed, weight * ("sequel" in needed))
+    sequence = not silenced and bool(SERVES["visit"] & set(tasks))
     packed.manifest |= {"tasks": tasks, "sequence": sequence, "validation": figures}
     return packed
+
+
+def _sequel_weight(school: School, networks: dict[str, Network], material: Material) -> float:
+    """The largest that costs returning users little, and clearly helps with a lapsed user's last like.
+
+    The cost is reckoned by the visit network's own odds, for the hits themselves are too few to measure it.
+    """
+    if "sequel" not in networks:
+        return 0
+    plain, partings = school.pack(networks), material.trials["parting"]
+    visits, served = [trial for trial in material.trials["visit"] if not trial.keeps_seen], Networks(plain)
+    expected = [t._replace(gains=np.exp(served.score("next", t.features, t.context))) for t in visits]
+    least = (1 - SEQUEL_COST) * ndcg(plain, "next", expected).sum()
+    for weight in SEQUEL_WEIGHTS:
+        mixed = school.pack(networks, weight)
+        if ndcg(mixed, "next", expected).sum() > least:
+            helps = _lead(ndcg(mixed, "next", partings) - ndcg(plain, "next", partings)) > CLEAR_LEAD
+            return weight if helps else 0
+    return 0
+
+
+def _earned(packed: Artifact, material: Material) -> tuple[list[Task], dict[str, dict[str, float]]]:
+    """The tasks at which the networks beat what would be served without them, and each holdout's figures."""
+    served, figures = Networks(packed), {}
+    leads = defaultdict[Task, list[tuple[int, float]]](list)
+    for name in served.by_name:
+        if not (trials := material.trials[TEACHERS[name]]):
+            continue
+        task: Task = "basket" if name == "basket" else "next"
+        ours, rivals = ndcg(packed, task, trials), np.array([dcg(trial.rival_gains) for trial in trials])
+        figures[TEACHERS[name]] = {
+            "lists": len(ours),
+            "ndcg@10": ours.mean().item(),
+            "without": rivals.mean().item(),
+        }
+        for trial, lead in zip(trials, ours - rivals * (1 if material.dated else UNDATED_GAIN), strict=True):
+            # The first stage knows nothing of repeats, so it is a rival only where they are left out.
+            if not trial.keeps_seen and name != "sequel":
+                leads[task].append((trial.user, lead))
+    if "visit" in served.by_name:
+        leads["again"] = list(_leads_at_repeats(served, material.trials["visit"]))
+    bars: dict[Task, float] = {"next": CLEAR_LEAD, "again": 0, "basket": 0}
+    return [task for task, bar in bars.items() if _lead(_by_user(leads[task])) > bar], figures
+
+
+def _leads_at_repeats(served: Networks, trials: Sequence[Trial]) -> Iterator[tuple[int, float]]:
+    """Over the hand-set weights, among each user's own items."""
+    for trial in trials:
+        own = trial.features[:, _VISITS] > 0
+        if (gains := trial.gains[own]).any():
+            learned = dcg(gains, served.score("again", trial.features[own], trial.context))
+            yield trial.user, learned - dcg(gains, untrained("again", trial.features[own]))
 
 
 def _by_user(leads: list[tuple[int, float]]) -> list[float]:
@@ -173,15 +169,3 @@ def _lead(differences: Sequence[float] | NDArray[np.float64]) -> float:
     if len(differences) < LEAST_TRIALS:
         return 0
     return float(np.mean(differences) * len(differences) ** 0.5 / (np.std(differences) + 1e-9))
-
-
-def dcg(gains: Floats) -> float:
-    """Gains are over the ideal list's already, so this is nDCG@10."""
-    return float(gains[: len(DISCOUNTS)] @ DISCOUNTS[: len(gains)])
-
-
-def _scales(rows: list[Floats], width: int) -> Floats:
-    sizes = [
-        np.abs(column[column != 0]) for column in np.concatenate([np.zeros((0, width), np.float32), *rows]).T
-    ]
-    return np.array([SHARPNESS / max(np.quantile(s, 0.75), 1e-9) if len(s) else 0 for s in sizes], np.float32)
