@@ -14,7 +14,7 @@ from lacuna.models.recommender.placement import TextSpace
 from lacuna.models.retrieval import clusters
 from lacuna.models.text import words
 from lacuna_workers.training.device import to_device, to_host
-from lacuna_workers.training.recommender.neighbours import closest, first_order, scaled, squares, strongest
+from lacuna_workers.training.recommender.neighbours import closest, first_order, scaled, strongest
 from lacuna_workers.training.recommender.sources import pack_tables
 
 BY_MEANING, BY_WORDS, SIMILAR, AKIN = 24, 48, 64, 96  # neighbours kept for each item
@@ -85,7 +85,8 @@ def _by_words(titles: Sequence[str]) -> csr_array:
     counts = np.bincount(columns, minlength=len(numbers) + 1)
     weights = np.log(len(titles) / counts.clip(1), dtype=np.float32) * (counts > 1)
     rows = csr_array((weights[columns], columns, starts), (len(titles), len(counts)))
-    rows = scaled(rows, (squares(rows) + 1e-9) ** -0.5, counts <= COMMON)
+    rows = scaled(rows, (rows.power(2).sum(axis=1) + 1e-9) ** -0.5, counts <= COMMON)
     rows.eliminate_zeros()
-    table = first_order(rows, csr_array(rows.T), np.arange(0), BY_WORDS)
+    common = 1 - rows.power(2).sum(axis=1)  # as a ridge, it brings each divisor back to 1
+    table = first_order(rows, csr_array(rows.T), common, np.ones_like(common), BY_WORDS, np.arange(0))
     return csr_array((table.values, table.targets, table.starts), (len(titles),) * 2)
