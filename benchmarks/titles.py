@@ -16,11 +16,10 @@ import polars as pl
 
 from benchmarks import datasets
 from benchmarks.load import Call, lacuna, serving_lacuna, wrk
-from lacuna.engine import exports, titles
+from lacuna.engine import Engine, titles
 from lacuna.models.events import EventLog
 from lacuna.models.recommender.data import Catalogue, Interactions
 from lacuna.models.vocabulary import Vocabulary
-from lacuna.serving.state.current import State
 from lacuna.settings import Settings
 from lacuna.store.database import Database
 from lacuna_workers.evaluation.splits import per_user
@@ -44,25 +43,23 @@ def products(folder: Path) -> Interactions:
     return Interactions(user_ids, item_ids, catalogue, log)
 
 
-def export(db: Database, state: State) -> pl.DataFrame:
-    return pl.concat(titles.export(db, state, lambda *_: None, Counter()))
+def export(engine: Engine) -> pl.DataFrame:
+    return pl.concat(titles.export(engine, lambda *_: None, Counter()))
 
 
-def quality(
-    data: Interactions, hidden: np.ndarray, db: Database, state: State, rng: np.random.Generator
-) -> None:
-    truth = dict(zip(data.items, data.catalogue.titles, strict=True))
-    order = data.items.numbers(state.recommender.items)
-    true = [truth[item_id] for item_id in state.recommender.items]
-    for method, figures in title_figures(state.recommender, true, hidden[order], rng).items():
+def quality(data: Interactions, hidden: np.ndarray, engine: Engine, rng: np.random.Generator) -> None:
+    truth, model = dict(zip(data.items, data.catalogue.titles, strict=True)), engine.live.state.recommender
+    order = data.items.numbers(model.items)
+    true = [truth[item_id] for item_id in model.items]
+    for method, figures in title_figures(model, true, hidden[order], rng).items():
         print(f"{method:20}", *(f"{name} {figure:.3f}" for name, figure in figures.items()))
-    for item_id, title in export(db, state).sample(10, seed=0).iter_rows():
+    for item_id, title in export(engine).sample(10, seed=0).iter_rows():
         print(f"| {title} | {truth[item_id]} |")
 
 
-def speed(data: Interactions, db: Database, state: State) -> None:
-    home = db.settings.home
-    item_ids = export(db, state)["item_id"]
+def speed(data: Interactions, engine: Engine) -> None:
+    home = engine.db.settings.home
+    item_ids = export(engine)["item_id"]
     histories = ([data.items[item] for item in row] for row in data.strengths.tolil().rows)
     recommend = [Call("POST", "/recommendations", {"history": history}) for history in histories]
     rounds = []
@@ -77,7 +74,7 @@ def speed(data: Interactions, db: Database, state: State) -> None:
         one_by_one([*recommend[:1], *requests()])  # the first of each loads its code
         for seed in range(1, ROUNDS + 1):  # a new seed passes the cache, and beam search ignores it
             start = time.perf_counter()
-            export(db, state)
+            export(engine)
             warm = time.perf_counter() - start
             whole = lacuna(home, "export", "titles", Path(folder, "titles.csv"))
             calls = recommend, requests(n=5, seed=seed), requests(n=1, seed=seed)
@@ -112,12 +109,11 @@ def main() -> None:
         if not (home / "files").exists():
             datasets.store(replace(data, catalogue=shown), home)
             lacuna(home, "train", "recommender")
-        db = Database(Settings(home=home, database_url=None))
-        state = exports.settled_state(db)
+        engine = Engine(Database(Settings(home=home, database_url=None)))
         if options.only != "speed":
-            quality(data, hidden, db, state, rng)
+            quality(data, hidden, engine, rng)
         if options.only != "quality":
-            speed(data, db, state)
+            speed(data, engine)
 
 
 if __name__ == "__main__":

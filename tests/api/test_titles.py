@@ -79,6 +79,13 @@ def test_blanks_are_filled_and_the_given_words_stay_as_typed(bookshop):
     )
 
 
+def test_a_blank_is_not_filled_with_the_end_of_a_fixed_phrase(bookshop):
+    assert "The Curious" not in titles(bookshop, "fill", title="The _")
+    assert not any(
+        "Curious" in title or "For of" in title for title in titles(bookshop, "fill", title="_ of the _")
+    )
+
+
 @pytest.mark.parametrize(
     ("route", "query", "cause"),
     [

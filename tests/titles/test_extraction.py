@@ -84,7 +84,9 @@ def test_a_description_unlike_the_catalogues_gets_its_leading_phrase_and_a_modes
     assert best.title == "RECHARGEABLE USB BICYCLE LIGHT" and best.score < 0.6
 
 
-@pytest.mark.parametrize("description", ["N/A", "TODO", "No description available.", "12345", "<br>"])
+@pytest.mark.parametrize(
+    "description", ["N/A", "TODO", "No description available.", "12345", "<br>", "A great product!"]
+)
 def test_a_placeholder_gives_no_title(learned, description):
     assert written(learned, description) == []
 
@@ -101,6 +103,9 @@ def test_sentence_case_keeps_the_capitals_that_were_meant(titler):
         ("Gluten free bread bin, sugar-free", "GLUTEN(?! FREE)|SUGAR(?!-FREE)"),
         ("Desk lamp, 400 lumen, 5% off, for C++ fans", r"400(?! LUMEN)|(?<!400 )LUMEN|5(?!%)|\bC\b(?!\+)"),
         ("50% off solar power bank", "(?<!50% )OFF"),
+        ("Faux leather jacket compatible with all helmets", "COMPATIBLE(?! WITH)|^(ALL )?HELMETS"),
+        ("Slim wallet. Fits iPhone 12", "FITS|IPHONE"),
+        ("Oak bread bin lined with linen and made in Wales", "LINED(?! WITH)|MADE(?! IN)"),
     ],
 )
 def test_no_cut_changes_what_the_description_states(learned, unlearned, description, false):
@@ -137,6 +142,14 @@ def test_numpy_computes_what_the_network_does(version, learned):
     network.load_state_dict({name: torch.tensor(tagger.weights[name]) for name in network.state_dict()})
     padded = [torch.from_numpy(np.concatenate([array, 0 * array[:5]]))[None] for array in inputs]
     np.testing.assert_allclose(network(*padded)[0, :-5].detach(), tagger.log_odds(inputs), atol=1e-3)
+
+
+def test_a_title_outside_the_librarys_sample_is_not_offered_either(goods, version, monkeypatch):
+    monkeypatch.setattr("lacuna.models.titles.library.MOST_TITLES", 40)
+    titler = Titler(Recommender(version))
+    assert len(titler.library.items) == 40 and 1 not in titler.library.items
+    made = written(titler, goods.descriptions[1], 20)
+    assert made and goods.titles[1] not in made
 
 
 def test_a_retraining_on_much_the_same_pairs_keeps_what_was_learned(goods, version):

@@ -33,6 +33,12 @@ def test_a_blank_at_the_end_takes_no_function_word(titler):
     assert len(last) == 20 and last.isdisjoint(titler.library.grammar.words)
 
 
+def test_a_blank_takes_no_piece_of_a_fixed_phrase_and_no_function_word_that_jars(titler):
+    assert "guide" not in {found.title.split()[-1] for found in titler.fill("The _", 5)}  # "A guide to"
+    first = {found.title.split()[0].lower() for found in titler.fill("_ of shy owls", 20)}
+    assert first.isdisjoint(titler.library.grammar.words)
+
+
 def test_a_description_fills_a_blank_with_a_word_that_no_title_has(titler):
     prompt = Prompt(text="All that is known of the shy pangolins of Borneo.")
     assert titler.fill("A guide to shy _", 3, prompt)[0].title == "A guide to shy pangolins"

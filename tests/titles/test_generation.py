@@ -128,6 +128,22 @@ def test_feedback_never_gives_a_neighbours_brand_or_size():
     assert titler.fill("Zed _ Gentle Curl Shampoo")[0].title == "Zed Labs Gentle Curl Shampoo"
 
 
+def test_feedback_never_gives_a_product_line_though_its_words_are_plain():
+    brands = ["Acme", "Lumo", "Orva", "Kepi", "Zed", "Nivo"]
+    extras = ["for Men", "for Women", "with Aloe", "with Honey"]
+    texts = [f"{brand} Night Cream {extra}" for brand in brands for extra in extras]
+    texts += [f"Acme Total Effects Night Cream {extra}" for extra in extras] * 3
+    others = ("Total Volume Shampoo", "Matte Effects Powder", "Gentle Curl Spray", "Rich Lip Colour")
+    rest = [f"{brand} {kind}" for brand in brands for kind in others] * 2
+    model = trained_on(["", *[title for pair in zip(texts, rest, strict=False) for title in pair][1:]], 2)
+    titler = Titler(model)
+    (made,) = titles(titler.generate([Prompt(model.factors[0])], 10))
+    assert "Night Cream" in made[0]
+    made += [found.title for found in titler.fill("_ _ Night Cream", 20)]
+    assert "Total Effects" not in " | ".join(made)
+    assert titler.fill("Acme Total _ Night Cream")[0].title == "Acme Total Effects Night Cream"
+
+
 def test_where_titles_are_names_feedback_gives_none_and_the_reason_says_so():
     rng = np.random.default_rng(0)
     names = ["".join(rng.choice(list("abdeiklmnorstu"), 7)).title() for _ in range(120)]

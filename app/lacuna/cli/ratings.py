@@ -8,7 +8,7 @@ import typer
 
 from lacuna.cli import reading
 from lacuna.cli.answers import Output, imputing
-from lacuna.cli.base import open_database
+from lacuna.cli.base import open_engine
 from lacuna_client.types.files import ReadOptions
 
 
@@ -29,7 +29,7 @@ def impute_pairs(
     dates: reading.Dates = None,
 ) -> None:
     """A rating for each pair: user_id, item_id, rating."""
-    from lacuna.engine import exports, ratings
+    from lacuna.engine import ratings
     from lacuna.files.rows import read_records
     from lacuna.files.writing import write
 
@@ -37,7 +37,7 @@ def impute_pairs(
         columns=columns, header=header, separator=separator, encoding=encoding, sheet=sheet, dates=dates
     )
     records, sources = read_records(source, "pairs", options), Counter[str]()
-    frames = ratings.export(db := open_database(), exports.settled_state(db), records.batches, sources)
+    frames = ratings.export(open_engine(), records.batches, sources)
     rows = write(
         file, (frame if intervals else frame.select("user_id", "item_id", "rating") for frame in frames)
     )

@@ -5,18 +5,18 @@ from collections import Counter
 import typer
 
 from lacuna.cli.answers import Output
-from lacuna.cli.base import exporting, open_database, progress_bar
+from lacuna.cli.base import exporting, open_engine, progress_bar
 
 
 @exporting.command("titles")
 def export_titles(file: Output) -> None:
     """A title for each item that has none: item_id, title. The catalogue is not changed."""
-    from lacuna.engine import exports, titles
+    from lacuna.engine import titles
     from lacuna.files.writing import write
 
-    db, skipped = open_database(), Counter[str]()
+    skipped = Counter[str]()
     with progress_bar() as progress:
-        rows = write(file, titles.export(db, exports.settled_state(db), progress, skipped))
+        rows = write(file, titles.export(open_engine(), progress, skipped))
     typer.echo(f"Wrote {rows:,} titles to {file}. Skipped {skipped.total():,} items.")
     for reason, count in skipped.most_common():
         typer.echo(f"  {count:,} where {reason}")

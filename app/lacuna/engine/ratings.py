@@ -37,14 +37,13 @@ def quickly(engine: Engine, query: ImputeQuery) -> Callable[[], Answer] | None:
     )
 
 
-def export(
-    db: Database, state: State, pairs: Iterable[pl.DataFrame], sources: Counter[str]
-) -> Iterator[pl.DataFrame]:
+def export(engine: Engine, pairs: Iterable[pl.DataFrame], sources: Counter[str]) -> Iterator[pl.DataFrame]:
     """Each frame of pairs with its ratings. `sources` counts where they came from."""
+    state = engine.live.state
     for frame in pairs:
         times = frame["timestamp"].cast(pl.Float64).to_numpy() / 1e6
         located = ratings.locate(state, frame["user_id"].to_list(), frame["item_id"].to_list(), times)
-        found = ratings.impute(db, state, located, (), ratings.Budget(math.inf))
+        found = ratings.impute(engine.db, state, located, (), ratings.Budget(math.inf))
         sources.update(found.source)
         yield frame.select("user_id", "item_id").hstack(pl.DataFrame(found._asdict(), COLUMNS))
 

@@ -11,7 +11,6 @@ from lacuna.models.titles import Candidate
 from lacuna.serving.state.current import State
 from lacuna.serving.texts import stored_items
 from lacuna.serving.titles import item_prompt, prompt_for
-from lacuna.store.database import Database
 from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import FillQuery, GenerateQuery, ScoredTitle, Titles
 
@@ -33,9 +32,11 @@ def fill(engine: Engine, query: FillQuery) -> Titles:
 
 
 def export(
-    db: Database, state: State, progress: Callable[[str, float], object], skipped: Counter[str]
+    engine: Engine, progress: Callable[[str, float], object], skipped: Counter[str]
 ) -> Iterator[pl.DataFrame]:
     """A title for each item that has none. `skipped` counts the reasons for giving none."""
+    engine.live.settle()  # a new item's text may be all that is known of it
+    state = engine.live.state
     titler, schema = state.titler, {"item_id": pl.String, "title": pl.String}
     present = np.flatnonzero(state.items.present).tolist()
     numbers = [number for number in present if not state.items.titles[number].strip()]
@@ -43,7 +44,7 @@ def export(
     for start in range(0, len(numbers), BLOCK_TITLES):
         progress("writing titles", start / len(numbers))
         block = numbers[start : start + BLOCK_TITLES]
-        items = stored_items(db, [state.items.ids[number] for number in block])
+        items = stored_items(engine.db, [state.items.ids[number] for number in block])
         prompts = [item_prompt(state, n, item.description) for n, item in zip(block, items, strict=True)]
         made = list(zip(items, prompts, titler.generate(prompts), strict=True))
         skipped.update(titler.why_none(prompt) for _, prompt, best in made if not best)

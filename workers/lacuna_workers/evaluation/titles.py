@@ -57,7 +57,7 @@ def title_figures(
     prompts = [Prompt(factor) for factor in model.factors[items]]
     known, _, neighbours = titler.subjects.locate(prompts)
     nearest = [""] * len(items)
-    for row, item in zip(known, neighbours[:, 0].tolist(), strict=True):
+    for row, item in zip(known, titler.library.items[neighbours[:, 0]].tolist(), strict=True):
         nearest[row] = titles[item]
     generated = [found[0].title if found else "" for found in titler.generate(prompts)]
     truth, shown = [titles[item] for item in items.tolist()], list(compress(titles, ~hidden))

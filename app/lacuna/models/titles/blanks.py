@@ -19,29 +19,35 @@ DISCOUNT = 0.75
 DECODER, DECODER_AHEAD = 0.42, 0.67
 PAIRS, TRIPLES = 0.39, 0.55
 TOPIC, TOPIC_PAIRS = 0.28, 0.13
+FRAGMENT, FIXED_USES = -8.0, 5  # for "Curious" without "for the", if so many titles never have it so
 REPEAT = -2.5  # more than the fit asks, since a repeated word reads worse than a wrong one
 
 
 class Bigrams:
-    """An interpolated Kneser–Ney bigram model of all the titles. It counts by scanning them."""
+    """An interpolated Kneser–Ney bigram model of the library's titles. It counts by scanning them."""
 
     def __init__(self, library: Library) -> None:
         self.size = size = len(library.lexicon)
-        self.text = np.append(END, library.unpack(library.titled)[1]).astype(np.int32)
+        self.text = np.append(END, library.text).astype(np.int32)
         firsts, seconds = np.divmod(np.unique(self.text[:-1].astype(np.int64) * size + self.text[1:]), size)
         self.totals = np.maximum(np.bincount(self.text[:-1], minlength=size), DISCOUNT)
         self.reserved = DISCOUNT * np.maximum(np.bincount(firsts, minlength=size), 1) / self.totals
         contexts = np.bincount(seconds, minlength=size) + 0.1
         self.backoff = contexts / contexts.sum()
+        self.companions = {offset: _companions(self.text, offset, size) for offset in (-2, -1, 1)}
+
+    def beside(self, word: int, side: int) -> Words:
+        """Each word that a title has after (`side` +1) or before (−1) this one, as often as it does."""
+        return self.text[_beside(self.text, [word], side)]
 
     def after(self, word: int) -> NDArray[np.float64]:
         """log P(w | word) for every w."""
-        counts = np.bincount(self.text[_beside(self.text, [word], +1)], minlength=self.size)
+        counts = np.bincount(self.beside(word, +1), minlength=self.size)
         return self._log_probability(counts, word, slice(None))
 
     def before(self, word: int) -> NDArray[np.float64]:
         """log P(word | w) for every w."""
-        counts = np.bincount(self.text[_beside(self.text, [word], -1)], minlength=self.size)
+        counts = np.bincount(self.beside(word, -1), minlength=self.size)
         return self._log_probability(counts, slice(None), word)
 
     def _log_probability(self, counts: Words, first: int | slice, second: int | slice) -> NDArray[np.float64]:
@@ -54,16 +60,13 @@ class Filling:
     """One title's search. Its words are numbers, with BLANK for each blank."""
 
     def __init__(self, decoder: Decoder, library: Library, bigrams: Bigrams, neighbours: Words) -> None:
-        self.decoder, self.traits, self.bigrams = decoder, library.traits, bigrams
-        ranks, words = library.unpack(neighbours)
-        self.nearby = np.append(END, words)
+        self.decoder, self.library, self.traits, self.bigrams = decoder, library, library.traits, bigrams
+        ranks, places = library.places(neighbours)
+        self.nearby = np.append(END, library.text[places])
         self.weights = np.append(0, rank_weights(len(neighbours))[ranks])
         shares = np.bincount(self.nearby, self.weights, bigrams.size) / self.weights.sum()
         self.topic = TOPIC * np.log1p(shares * len(bigrams.text) / bigrams.totals)
         self.topic[~self.traits["is_word"] | self.traits["is_number"]] = -np.inf
-        self.brands = (
-            self.traits["is_brand"] & library.descriptive
-        )  # where titles are names, any may be meant
 
     def run(
         self, words: list[int], factor: Floats, count: int, open_ended: bool
@@ -81,8 +84,12 @@ class Filling:
                 kept = np.argsort(-scores)[: max(CARRIED, count)]
                 totals = DECODER * self.decoder.log_probabilities(state[0][kept]) + scores[kept, None]
                 totals += self._evidence(titles[0], at, -1)
-                totals += [self._evidence(title, at, +1) + self._novelty(title) for title in titles[kept]]
-                totals[:, self._unfounded(titles[0, at - 1], at - 1 in blanks)] = -np.inf
+                for total, title in zip(totals, titles[kept], strict=True):
+                    total += self._evidence(title, at, +1) + self._novelty(title)
+                    total += FRAGMENT * self._fragments(title, at, at - 1 in blanks)
+                    total[
+                        self._unfounded(title[at - 1], at - 1 in blanks) | self._jarring(title, at)
+                    ] = -np.inf
                 if at == blanks[-1] and open_ended:
                     totals[:, ~self.traits["is_content"]] = -np.inf
                 best = np.argpartition(-totals, min(WIDTH, totals.size - 1), axis=None)[:WIDTH]
@@ -111,10 +118,34 @@ class Filling:
 
     def _unfounded(self, before: int, guessed: bool) -> Mask:
         """The brands' words, but for those that go on with a name that the user has begun."""
-        barred: Mask = self.brands.copy()
-        if self.traits["is_content"][before] and before > WILDCARD and not guessed:
-            barred[self.bigrams.text[_beside(self.bigrams.text, [before], +1)]] = False
+        barred: Mask = self.traits["is_brand"].copy()
+        if self.traits["is_content"][before]:
+            nexts = self.bigrams.beside(before, +1)
+            barred[nexts] = guessed and barred[nexts] | self.library.names_line(np.array([before]), nexts)
+        return barred & self.library.descriptive  # where titles are names, any may be meant
+
+    def _jarring(self, title: Words, at: int) -> Mask:
+        """The function words that no title has beside another that stands there, as in "for of"."""
+        barred, is_function = (
+            np.zeros(self.bigrams.size, bool),
+            self.traits["is_word"] & ~self.traits["is_content"],
+        )
+        for side in (+1, -1):
+            if (near := title[at - side]) > WILDCARD and is_function[near]:
+                unseen = is_function.copy()
+                unseen[self.bigrams.beside(near, side)] = False
+                barred |= unseen
         return barred
+
+    def _fragments(self, title: Words, at: int, guessed: bool) -> Mask:
+        """The words that would break a fixed phrase: their own, or that of the word just guessed."""
+        broken = np.zeros(self.bigrams.size, bool)
+        for offset, usual in self.bigrams.companions.items():
+            if title[at + offset] != BLANK:
+                broken |= (usual != BLANK) & (usual != title[at + offset])
+        if guessed and (awaited := self.bigrams.companions[1][title[at - 1]]) != BLANK:
+            broken |= np.arange(len(broken)) != awaited
+        return broken
 
     def _novelty(self, title: Words) -> NDArray[np.float64]:
         scores: NDArray[np.float64] = self.topic.copy()
@@ -130,6 +161,14 @@ def _beside(text: Words, context: list[int], side: int) -> NDArray[np.intp]:
     for distance, word in enumerate(context[1:], 2):
         places = places[text.take(places - distance * side, mode="clip") == word]
     return places
+
+
+def _companions(text: Words, offset: int, size: int) -> Words:
+    """For each word of a fixed phrase, the one that is always so many places on. BLANK for a free word."""
+    others, usual = np.roll(text, -offset), np.zeros(size, text.dtype)
+    usual[text] = others
+    strays = np.bincount(text[usual[text] != others], minlength=size)
+    return np.where((np.bincount(text, minlength=size) >= FIXED_USES) & (strays == 0), usual, BLANK)
 
 
 def _log_counts(

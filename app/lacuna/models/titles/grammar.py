@@ -12,10 +12,11 @@ class Grammar(NamedTuple):
     links: frozenset[str]  # prepositions and conjunctions
     clausal: frozenset[str]  # pronouns, auxiliaries and the like: signs of a sentence, not of a name
     negations: frozenset[str]
+    words: frozenset[str]  # all of those
 
-    @property
-    def words(self) -> frozenset[str]:
-        return frozenset().union(*self)
+    @classmethod
+    def of(cls, *lists: str) -> "Grammar":
+        return cls(*(frozenset(words.split()) for words in (*lists, " ".join(lists))))
 
 
 _WORDS = {
@@ -69,10 +70,22 @@ _WORDS = {
 }
 _NUMERALS = "two three four five six seven eight nine ten eleven twelve dozen hundred thousand ii iii iv"
 NUMERALS = frozenset(_NUMERALS.split())
-GRAMMARS = [Grammar(*(frozenset(words.split()) for words in lists)) for lists in _WORDS.values()]
+# Words whose object is another thing: a wallet that "fits iPhone 12" is no iPhone.
+_RELATIONS = "compatibile compatible compatível fits geeignet geschikt kompatibel passend replaces suitable"
+RELATIONS = frozenset(_RELATIONS.split())
+# Words that need the link after them, as English participles do too.
+_GOVERNING = "available built capable comes due full great ideal made perfect ready similar works"
+GOVERNING = frozenset(_GOVERNING.split())
+# Words that are true of anything for sale.
+_VAGUE = (
+    "amazing article awesome beautiful best brand buy excellent fantastic good great high item items lovely "
+    "new nice perfect premium product products quality really stuff thing top wonderful"
+)
+VAGUE = frozenset(_VAGUE.split())
+GRAMMARS = [Grammar.of(*lists) for lists in _WORDS.values()]
 
 
 def grammar_of(words: Iterable[str] | Counter[str]) -> Grammar:
     """That of the language with the most of these lower-case words, and English where none has more."""
     counts = Counter(words)
-    return max(GRAMMARS, key=lambda grammar: sum(counts[word] for part in grammar for word in part))
+    return max(GRAMMARS, key=lambda grammar: sum(counts[word] for word in grammar.words))

@@ -68,8 +68,9 @@ class Guide:
         subjects, says = len(neighbours), rank_weights(neighbours.shape[1])
         self.shortlist: Words = np.full((subjects, SHORTLIST), WILDCARD)
         runs = []
-        for subject, items in enumerate(neighbours):
-            ranks, words = library.general(items)
+        for subject, rows in enumerate(neighbours):
+            ranks, at = library.places(rows)
+            words = library.general[at]
             distinct, which = np.unique(np.append(words, WILDCARD), return_inverse=True)
             counts = np.bincount(which[:-1], says[ranks], len(distinct))
             kept = np.append([END, WILDCARD], 2 + np.argsort(-counts[2:])[: SHORTLIST - 2])
@@ -83,6 +84,11 @@ class Guide:
         ranked = np.concatenate(runs)
         keys, weights = ranked >> 8, says[ranked & 0xFF]
         singles, *self.phrases = (Phrases.of(length, keys, weights) for length in range(1, LONGEST + 1))
+        pairs = self.phrases[0]
+        lines = library.names_line(
+            *(self.shortlist[pairs.keys >> 16, pairs.keys >> by & 0xFF] for by in (8, 0))
+        )
+        pairs.seen[lines] = pairs.worth[lines] = 0  # so the search never writes them
         seen, worth = singles.after(np.empty((subjects, 1, 0), np.uint8))
         self.shares, self.worth = seen[:, 0].clip(max=1), worth[:, 0]  # of each word
         self.trials = 1 / float(says @ says)  # so many neighbours with an equal say would be as sure

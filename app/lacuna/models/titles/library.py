@@ -1,24 +1,26 @@
-"""The titles that the model was trained on, as word numbers, and what they show of each word."""
+"""Titles that the model was trained on, as word numbers, and what they show of each word."""
 
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import rel_entr
 
-from lacuna.models.arrays import Floats
+from lacuna.models.arrays import Floats, Mask, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.text.words import END, WILDCARD, Lexicon, is_word, join
-from lacuna.models.titles.claims import brands, general_pieces
+from lacuna.models.titles.claims import find_brands, general_text, measures, pair_keys
 from lacuna.models.titles.decoder import Words
-from lacuna.models.titles.grammar import NUMERALS, grammar_of
+from lacuna.models.titles.grammar import NUMERALS, Grammar, grammar_of
 from lacuna_client.errors import Conflict
 
+MOST_TITLES = 16_384
 SHORT = 3  # letters of a word that may come twice in a title, as "of" and "the" do
 RECOGNISABLE = 4  # words of a title that is still a copy inside a longer one
 DESCRIPTIVE = 0.6  # titles that share fewer of their words are names, as those of films are
@@ -29,6 +31,7 @@ TRAITS = np.dtype(
         ("substance", np.float32),  # about 1; little for a short word, and zero for punctuation
         ("is_word", np.bool_),
         ("is_content", np.bool_),  # a word, and no function word
+        ("is_link", np.bool_),
         ("is_number", np.bool_),
         ("is_brand", np.bool_),  # or a word of one brand's names
         ("joins", np.bool_),  # a hyphen or the like, inside a compound
@@ -40,79 +43,113 @@ TRAITS = np.dtype(
 
 
 class Library:
-    def __init__(self, network: Artifact) -> None:
-        self.lexicon = Lexicon.from_artifact(network.part("lexicon"))
-        self.words, bounds = network.arrays["words"], network.arrays["bounds"]
-        self.starts = bounds[:-1]
-        # A title runs to the first END of its item's text.
-        ends = np.append(np.flatnonzero(self.words == END), len(self.words))
-        self.lengths = np.minimum(ends[np.searchsorted(ends, self.starts)], bounds[1:]) - self.starts
-        self.titled = np.flatnonzero(self.lengths)
-        if not len(self.titled):
-            raise Conflict("The recommender was trained on no titles. Give some items a title, and retrain.")
+    """An even sample of the titles, so that no request's work grows with the catalogue. Each is a row."""
 
-        size, keys = len(self.lexicon), list(self.lexicon.keys)
-        titles, self.text = self.unpack(self.titled)
-        having = np.bincount(np.unique(titles * size + self.text) % size, minlength=size)
-        self.shares = having / len(self.titled)  # of titles that have each word
-        self.grammar = grammar_of(Counter(dict(zip(keys, having.tolist(), strict=True))))
+    def __init__(self, network: Artifact, taken: NDArray[np.uint64] | None = None) -> None:
+        """`taken` are the `title_hashes` of the whole catalogue."""
+        self.lexicon, self._taken = Lexicon.from_artifact(network.part("lexicon")), taken
+        self.items, self.text = _sample(network.arrays["words"], network.arrays["bounds"])
+        ends = np.flatnonzero(self.text == END)
+        self.starts = np.append(0, ends[:-1] + 1)
+        self.lengths = ends - self.starts
+        self._rows = np.arange(len(ends)).repeat(self.lengths + 1)
+
+        size, distinct = len(self.lexicon), np.sort(pair_keys(self.text, self._rows))
+        having = np.bincount(distinct[np.diff(distinct, prepend=-1) > 0] >> 32, minlength=size)
+        self.shares = having / len(ends)  # of titles that have each word
+        used = np.flatnonzero(having)
+        self.tokens = {word: self.lexicon.keys[word] for word in used.tolist()}
+        keys = self.tokens.values()
+        self.grammar = grammar_of(Counter(dict(zip(keys, having[used].tolist(), strict=True))))
         # Mean uses in a title that has the word; a rare word's mean is chance.
-        uses = np.where(self.shares > 0.01, np.bincount(self.text, minlength=size) / np.maximum(having, 1), 1)
-        self.traits = np.array(list(map(partial(_traits, self.grammar.words), keys, uses.tolist())), TRAITS)
-        self.traits["max_uses"][WILDCARD] = 0
+        uses = np.where(self.shares[used] > 0.01, np.bincount(self.text)[used] / having[used], 1)
+        self.traits = traits = np.zeros(size, TRAITS)
+        traits[used] = list(map(partial(_traits, self.grammar), keys, uses.tolist()))
+        traits["max_uses"][WILDCARD] = 0
 
-        is_content, is_number = self.traits["is_content"], self.traits["is_number"]
-        is_brand, branded = brands(
-            self.text, is_content, np.array([key in self.grammar.links for key in keys])
+        is_content = traits["is_content"][self.text]
+        measured = measures(traits["is_number"][self.text], is_content, traits["joins"][self.text])
+        traits["is_brand"], branded, self._lines = find_brands(
+            self.text, traits["is_content"], traits["is_link"]
         )
-        self.traits["is_brand"] = is_brand
-        pieces = general_pieces(self.text, is_content, is_number, branded)
-        self._general_starts, self.general_lengths = np.zeros((2, len(self.starts)), np.intp)
-        self._general_starts[self.titled], self.general_lengths[self.titled] = pieces.starts, pieces.sizes
+        self.general = general_text(self.text, is_content, measured | branded)
+        self.general_lengths = np.bincount(self._rows, self.general > WILDCARD)
 
         # By Good and Turing's reasoning, the chance that two others have a word of a new title.
-        plain = self.text[(is_content & ~is_number)[self.text]]
+        plain = self.text[is_content & ~traits["is_number"][self.text]]
         self.descriptive = bool(np.count_nonzero(having[plain] > 2) > DESCRIPTIVE * len(plain))
 
-        self._hashes = {hash(self.title(item).tobytes()) for item in self.titled.tolist()}
-        dated = pieces.whole & (pieces.sizes < self.lengths[self.titled])  # the same name without its year
-        self._hashes.update(
-            hash(self.text[start : start + n].tobytes())
-            for start, n, _ in np.column_stack(pieces)[dated].tolist()
+        # A title is also known without its year or size, if it has no other claim.
+        named = np.bincount(self._rows, is_content & ~measured & (self.general != self.text)) == 0
+        self._hashes = {
+            *_hashes(self.text[self.text != END], self.lengths),
+            *_hashes(self.text[named[self._rows] & (self.general > WILDCARD)], self.general_lengths[named]),
+        }
+
+    def places(self, rows: Words) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """These titles one after another, each with its END: which of them, and where in the text."""
+        return spans(self.starts[rows], self.lengths[rows] + 1)
+
+    def uses(self, words: Words) -> Floats:
+        """How many of these content words each title has, with each over the share of titles that have it."""
+        weights = np.zeros(len(self.traits))
+        words = words[self.traits["is_content"][words]]
+        weights[words] = 1 / self.shares[words]
+        return np.bincount(self._rows, weights[self.text]).astype(np.float32)
+
+    def names_line(self, firsts: Words, seconds: Words) -> Mask:
+        """Whether each pair of words is one brand's name for its products."""
+        return _among(pair_keys(firsts, seconds), self._lines)
+
+    def is_title(self, tokens: Sequence[str]) -> bool:
+        words = np.array(self.lexicon.numbers(tokens), self.text.dtype)
+        return (WILDCARD not in words and hash(words.tobytes()) in self._hashes) or self._is_taken(
+            join(tokens)
         )
-
-    def general(self, items: Words) -> tuple[NDArray[np.intp], Words]:
-        """As `unpack`, but of the part of each title that claims no brand or number."""
-        sizes = self.general_lengths[items] + 1
-        rows, places = spans(self._general_starts[items], sizes)
-        words = self.text[places]
-        words[sizes.cumsum() - 1] = END
-        return rows, words
-
-    def unpack(self, items: Words) -> tuple[NDArray[np.intp], Words]:
-        """Which of `items` each word is from, and their titles one after another, each with its END."""
-        rows, places = spans(self.starts[items], self.lengths[items] + 1)
-        return rows, self.words[places]
-
-    def title(self, item: int) -> Words:
-        return self.words[self.starts[item] : self.starts[item] + self.lengths[item]]
-
-    def is_title(self, tokens: Iterable[str]) -> bool:
-        words = np.array(self.lexicon.numbers(tokens), self.words.dtype)
-        return WILDCARD not in words and hash(words.tobytes()) in self._hashes
 
     def is_copy(self, words: Words) -> bool:
         """Whether these words are an item's title, or hold one that would be recognised."""
-        text, step = words.astype(self.words.dtype).tobytes(), self.words.itemsize
+        text, step = words.astype(self.text.dtype).tobytes(), self.text.itemsize
         parts = (
             text[start:end]
             for start in range(0, len(text), step)
             for end in range(start + RECOGNISABLE * step, len(text) + 1, step)
         )
-        return not self._hashes.isdisjoint(map(hash, [text, *parts]))
+        return not self._hashes.isdisjoint(map(hash, [text, *parts])) or self._is_taken(self.spell(words))
 
     def spell(self, words: Iterable[int]) -> str:
         return capitalised(join(self.lexicon.spellings[word] for word in words if word != WILDCARD))
+
+    def _is_taken(self, title: str) -> bool:
+        return self._taken is not None and bool(_among(title_hashes([title]), self._taken)[0])
+
+
+def title_hashes(titles: Iterable[str]) -> NDArray[np.uint64]:
+    """In order. Case, spacing and a last full stop make no other title."""
+    return np.sort(fingerprints(" ".join(title.lower().split()).removesuffix(".") for title in titles))
+
+
+def _sample(words: Words, bounds: Words) -> tuple[NDArray[np.intp], Words]:
+    """Some titled items, and their titles one after another. A title runs to its text's first END."""
+    written = np.flatnonzero(np.diff(bounds))
+    titled = written[words[bounds[written]] != END]
+    if not len(titled):
+        raise Conflict("The recommender was trained on no titles. Give some items a title, and retrain.")
+    items = titled[np.linspace(0, len(titled) - 1, min(len(titled), MOST_TITLES)).round().astype(np.intp)]
+    rows, places = spans(bounds[items], bounds[items + 1] - bounds[items])
+    texts = words[places]
+    ended = np.cumsum(texts == END) - (texts == END)  # how many ENDs come before each place
+    return items, texts[ended == ended[rows.searchsorted(np.arange(len(items)))][rows]]
+
+
+def _hashes(words: Words, lengths: NDArray[np.number]) -> Iterator[int]:
+    """Of titles that lie end to end."""
+    text, ends = words.tobytes(), (words.itemsize * lengths.cumsum()).astype(np.intp).tolist()
+    return (hash(text[start:end]) for start, end in pairwise([0, *ends]))
+
+
+def _among(keys: NDArray[np.integer], ordered: NDArray[np.integer]) -> Mask:
+    return ordered.searchsorted(keys, "right") > ordered.searchsorted(keys)
 
 
 def spans(starts: Words, sizes: Words) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -144,14 +181,18 @@ def stem(key: str) -> int:
     return crc32((key.removesuffix("s")[:6] if len(key) > SHORT else key).encode())
 
 
-def _traits(function_words: frozenset[str], key: str, mean_uses: float) -> tuple[float, ...]:
+def is_number(key: str) -> bool:
+    return key in NUMERALS or (not key.isalpha() and any(map(str.isdigit, key)))
+
+
+def _traits(grammar: Grammar, key: str, mean_uses: float) -> tuple[float, ...]:
     word = is_word(key)
     substance = word * math.sqrt(len(key) / (6 if len(key) > SHORT else 24))
     max_uses = min(1 + math.ceil(2 * (mean_uses - 1.03)), 9) if len(key) <= SHORT else 1
-    is_content = word and key not in function_words
-    is_number = key in NUMERALS or any(map(str.isdigit, key))
+    is_content = word and key not in grammar.words
     nesting = 0 if word else brackets(key)
-    return stem(key), substance, word, is_content, is_number, False, key in "-‐–/.", nesting, max_uses
+    is_link, joins = key in grammar.links, key in "-‐–/."
+    return stem(key), substance, word, is_content, is_link, is_number(key), False, joins, nesting, max_uses
 
 
 def brackets(token: str) -> int:

@@ -17,7 +17,7 @@ from lacuna.models.titles.guide import SHORTLIST, Guide, Places
 from lacuna.models.titles.library import LEAST_SURPRISE, Library, surprise
 
 # Rewards and penalties are in nats. They were chosen on titles hidden from a training set.
-DECODER_SHARE, GUIDE_SHARE = 0.75, 0.25  # of a word's log-likelihood
+DECODER_SHARE, GUIDE_SHARE = 0.55, 0.25  # of a word's log-likelihood
 SMOOTHING = 0.1  # the say of a shorter context in a longer one's distribution
 WORD_REWARD = 8.5
 PHRASE_REWARDS = 8.0, 13.0, 18.0  # for two, three and four words

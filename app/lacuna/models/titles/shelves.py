@@ -11,7 +11,7 @@ from lacuna.models.text.words import join
 from lacuna.models.titles.candidates import Candidate
 from lacuna.models.titles.extraction.passage import Passage, keys_of
 from lacuna.models.titles.extraction.phrases import LONGEST, Phrasebook, extended
-from lacuna.models.titles.library import LEAST_SURPRISE, Library, capitalised, surprise
+from lacuna.models.titles.library import LEAST_SURPRISE, Library, capitalised, is_number, surprise
 from lacuna.models.titles.style import Style
 from lacuna_client.types.titles import MAX_CHARACTERS
 
@@ -41,8 +41,9 @@ def names(
         part for whole, n in shared.items() for part in (whole[1:], whole[:-1]) if shared.get(part) == n
     }
     for phrase, count in shared.items():
-        traits = library.traits[library.lexicon.numbers(phrase)]
-        claims = (traits["is_number"] | traits["is_brand"]).any()
+        words = np.array(library.lexicon.numbers(phrase))
+        branded = library.traits["is_brand"][words].any() or library.names_line(words[:-1], words[1:]).any()
+        claims = branded or any(map(is_number, phrase))
         if phrase not in fragments and (count == size or not claims) and not library.is_title(phrase):
             in_titles = book.counts.at(reduce(extended, keys_of(phrase[:LONGEST])[:, None]))[0]
             options[join(map(style.spell, phrase))] = count, max(in_titles, count) / (book.titles + size)

@@ -1,4 +1,4 @@
-"""From what is known of a subject to the decoder's start, and to the titled items nearest to it."""
+"""From what is known of a subject to the decoder's start, and to the library's titles nearest to it."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from lacuna.models.titles.library import Library, rank_weights
 from lacuna.models.titles.shelves import Shelf
 
 MAX_NEIGHBOURS = 160  # a rank fits in a byte
-BLOCK = 96  # subjects compared with every item at a time
+BLOCK = 96  # subjects compared with every title at a time
 
 
 @dataclass(frozen=True)
@@ -30,23 +30,23 @@ class Prompt:
 
 
 class Subjects:
-    """Closeness is the cosine of embeddings plus that of factors.
+    """Closeness is the cosine of embeddings plus that of factors. Neighbours are rows of the library.
 
     Served factors are whitened, which suits ranking but plays down broad topics. Here that is undone.
     """
 
-    def __init__(self, model: Recommender, library: Library, embeddings: Floats | None) -> None:
-        self.model, self.titled, self._embeddings = model, library.titled, embeddings
-        self.count = min(math.isqrt(2 * len(self.titled)) + 4, len(self.titled), MAX_NEIGHBOURS)
+    def __init__(self, model: Recommender, library: Library) -> None:
+        self.model, self.library = model, library
+        self.count = min(math.isqrt(2 * len(library.items)) + 4, len(library.items), MAX_NEIGHBOURS)
         self.colouring: Floats = np.linalg.inv(model.artifact.arrays["whitening"])
-        blocks = np.array_split(model.factors, 1 + len(model.factors) // 10_000)
-        lengths = np.concatenate([np.linalg.norm(block @ self.colouring, axis=1) for block in blocks])
-        self.scales = 1 / np.maximum(lengths, 1e-12)
 
     @cached_property
-    def embeddings(self) -> Floats:
-        given = self.model.embeddings if self._embeddings is None else self._embeddings
-        return np.asarray(given[: len(self.scales)], np.float32)
+    def tastes(self) -> Floats:
+        return self._coloured(self.model.factors[self.library.items])
+
+    @cached_property
+    def meanings(self) -> Floats:
+        return self.model.embeddings[self.library.items].astype(np.float32)
 
     def locate(self, prompts: Sequence[Prompt]) -> tuple[Words, Floats, Words]:
         """Which prompts have anything to go on; for each of those, a v, and its neighbours in order."""
@@ -54,7 +54,7 @@ class Subjects:
         meanings = np.zeros((len(prompts), self.model.embeddings.shape[1]), np.float32)
         for taste, meaning, prompt in zip(tastes, meanings, prompts, strict=True):
             if prompt.factor is not None:
-                taste += unit_rows(prompt.factor @ self.colouring)
+                taste += self._coloured(prompt.factor)
             if len(prompt.items):
                 taste += self._centre(np.asarray(prompt.items), np.ones(len(prompt.items), np.float32))
             if prompt.embedding is not None:
@@ -67,34 +67,41 @@ class Subjects:
             block = slice(first, first + BLOCK)
             closeness = self._closeness(tastes[block], meanings[block])
             for scores, number in zip(closeness, known[block], strict=True):
-                scores[list(prompts[number].items)] += 1  # a shelf's own titles come first
-            neighbours[block] = self._nearest(closeness.take(self.titled, axis=1))
+                if len(own := prompts[number].items):
+                    scores[np.isin(self.library.items, own)] += 1  # a shelf's own titles come first
+            neighbours[block] = self._nearest(closeness)
         for row in np.flatnonzero(meanings.any(axis=1)):  # a text's v is that of its neighbours
-            tastes[row] += self._centre(neighbours[row], rank_weights(self.count))
+            tastes[row] += self._centre(self.library.items[neighbours[row]], rank_weights(self.count))
         return known, tastes, neighbours
 
-    def locate_text(self, text: str, prompt: Prompt) -> tuple[Floats, Words]:
-        """The v and the neighbours of a partly written title; with nothing to go on, of no topic."""
-        meaning = self.model.embed([text.strip()])[0]
+    def locate_words(self, words: Words, prompt: Prompt) -> tuple[Floats, Words]:
+        """The v and the neighbours of a partly written title; with nothing to go on, of no topic.
+
+        A word means what sets the titles that have it apart, so no request waits for an encoder to load.
+        """
+        uses = self.library.uses(words)
+        meaning = unit_rows((uses - uses.mean()) @ self.meanings)
         if prompt.embedding is not None:
-            meaning = meaning + unit_rows(prompt.embedding)
+            meaning += unit_rows(prompt.embedding)
         known, factors, neighbours = self.locate([Prompt(prompt.factor, meaning, prompt.items)])
         if len(known):
             return factors[0], neighbours[0]
-        return np.zeros_like(self.model.factors[0]), self.titled[:: 1 + len(self.titled) // 1000]
+        return np.zeros_like(self.model.factors[0]), np.arange(0, len(uses), 1 + len(uses) // 1000)
+
+    def _coloured(self, factors: Floats) -> Floats:
+        return unit_rows(factors @ self.colouring)
 
     def _centre(self, items: Words, weights: Floats) -> Floats:
-        return unit_rows((weights * self.scales[items]) @ self.model.factors[items] @ self.colouring)
+        return unit_rows(weights @ self._coloured(self.model.factors[items]))
 
     def _closeness(self, tastes: Floats, meanings: Floats) -> Floats:
-        """(rows, items). A scan that would add only zeros is skipped."""
+        """(subjects, titles). A scan that would add only zeros is skipped."""
         if not tastes.any():
-            return meanings @ self.embeddings.T
-        closeness = tastes @ self.colouring.T @ self.model.factors.T
-        closeness *= self.scales
-        return closeness + meanings @ self.embeddings.T if meanings.any() else closeness
+            return meanings @ self.meanings.T
+        closeness = tastes @ self.tastes.T
+        return closeness + meanings @ self.meanings.T if meanings.any() else closeness
 
     def _nearest(self, closeness: Floats) -> Words:
         best = largest(closeness, self.count)
         order = np.argsort(-np.take_along_axis(closeness, best, axis=1), axis=1)
-        return self.titled[np.take_along_axis(best, order, axis=1)]
+        return np.take_along_axis(best, order, axis=1)

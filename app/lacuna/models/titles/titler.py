@@ -6,11 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
 from lacuna.models.blocks import in_blocks
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.text.words import is_headline, is_word, located, without_full_stop
+from lacuna.models.text.words import is_headline, is_word, located, split, without_full_stop
 from lacuna.models.titles import shelves
 from lacuna.models.titles.blanks import BLANK, Bigrams, Filling
 from lacuna.models.titles.candidates import Candidate, best
@@ -26,20 +25,25 @@ from lacuna_client.errors import Invalid
 from lacuna_client.types.titles import MAX_CANDIDATES, MAX_CHARACTERS
 
 MAX_BLANKS = 4
-BEAMS = 12
+BEAMS = MAX_CANDIDATES  # so the first titles are the same however many are asked for
 BATCH = 48  # subjects searched together
-TITLE_LENGTH, SHELF_LENGTH = 0.86, 0.4  # as shares of the neighbours' titles
+TITLE_LENGTH, SHELF_LENGTH = 0.85, 0.4  # as shares of the neighbours' titles
 
 
 class Titler:
     """Keeps no state between calls, so threads can share one."""
 
-    def __init__(self, model: Recommender, embeddings: Floats | None = None) -> None:
-        """`embeddings` are the model's in float32, from a caller that has them so already."""
-        network = model.artifact.part("crae")
-        self.library = Library(network)
-        self.decoder = Decoder(network, len(self.library.lexicon))
-        self.subjects = Subjects(model, self.library, embeddings)
+    def __init__(self, model: Recommender, _: object = None) -> None:
+        self._network = model.artifact.part("crae")
+        self._learned = (
+            model.artifact.part("extractor") if "extractor" in model.artifact.manifest else Artifact()
+        )
+        self.library = Library(self._network, self._learned.arrays.get("taken"))
+        self.subjects = Subjects(model, self.library)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self._network, len(self.library.lexicon))
 
     @cached_property
     def bigrams(self) -> Bigrams:
@@ -55,9 +59,7 @@ class Titler:
 
     @cached_property
     def extractor(self) -> Extractor:
-        whole = self.subjects.model.artifact
-        learned = whole.part("extractor") if "extractor" in whole.manifest else Artifact()
-        return Extractor(learned, self.library, self.book, self.style)
+        return Extractor(self._learned, self.library, self.book, self.style)
 
     def generate(
         self, prompts: Sequence[Prompt], n: int = 1, sample: bool = False, seed: int = 0
@@ -93,12 +95,11 @@ class Titler:
         cuts = [0, *(edge for at in blanks for edge in spans[at]), len(text)]
         given = [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
         words = self.library.lexicon.numbers(without_full_stop(tokens))
+        prompt, headline = prompt or Prompt(), is_headline(tokens)
+        described = self.library.lexicon.numbers(split(prompt.text[:MAX_CHARACTERS]))
+        factor, neighbours = self.subjects.locate_words(np.array(words + described), prompt)
         for at in blanks:
             words[at] = BLANK
-        prompt, headline = prompt or Prompt(), is_headline(tokens)
-        factor, neighbours = self.subjects.locate_text(
-            " ".join([*given, prompt.text[:MAX_CHARACTERS]]), prompt
-        )
         filling = Filling(self.decoder, self.library, self.bigrams, neighbours)
         found = filling.run(words, factor, n, open_ended=not any(map(is_word, tokens[blanks[-1] + 1 :])))
 
@@ -143,7 +144,7 @@ class Titler:
         for first in range(0, len(order), BATCH):
             batch = order[first : first + BATCH]
             guide = Guide(self.library, neighbours[batch])
-            search = Search(self.decoder, self.library, guide, factors[batch], lengths[batch], max(BEAMS, n))
+            search = Search(self.decoder, self.library, guide, factors[batch], lengths[batch], BEAMS)
             for row, found in zip(known[batch], search.run(n, noise()), strict=True):
                 answers[row] = found
         return answers

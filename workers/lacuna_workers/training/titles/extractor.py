@@ -11,13 +11,13 @@ from lacuna.models.titles.extraction.features import AFTER, BEFORE, TAGS, Habits
 from lacuna.models.titles.extraction.passage import EDGE, Keys, Passage, keys_of
 from lacuna.models.titles.extraction.phrases import (
     LONGEST,
-    MAX_TITLES,
     SAMPLE,
     Counts,
     Phrasebook,
     phrases_at,
     title_phrases,
 )
+from lacuna.models.titles.library import MOST_TITLES, title_hashes
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.titles.network import Example, fit
 
@@ -29,14 +29,20 @@ REUSED_SHARE = 0.8  # of the pairs: a previous version that learned from so many
 def train_extractor(
     catalogue: Catalogue, *, previous: Artifact | None, seed: int, monitor: Monitor
 ) -> Artifact:
-    """Empty where there are too few pairs. `previous` is the whole active version."""
+    """The tagger, if there are enough pairs, and which titles are taken. `previous` is the active version."""
+    artifact = _tagger(catalogue, previous, seed, monitor)
+    artifact.arrays["taken"] = title_hashes(catalogue.titles)
+    return artifact
+
+
+def _tagger(catalogue: Catalogue, previous: Artifact | None, seed: int, monitor: Monitor) -> Artifact:
     titled = [item for item, title in enumerate(catalogue.titles) if title.strip()]
     paired = np.array([item for item in titled if catalogue.descriptions[item].strip()], np.intp)
     marks = fingerprints(catalogue.titles[item] + catalogue.descriptions[item][:200] for item in paired)
     marks, firsts = np.unique(marks, return_index=True)  # by hash, so that a retraining takes the same ones
     marks, chosen = marks[:MOST_PAIRS], paired[firsts[:MOST_PAIRS]].tolist()
     old = previous.part("extractor") if previous and "extractor" in previous.manifest else Artifact()
-    if old.arrays and np.isin(marks, old.arrays["marks"]).sum() > REUSED_SHARE * len(marks):
+    if "marks" in old.arrays and np.isin(marks, old.arrays["marks"]).sum() > REUSED_SHARE * len(marks):
         return old
 
     passages = {item: passage for item in chosen if len(passage := Passage(catalogue.descriptions[item]))}
@@ -44,7 +50,7 @@ def train_extractor(
         return Artifact()
     titles = {
         item: without_full_stop(split(catalogue.titles[item].lower()))
-        for item in {*titled[:: 1 + len(titled) // MAX_TITLES], *passages}
+        for item in {*titled[:: 1 + len(titled) // MOST_TITLES], *passages}
     }
     keys = {item: np.append(keys_of(title), np.uint64(EDGE)) for item, title in titles.items()}
     book = Phrasebook(np.concatenate([*keys.values()]), [*titles.values()][:SAMPLE])

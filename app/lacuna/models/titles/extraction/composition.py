@@ -118,11 +118,11 @@ def _phrases(passage: Passage, chances: Floats, logs: Floats, book: Phrasebook) 
 
 
 def _stand_alone(passage: Passage, lasts: Places) -> Mask:
-    """Whether each run is within one sentence, has a word with letters, and closes its brackets."""
+    """Whether each run is within one sentence, has a word that says something, and closes its brackets."""
     nesting = [0 if word else brackets(t) for t, word in zip(passage.tokens, passage.is_word, strict=True)]
     depth = np.cumsum(np.array(nesting)[lasts], axis=1)
     closed = (depth == 0) & (np.minimum.accumulate(depth, axis=1) == 0)
-    worded = np.logical_or.accumulate((passage.has_letters & passage.is_content)[lasts], axis=1)
+    worded = np.logical_or.accumulate(passage.is_telling[lasts], axis=1)
     unbroken = passage.sentence[lasts] == passage.sentence[lasts[:, :1]]
     alone: Mask = passage.may_end[lasts] & closed & worded & unbroken
     return alone

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Mask
 from lacuna.models.text.words import is_word, split
-from lacuna.models.titles.grammar import grammar_of
+from lacuna.models.titles.grammar import GOVERNING, RELATIONS, VAGUE, grammar_of
 from lacuna.models.titles.library import stem
 
 MAX_TOKENS = 400
@@ -50,7 +50,7 @@ class Passage:
         )  # "vitamin A"
         free = ~(bound_before | bound_after | lettered)
         self.is_article, self.is_link, self.is_clausal, self.is_negation = (
-            _mask(word in words for word in lower) & free for words in grammar
+            _mask(word in words for word in lower) & free for words in grammar[:4]
         )
         self.is_function = self.is_article | self.is_link | self.is_clausal | self.is_negation
         self.is_content = self.is_word & ~self.is_function
@@ -64,13 +64,19 @@ class Passage:
         # Cutting "not waterproof", "gluten free", "400 lumen" or "50% off" in two states something else.
         places = np.arange(len(tokens))
         ends_denial = self.is_stop | _mask(token.startswith(",") or token == "but" for token in lower)
-        self.is_denied = _latest(self.is_negation, places) > _latest(ends_denial, places)
+        linked = free & following(self.is_link)
+        relates = _mask(word in RELATIONS for word in lower) & (
+            linked | free & _mask(w[-1] == "s" for w in lower)
+        )
+        self.is_denied = _latest(self.is_negation | relates, places) > _latest(ends_denial, places)
         measures = self.is_number & following(self.is_content)
         freed = following(_mask(word == "free" for word in lower))
         self.may_start = (self.is_content | self.is_article) & ~bound_before & ~self.is_denied
         self.may_start &= ~preceding(measures | freed | _mask(token == "% " for token in tokens))
-        self.may_end = self.is_content & ~bound_after & ~measures & ~freed
+        self.may_end = self.is_content & ~bound_after & ~measures & ~freed & ~relates
+        self.may_end &= ~(linked & _mask(map(_governs, lower)))
         self.has_letters = _mask(map(_WORD_LETTER.search, tokens))
+        self.is_telling = self.is_content & self.has_letters & _mask(word not in VAGUE for word in lower)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -99,6 +105,10 @@ def _plain(description: str) -> str:
     """Without markup, and with a semicolon wherever a paragraph or a line ended."""
     text = _BLOCK.sub("\n\n", _HIDDEN.sub("", description[:MAX_CHARACTERS]))
     return _NEW_LINE.sub("; ", html.unescape(_TAG.sub("", text)).strip())
+
+
+def _governs(word: str) -> bool:
+    return word in GOVERNING or (len(word) > 4 and word.endswith("ed") and not word.endswith("eed"))
 
 
 def _mask(values: Iterable[object]) -> Mask:

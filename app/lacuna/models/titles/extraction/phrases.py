@@ -14,7 +14,6 @@ from lacuna.models.titles.grammar import grammar_of
 from lacuna.models.titles.library import Library
 
 LONGEST = 4  # tokens in a phrase
-MAX_TITLES = 50_000  # a sample of so many shows all that more would
 JOINTS, SAMPLE = 16, 3_000  # the commonest, in so many titles
 QUOTED = 5  # how many titles the description itself counts as, in choosing a joint
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -69,12 +68,16 @@ class Phrasebook:
 
     @classmethod
     def of(cls, library: Library) -> Self:
-        tokens, titled = list(library.lexicon.keys), library.titled
-        keys = keys_of(tokens)
-        keys[END] = EDGE
-        words = library.unpack(titled[:: 1 + len(titled) // MAX_TITLES])[1]
-        sample = map(library.title, titled[:: 1 + len(titled) // SAMPLE].tolist())
-        return cls(keys[words], [[tokens[word] for word in title.tolist()] for title in sample])
+        keys, text, step = (
+            np.full(len(library.lexicon), EDGE, np.uint64),
+            library.text,
+            1 + len(library.items) // SAMPLE,
+        )
+        keys[list(library.tokens)], keys[END] = keys_of(library.tokens.values()), EDGE
+        sample = zip(library.starts[::step].tolist(), library.lengths[::step].tolist(), strict=True)
+        return cls(
+            keys[text], [[library.tokens[word] for word in text[at : at + n].tolist()] for at, n in sample]
+        )
 
     def joint_chances(self, lasts: Keys, firsts: Keys, passage: Counts) -> Floats:
         """(lasts, firsts, joints): the chance of each joint between two words, if there is one.

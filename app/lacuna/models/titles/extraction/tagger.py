@@ -18,13 +18,13 @@ MOST_TRUST = 0.97  # in the network, as against the prior
 
 
 class Tagger:
-    """An artifact with no arrays, from a catalogue with nothing to learn from, leaves the prior alone."""
+    """An artifact with no network, from a catalogue with nothing to learn from, leaves the prior alone."""
 
     def __init__(self, artifact: Artifact, book: Phrasebook) -> None:
         self.weights, self.manifest, self.book = artifact.arrays, artifact.manifest, book
         nothing = Counts.of(np.empty(0, np.uint64))
         self.habits, self.common = Habits(nothing, nothing, 0), nothing.keys
-        if self.weights:
+        if "pairs" in self.manifest:
             described, kept = (Counts(**artifact.part(name).arrays) for name in ("described", "kept"))
             self.habits, self.common = (
                 Habits(described, kept, artifact.manifest["pairs"]),
@@ -39,7 +39,7 @@ class Tagger:
         # However long the description, a title has room for only so many of its words.
         firsts = passage.is_content & (given.groups[:, 0] == np.arange(len(passage)))
         chances[:, :LONGEST] *= min(CONTENT * self.book.usual_length / (chances[firsts, 0].sum() + 1e-9), 1)
-        if self.weights:
+        if self.habits.pairs:
             # The network is sure of itself, and wrong, on a description unlike those that it learned from.
             familiar = FAMILIAR * self.manifest["familiarity"]
             trust = MOST_TRUST * (1 if seen.familiarity >= familiar else (seen.familiarity / familiar) ** 2)
