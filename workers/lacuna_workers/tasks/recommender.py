@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Interactions
-from lacuna.models.recommender.model import ENCODER, Recommender
+from lacuna.models.recommender.model import ENCODER, Recommender, with_cells
 from lacuna.settings import Settings
 from lacuna.store import datasets, versions
 from lacuna.store.database import Database
@@ -49,6 +49,7 @@ def train(attempt: Attempt) -> None:
         artifact = _train(packed, data, previous, SharedOut(attempt) if plan["shared"] else attempt)
     except Handed:
         return
+    artifact = with_cells(artifact)
     artifact.manifest["meaning"] = plan["weights"]
     verdict = judge(artifact, previous, data)
     about = summary(
