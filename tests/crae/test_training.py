@@ -6,6 +6,7 @@ import torch
 
 from lacuna.models.arrays import unit_rows
 from lacuna.models.titles.config import NetworkConfig
+from lacuna_workers.training.crae import text_network
 from lacuna_workers.training.crae.autoencoder import LearningConfig, Targets, Trainer
 from lacuna_workers.training.crae.corpus import MAX_TOKENS, Corpus
 from lacuna_workers.training.crae.schedule import PATIENCE, fit
@@ -121,6 +122,21 @@ def test_a_warm_start_keeps_what_was_learned_and_a_perfect_prior_is_left_alone(c
     assert warm.report["epochs"] == 1
     assert warm.report["held_out_words"] < 1.1 * cold.report["held_out_words"]
     np.testing.assert_array_equal(warm.prior, factors)
+
+
+def test_a_warm_epoch_takes_the_new_titles_and_some_others_for_each(corrected, monkeypatch):
+    data, factors, cold = corrected
+    monkeypatch.setattr(text_network, "LEAST_REHEARSED", 0)
+    taken, epoch = [], Trainer.epoch
+    monkeypatch.setattr(
+        Trainer, "epoch", lambda self, items, *a, **k: taken.append(items) or epoch(self, items, *a, **k)
+    )
+    for titles in (data.catalogue.titles, ["Entirely new words", *data.catalogue.titles[1:]]):
+        train_text_network(
+            catalogue(titles), factors, factors, np.ones(900), previous=cold.network, monitor=Monitor()
+        )
+    (items,) = taken
+    assert 0 in items and len(items) == 1 + text_network.REHEARSED
 
 
 def test_training_is_seeded_and_leaves_the_global_generator_out():

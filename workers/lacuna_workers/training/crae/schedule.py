@@ -22,22 +22,25 @@ def fit(
     epochs: int,
     monitor: Monitor,
     span: tuple[float, float],
+    texts: NDArray[np.intp] | None = None,
 ) -> dict[str, float]:
     """Train until the held-out texts' loss stops falling, and leave the best weights in `trainer`.
 
     Args:
         targets: Called before each epoch. This is where U and V take their turn.
         span: The part of the whole job's progress that these epochs fill.
+        texts: The items to learn from, if not all that are not held out.
     """
     corpus = trainer.corpus
+    texts = corpus.training if texts is None else texts
     judged = np.flatnonzero(corpus.held_out)[:MAX_JUDGED]
     best = monitor.load(CHECKPOINT)
     if best is not None and best.manifest["corpus"] == corpus.digest:
         trainer.restore(best)
     else:
         best = _checkpoint(trainer, {"epochs": 0})
-    for epoch in range(best.manifest["report"]["epochs"], epochs if len(corpus.training) else 0):
-        items = _sample(corpus, np.random.default_rng([trainer.seed, epoch]))
+    for epoch in range(best.manifest["report"]["epochs"], epochs if len(texts) else 0):
+        items = _sample(corpus, texts, np.random.default_rng([trainer.seed, epoch]))
         goal = targets()
         losses = trainer.epoch(items, goal, epoch, pace=(1 - epoch / epochs, 1 - (epoch + 1) / epochs))
         report = {"words": losses.words, "coupling": losses.coupling}
@@ -59,9 +62,9 @@ def fit(
     return dict(best.manifest["report"])
 
 
-def _sample(corpus: Corpus, rng: np.random.Generator) -> NDArray[np.intp]:
+def _sample(corpus: Corpus, texts: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
     """An epoch's texts. Their lengths never vary, since torch keeps a kernel for each shape of batch."""
-    items = rng.permutation(corpus.training)
+    items = rng.permutation(texts)
     by_length = items[np.argsort(corpus.lengths[items], kind="stable")]
     stride = max(1.0, corpus.lengths[items].sum() / EPOCH_WORDS)
     chosen: NDArray[np.intp] = by_length[(stride * np.arange(int(len(items) / stride))).astype(np.intp)]

@@ -19,10 +19,18 @@ from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
 
 STATE_SIZE = 128
 COLD = LearningConfig(
-    wildcard_rate=0.1, coupling=1, weight_decay=0.2, dropout=0.4, factor_share=0.75, factor_noise=1.5
+    wildcard_rate=0.1,
+    coupling=1,
+    weight_decay=0.15,
+    dropout=0.3,
+    factor_share=0.75,
+    factor_noise=1.8,
+    reads_all=False,
+    learning_rate=0.02,
 )
 WARM = COLD.model_copy(update={"learning_rate": 0.002})
-COLD_EPOCHS, WARM_EPOCHS = 14, 1
+COLD_EPOCHS, WARM_EPOCHS = 8, 1
+REHEARSED, LEAST_REHEARSED = 10, 1000  # known titles in a warm epoch: for each new one, and in all
 MOST_FITTED = 100_000  # items in the residual's regression
 RIDGES = (1e-2, 1e-1, 1, 10)  # relative to the codes' mean eigenvalue
 
@@ -56,14 +64,14 @@ def train_text_network(
     corpus = Corpus.of(catalogue, titles_only=True)
     network = NetworkConfig(code_size=factors.shape[1], state_size=STATE_SIZE)
     if previous is not None and _can_start(corpus, network, previous):
-        has_news = not np.isin(corpus.hashes[corpus.written], previous.arrays["hashes"]).all()
-        trainer, epochs = Trainer(corpus, network, WARM, seed), WARM_EPOCHS * has_news
+        texts = _news(corpus, previous, seed)
+        trainer, epochs = Trainer(corpus, network, WARM, seed), WARM_EPOCHS if len(texts) else 0
         trainer.restore(previous)
     else:
-        trainer, epochs = Trainer(corpus, network, COLD, seed), COLD_EPOCHS
+        trainer, epochs, texts = Trainer(corpus, network, COLD, seed), COLD_EPOCHS, corpus.training
         trainer.start_from(fit_word_vectors(catalogue.titles, STATE_SIZE, seed))
     starts = decoder_starts(factors)
-    report = fit(trainer, lambda: Targets(starts, starts), epochs, monitor, span)
+    report = fit(trainer, lambda: Targets(starts, starts), epochs, monitor, span, texts)
     corrected, gain = _corrected(trainer, prior, factors, likes > 0)
     return TextNetwork(corrected, network_part(trainer), report | {"residual_gain": gain})
 
@@ -86,6 +94,14 @@ def _can_start(corpus: Corpus, network: NetworkConfig, previous: Artifact) -> bo
     return bool(
         np.isin(corpus.hashes[corpus.written], previous.arrays["hashes"]).sum() > 0.8 * len(corpus.written)
     )
+
+
+def _news(corpus: Corpus, previous: Artifact, seed: int) -> NDArray[np.intp]:
+    """The titles that the previous network has not seen, with enough others that it does not forget those."""
+    texts = corpus.training
+    known = np.isin(corpus.hashes[texts], previous.arrays["hashes"])
+    count = 0 if known.all() else max(REHEARSED * np.count_nonzero(~known), LEAST_REHEARSED)
+    return np.append(texts[~known], np.random.default_rng(seed).permutation(texts[known])[:count])
 
 
 def _corrected(trainer: Trainer, prior: Floats, factors: Floats, liked: Mask) -> tuple[Floats, float]:

@@ -116,10 +116,6 @@ def scaled(matrix: csr_array, rows: Floats | None = None, columns: Floats | None
     return csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
 
 
-def scale_rows(matrix: csr_array, scales: Floats) -> csr_array:
-    return scaled(matrix, scales)
-
-
 def _solve(by_item: csr_array, y: csr_array | None, ridges: Floats) -> Tensor:
     gram = dense_product(by_item, csr_array(by_item.T))
     gram.diagonal().add_(to_device(ridges))
