@@ -1,9 +1,9 @@
-"""Time and peak memory on large generated catalogues, with default settings and SQLite (Linux only).
+"""Time, peak memory, rate and recall on a generated shop of a million items, with SQLite (Linux only).
 
-    python -m benchmarks.scale DATA FOLDER [--fraction 0.1] [--shape NAME] [--stages import train ...]
+    python -m benchmarks.scale DATA FOLDER [--fraction 0.1] [--encoder none] [--stages import train ...]
 
-DATA holds citeulike-a/, whose words make the titles and whose latency is the reference.
-The stores stay in FOLDER, so that the stages can be run one at a time. They take about 3 GB.
+DATA holds citeulike-a/, whose words make the titles. The stores stay in FOLDER, so that the stages can be run
+one at a time. They take about 20 GB. `rate` needs the shop of `--fraction 0.017` to have been trained.
 """
 
 import argparse
@@ -16,28 +16,48 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlencode
 
 import httpx
 import numpy as np
 
 from benchmarks import datasets
 from benchmarks.load import HEADERS, Call, Load, environment, lacuna, serving_lacuna, wrk
-from benchmarks.shapes import SHAPES, Shape, generate, popular_items
+from benchmarks.shapes import MILLION, Shape, generate, popular_items
+from lacuna.engine import Engine, lists
 from lacuna.settings import Settings
 from lacuna.store import jobs, versions
 from lacuna.store.database import Database
+from lacuna_client.types.lists import (
+    AudienceQuery,
+    LeaningQuery,
+    ListQuery,
+    RecommendQuery,
+    SearchQuery,
+    UsersQuery,
+)
 
-HISTORY = 30  # items in each request that is scored afresh
-REQUESTS = 2_000
+REFERENCE = 0.017  # the fraction whose rate the others are held to
+SHARES = 1, 0.1, 0.01, 0.001  # of the items, that a filter passes
+REQUESTS, TRIALS = 5_000, 200
 
 
 @dataclass(frozen=True)
 class Case:
-    shape: Shape
-    home: Path
+    fraction: float
+    folder: Path
     data: Path
+    variables: dict[str, str]
+
+    @property
+    def shape(self) -> Shape:
+        return MILLION.times(self.fraction)
+
+    @property
+    def home(self) -> Path:
+        return self.folder / f"shop-{self.fraction:g}"
 
     def database(self) -> Database:
         return Database(Settings(home=self.home, database_url=None, redis_url=None))
@@ -49,8 +69,8 @@ def make_files(case: Case) -> None:
 
 
 def import_files(case: Case) -> None:
-    for entity in ("items", "feedback"):
-        lacuna(case.home, "import", entity, case.home / f"{entity}.csv")
+    lacuna(case.home, "import", "items", case.home / "items.csv", "--attributes", "all")
+    lacuna(case.home, "import", "feedback", case.home / "feedback.csv")
 
 
 def train(case: Case) -> str:
@@ -59,7 +79,7 @@ def train(case: Case) -> str:
     with db.write() as connection:
         job = jobs.submit(connection, "recommender", {"preset": "default"})
     runner = [sys.executable, "-m", "lacuna_workers.local", case.home / "runner-0.lock"]
-    subprocess.run(runner, env=environment(case.home), check=True, stderr=subprocess.DEVNULL)
+    subprocess.run(runner, env=environment(case.home, **case.variables), check=True)
     with db.read() as connection:
         if not (version := versions.active(connection, "recommender")):
             raise SystemExit(jobs.get(connection, job.id).error)
@@ -88,41 +108,70 @@ def second_process(case: Case) -> str:
     with tempfile.TemporaryDirectory() as empty:
         idle = private_mb(Path(empty), lambda url: None)
     added = private_mb(case.home, lambda url: _exercise(url, case.shape)) - idle
-    with case.database().read() as connection:
-        model = versions.active(connection, "recommender").size / 1e6
-    return f"adds {added:.0f} MB to an idle {idle:.0f} MB: {added / model:.0%} of the version's size"
+    return f"adds {added:.0f} MB to an idle {idle:.0f} MB"
 
 
-def latency(case: Case) -> str:
-    """Beside CiteULike-a, in turns. Each figure is the median of its rounds."""
-    reference = case.home.with_name("citeulike")
-    data = datasets.citeulike(case.data)
-    if not reference.exists():
-        datasets.store(data, reference)
-        lacuna(reference, "train", "recommender")
-    calls = _fresh_calls(case.shape), _fresh_calls(Shape(*data.strengths.shape, data.strengths.nnz))
-    with serving_lacuna(case.home) as (large, _), serving_lacuna(reference) as (small, _):
-        sides = list(zip((large, small), calls, strict=True))
-        _warming, *rounds = [[wrk(*side, seconds=2) for side in sides] for _ in range(6)]
-    ours, theirs = (Load(*np.median(side, axis=0)) for side in zip(*rounds, strict=True))
-    return f"{ours}   | CiteULike {theirs}   | {ours.p99_ms / theirs.p99_ms:.1f}× the p99"
+def rate(case: Case) -> str:
+    """Lists scored afresh, in turns with those of the small shop. The median of five rounds."""
+    reference, lines = replace(case, fraction=REFERENCE), [""]
+    with serving_lacuna(case.home) as (large, _), serving_lacuna(reference.home) as (small, _):
+        for share in SHARES:
+            sides = [(large, _lists(case.shape, share)), (small, _lists(reference.shape, share))]
+            _warming, *rounds = [[wrk(*side, seconds=2) for side in sides] for _ in range(6)]
+            ours, theirs = (Load(*np.median(side, axis=0)) for side in zip(*rounds, strict=True))
+            ratio = ours.per_second / theirs.per_second
+            lines.append(f"{share:8.1%} pass: {ours}   | small {theirs}   | {ratio:.0%} of its rate")
+    return "\n".join(lines)
 
 
-def fold(case: Case) -> None:
-    """One fold of the default imputer at its full size, with its schedule cut short: memory only."""
-    from lacuna.store.datasets import load_ratings
-    from lacuna_workers.training.imputer import plan, train_part
-    from lacuna_workers.training.monitor import Monitor
+def recall(case: Case) -> str:
+    """The share of each list's best ten that is the same when every index is scanned exactly."""
+    engine, rng = Engine(case.database()), np.random.default_rng(1)
+    state = engine.live.state
+    users = [state.users.ids[user] for user in rng.choice(state.users.placed.numbers, TRIALS).tolist()]
+    items = popular_items(case.shape, TRIALS, rng).tolist()
+    titles = [state.items.titles[state.items.find(f"i{n}")].split() for n in items]
+    searches = [
+        " ".join(title[:3]) for title in titles if state.recommender.embed([" ".join(title[:3])]).any()
+    ]
+    asks = {}
+    for share in SHARES:
+        rule = _filter(share)
+        asks |= {
+            ("personal", share): [(lists.recommend_to_user, user, ListQuery(**rule)) for user in users],
+            ("first stage", share): [
+                (lists.recommend, RecommendQuery(user_id=user, text=text, **rule))
+                for user, text in zip(users, searches, strict=False)
+            ],
+            ("similar", share): [(lists.similar_items, f"i{n}", LeaningQuery(**rule)) for n in items],
+            ("search", share): [(lists.search, SearchQuery(q=text, **rule)) for text in searches],
+        }
+    asks["similar users", 1] = [(lists.similar_users, user, UsersQuery()) for user in users]
+    asks["audience", 1] = [(lists.audience, f"i{n}", AudienceQuery()) for n in items[: TRIALS // 5]]
 
-    ratings = load_ratings(case.database())
-    full = plan(ratings, "default", seed=0)
-    filling = 2 * full.rank // full.factors.rank + 2  # sweeps, until their running sum is at its widest
-    sweeps = {"burn_in": 0, "validation_sweeps": 1, "sweeps": filling}
-    short = {
-        "network": full.network.model_copy(update={"epochs": 1}),
-        "factors": full.factors.model_copy(update=sweeps),
-    }
-    train_part(ratings, full.model_copy(update=short), 0, Monitor())
+    def answers(calls: list[tuple]) -> tuple[set[tuple[int, str]], float]:
+        start, found = time.thread_time(), [ask(engine, *arguments) for ask, *arguments in calls]
+        milliseconds = 1e3 * (time.thread_time() - start) / len(calls)
+        entries = (
+            (at, entry) for at, it in enumerate(found) for entry in it.get("items") or it.get("users", ())
+        )
+        return {(at, entry.get("item_id") or entry["user_id"]) for at, entry in entries}, milliseconds
+
+    indexed = {name: (answers(calls), answers(calls))[1] for name, calls in asks.items()}
+    for owner, name in [
+        (state.vectors, "by_factors"),
+        (state.vectors, "by_meaning"),
+        (state.users, "by_taste"),
+    ]:
+        setattr(owner, name, replace(getattr(owner, name), cells=None))
+    lines = [""]
+    for (name, share), (ours, ms) in sorted(indexed.items()):
+        exact, exact_ms = answers(asks[name, share])
+        found = len(ours & exact) / len(exact)
+        lines.append(
+            f"{name:>16}{share:8.1%} pass: recall {found:.3f}, {ms:6.2f} ms, {exact_ms / ms:5.1f}× the scan"
+        )
+    return "\n".join(lines)
 
 
 STAGES = {
@@ -131,22 +180,24 @@ STAGES = {
     "train": train,
     "serve": serve,
     "second": second_process,
-    "latency": latency,
-    "fold": fold,
+    "rate": rate,
+    "recall": recall,
 }
 
 
-def _fresh_calls(shape: Shape) -> list[Call]:
-    histories = popular_items(shape, REQUESTS * HISTORY, np.random.default_rng(0)).reshape(REQUESTS, -1)
-    return [Call("POST", "/recommendations", {"history": [f"i{n}" for n in row]}) for row in histories]
+def _filter(share: float) -> dict[str, str]:
+    return {"filter": f"lot < {share}"} if share < 1 else {}
+
+
+def _lists(shape: Shape, share: float = 1) -> list[Call]:
+    users = np.random.default_rng(0).integers(shape.users, size=REQUESTS)
+    return [Call("GET", f"/users/u{user}/recommendations?{urlencode(_filter(share))}") for user in users]
 
 
 def _exercise(url: str, shape: Shape) -> None:
-    users = np.random.default_rng(0).integers(shape.users, size=REQUESTS)
-    stored = [Call("GET", f"/users/u{user}/recommendations") for user in users]
     with httpx.Client(base_url=url, headers=HEADERS, trust_env=False, timeout=600) as client:
-        for method, path, body in stored + _fresh_calls(shape):
-            client.request(method, path, json=body).raise_for_status()
+        for call in _lists(shape):
+            client.get(call.path).raise_for_status()
 
 
 def _measured(stage: str, case: Case) -> str:
@@ -164,18 +215,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--fraction", type=float, default=1, help="of the users, the items and the rows")
-    parser.add_argument("--shape", choices=SHAPES)
+    parser.add_argument("--fraction", type=float, default=1, help="of the users, the items and the events")
+    parser.add_argument("--encoder", help="as LACUNA_ENCODER")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
     options = parser.parse_args()
 
-    for name in [options.shape] if options.shape else SHAPES:
-        shape = SHAPES[name].times(options.fraction)
-        case = Case(shape, options.folder.absolute() / f"{name}-{options.fraction:g}", options.data)
-        print(f"{shape.users:,} users × {shape.items:,} items, {shape.rows:,} rows", flush=True)
-        for stage in options.stages:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                print(f"  {stage:9}{pool.submit(_measured, stage, case).result()}", flush=True)
+    variables = {"LACUNA_ENCODER": options.encoder} if options.encoder else {}
+    case = Case(options.fraction, options.folder.absolute(), options.data, variables)
+    print("{:,} users × {:,} items, {:,} events".format(*case.shape), flush=True)
+    for stage in options.stages:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            print(f"  {stage:9}{pool.submit(_measured, stage, case).result()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from lacuna.models.arrays import NO_ITEMS, unit_rows
 from lacuna.models.retrieval import cells, clusters
 from lacuna.models.retrieval.index import Index
 from lacuna.models.retrieval.offsets import Boost, Links, Offsets
-from lacuna.models.retrieval.packing import pack_cells
+from lacuna.models.retrieval.packing import Trial, pack_cells
 from lacuna.models.retrieval.ranked import TOP, Place
 from lacuna.models.retrieval.selection import Listed, Marked
 from lacuna.serving.pipeline import ranking
@@ -31,7 +31,8 @@ def indexes():
     queries = unit_rows(rows[rng.integers(ROWS, size=(240, 5))].sum(axis=1))
     placed = clusters.cluster(rows[:PACKED], clusters.cluster(rows[:25_000]))
     exact = Index.of(rows, rng.permutation(ROWS).astype(np.uint64))
-    index = replace(exact, cells=cells.Cells(pack_cells(rows[:PACKED], placed, bias[:PACKED], queries[:200])))
+    trials = [Trial(query, Offsets(bias, 1), NO_ITEMS) for query in queries[:200]]
+    index = replace(exact, cells=cells.Cells(pack_cells(exact, placed, bias, trials, trials)))
     moved = np.append(rng.choice(PACKED, 40, replace=False), np.arange(PACKED, ROWS)).astype(np.int32)
     put_rows(index, moved, np.resize(queries[200:], (len(moved), WIDTH)) * np.float32(0.8))
     return exact, index, bias, queries[200:]

@@ -58,17 +58,6 @@ class Offsets(NamedTuple):
         return _of_all(*dense, *self.links, allowed, excluded)[0]
 
 
-@kernel("i4 f4 i4 i4 f4 &f4")
-def add_links(
-    history: Numbers, weights: Floats, starts: Numbers, targets: Numbers, values: Floats, out: Floats
-) -> None:
-    for h, item in enumerate(history):
-        if item < len(starts) - 1:
-            weight = weights[h]
-            for link in range(np.uint32(starts[item]), np.uint32(starts[item + 1])):
-                out[np.uint32(targets[link])] += weight * values[link]  # unsigned: no test for wrapping
-
-
 @kernel("f4 float f4 float float i4 f4 i4 i4 f4 ? i4")
 def _of_all(
     bias: Floats,
@@ -96,7 +85,11 @@ def _of_all(
     for terms, weight in ((bias, np.float32(bias_weight)), (boost, np.float32(boost_weight))):
         for i in range(min(len(terms), len(offsets)) if weight else 0):
             offsets[i] += weight * terms[i]
-    add_links(history, weights, starts, targets, values, offsets)
+    for h, item in enumerate(history):
+        if item < len(starts) - 1:
+            weight = weights[h]
+            for link in range(np.uint32(starts[item]), np.uint32(starts[item + 1])):
+                offsets[np.uint32(targets[link])] += weight * values[link]  # unsigned: no test for wrapping
     for item in excluded:
         if 0 <= item < len(offsets):
             offsets[item] = INELIGIBLE

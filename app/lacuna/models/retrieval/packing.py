@@ -1,21 +1,35 @@
 """Laying out the cells of a large index, and finding how far a search of them must reach."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
-from lacuna.models.arrays import Floats, Numbers, unit_rows
+from lacuna.models.arrays import Floats, Mask, Numbers, unit_rows
 from lacuna.models.artifact import Artifact
-from lacuna.models.blocks import in_blocks, largest
+from lacuna.models.blocks import in_blocks
 from lacuna.models.retrieval import clusters
+from lacuna.models.retrieval.cells import Cells
+from lacuna.models.retrieval.index import Index
+from lacuna.models.retrieval.offsets import Offsets
 from lacuna.models.retrieval.probe import BIAS, HIGHEST, LENGTH, LONGEST, SCALE, SPREAD, Layout
+from lacuna.models.retrieval.selection import Marked
 
-TRIALS, DEPTH, RECALL = 192, 10, 0.995  # the reach is set so that trial queries find so much of their best
+TRIALS, DEPTH, RECALL = 256, 10, 0.993  # the reach is set so that trial queries find so much of their best
 LEAST_DEVIATIONS = 3.0  # a filter may leave only rows that are ordinary for their cells
-BLOCK = 2**15
 
 
-def pack_cells(rows: Floats, cells: Numbers, bias: Floats | None, queries: Floats | None) -> Artifact:
-    """`cells` is each row's. `queries` are like those that will be asked by product, if the rows are not."""
-    bias = np.zeros(len(rows), np.float32) if bias is None else bias
+class Trial(NamedTuple):
+    vector: Floats
+    offsets: Offsets
+    excluded: Numbers
+
+
+def pack_cells(index: Index, cells: Numbers, bias: Floats | None, *trials: Sequence[Trial]) -> Artifact:
+    """`cells` is that of each of the first rows. The trials are usual queries: by product, and by cosine."""
+    rows = index.rows[: len(cells)]
+    bias = np.zeros(len(rows), np.float32) if bias is None else bias[: len(rows)]
     cells = np.unique(cells, return_inverse=True)[1].astype(np.int32)  # so that none is empty
     members = np.lexsort((-bias, cells)).astype(np.int32)
     sizes, lengths = np.bincount(cells), np.sqrt(np.einsum("ik,ik->i", rows, rows))
@@ -41,35 +55,32 @@ def pack_cells(rows: Floats, cells: Numbers, bias: Floats | None, queries: Float
     slots = np.argsort(members).astype(np.int32)
     layout = Layout(rotation, means, bounds, signs, facts, members, cells[members], slots)
 
-    by_cosine = _deviations(layout, rows, cells, _some(rows), 1 / lengths.clip(1e-12), 0 * bias)
-    by_product = by_cosine
-    if queries is not None:
-        by_product = _deviations(layout, rows, cells, _some(queries), np.ones_like(lengths), bias)
     arrays = {"starts": starts, "order": np.arange(len(rows), dtype=np.int32), **layout._asdict()}
-    return Artifact({"deviations": [by_product, by_cosine]}, arrays)
+    packed = Artifact({"deviations": [0.0, 0.0]}, arrays)
+    for cosine, asked in enumerate(trials):
+        _calibrate(packed, index.by_cosine if cosine else index, asked)
+    return packed
 
 
-def _some(queries: Floats) -> Floats:
-    drawn = queries[np.random.default_rng(0).permutation(len(queries))[: 8 * TRIALS]]
-    return unit_rows(drawn[drawn.any(axis=1)][:TRIALS])
+def like_rows(rows: Floats) -> list[Trial]:
+    """Each asks for the neighbours of one of these rows."""
+    return [Trial(unit_rows(rows[at]), Offsets(), at[None]) for at in sample(np.asarray(rows.any(axis=1)))]
 
 
-def _deviations(
-    layout: Layout, rows: Floats, cells: Numbers, queries: Floats, gains: Floats, bias: Floats
-) -> float:
-    """How far past its mean a cell must be taken to reach, for these queries to find their best rows."""
-    if not len(queries):
-        return float(np.sqrt(rows.shape[1]))  # as far as any row can lie
+def sample(mask: Mask) -> Numbers:
+    return np.random.default_rng(0).permutation(np.flatnonzero(mask))[:TRIALS].astype(np.int32)
 
-    def leaders(first: int) -> tuple[Numbers, Floats]:
-        block = slice(first, first + BLOCK)
-        scores = queries @ rows[block].T * gains[block] + bias[block]
-        kept = largest(scores, min(DEPTH, scores.shape[1]))
-        return first + kept, np.take_along_axis(scores, kept, axis=1)
 
-    found, best = map(np.hstack, zip(*map(leaders, range(0, len(rows), BLOCK)), strict=True))
-    found, best = (np.take_along_axis(of, largest(best, DEPTH), axis=1) for of in (found, best))
-    lengths = (layout.facts[layout.slots[found], LENGTH] * gains[found]).clip(1e-12)
-    centres = np.take_along_axis(queries @ layout.means.T, cells[found], axis=1)
-    gaps = (best.min(axis=1, keepdims=True) - bias[found]) / lengths - centres
-    return max(float(np.quantile(gaps / layout.bounds[cells[found], SPREAD], RECALL)), LEAST_DEVIATIONS)
+def _calibrate(packed: Artifact, exact: Index, trials: Sequence[Trial]) -> None:
+    """Set the least reach with which the trials find nearly all that the exact scan does."""
+    allowed = Marked(np.arange(len(exact.rows)) < len(packed.arrays["slots"]))
+
+    def best(index: Index) -> set[tuple[int, int]]:
+        found = (index.top(vector, offsets, allowed, excluded, DEPTH) for vector, offsets, excluded in trials)
+        return {(at, number) for at, ranked in enumerate(found) for number in ranked.numbers.tolist()}
+
+    truth, farthest = best(exact), exact.rows.shape[1] ** 0.5
+    for deviations in [*np.arange(LEAST_DEVIATIONS, farthest, 0.5).tolist(), farthest]:
+        packed.manifest["deviations"][exact.cosine] = deviations
+        if truth and len(best(replace(exact, cells=Cells(packed))) & truth) >= RECALL * len(truth):
+            return

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.kernels import Plain, helper, inlined, kernel, subroutine
-from lacuna.models.retrieval.offsets import add_links
 from lacuna.models.retrieval.ranked import INELIGIBLE, LOWEST, in_order, new_heap, offer
 from lacuna.models.retrieval.scan import Rows, dot, score_of
 
 DOUBT = 1.7  # of an estimate, in units of its row's scale: 2.8 standard deviations
-FAINT = 0.25  # of the spread of random products. A row with weaker links waits for its cell to be read.
+FAINT = 0.5  # of the spread of random products. A row with weaker links waits for its cell to be read.
 SCALE, LENGTH, BIAS = range(3)  # a slot's facts
 SPREAD, LONGEST, HIGHEST = range(3)  # a cell's: its residuals' deviation, and its rows' most length and bias
 _BITS = 4  # of each of the query's coordinates
 _BINS = 64
+_NOT_ZERO = np.float32(1e-30)
 _ROUNDING = np.float32(1e-5)  # so that a row that only ties is not passed over
 
 Words = NDArray[np.uint64]
@@ -125,7 +125,7 @@ def _offset(scoring: _Scoring, row: int) -> np.float32:
     return np.float32(offset + (terms.boost_weight * terms.boost[row] if terms.boost_weight else 0.0))
 
 
-@helper
+@inlined
 def _score(scoring: _Scoring, row: int, most_product: np.float32) -> None:
     """Offer a row to the heap, unless so much of a product would leave it short."""
     rows, offset = scoring.rows, _offset(scoring, row)
@@ -192,24 +192,30 @@ def _roughly_falling(values: Floats) -> Numbers:
 
 
 @subroutine
-def _linked(history: Numbers, starts: Numbers, targets: Numbers) -> Numbers:
-    """Every target of the history's links, with repeats."""
-    history = history[history < len(starts) - 1]
-    found, count = np.empty((starts[history + 1] - starts[history]).sum(), np.int32), 0
-    for item in history:
-        for link in range(starts[item], starts[item + 1]):
-            found[count] = targets[link]
-            count += 1
-    return found
+def _sum_links(links: Plain, sums: Floats) -> Numbers:
+    """Add each row's links to its zero in `sums`, and list the rows that have any."""
+    history, weights, starts, targets, values = links
+    rows = np.flatnonzero(history < len(starts) - 1)
+    found = np.empty(min((starts[history[rows] + 1] - starts[history[rows]]).sum(), len(sums)) + 1, np.int32)
+    count = np.uint32(0)
+    for at in rows:
+        weight = weights[at]
+        for link in range(np.uint32(starts[history[at]]), np.uint32(starts[history[at] + 1])):
+            found[count] = row = np.uint32(targets[link])  # no branch, for repeats cannot be foreseen
+            count += np.uint32(sums[row] == 0)
+            total = sums[row] + weight * values[link]
+            sums[row] = total if total else _NOT_ZERO
+    return found[:count]
 
 
 @subroutine
-def _strong(linked: Numbers, sums: Floats, faint: float, allowed: Mask) -> Numbers:
-    found, count = np.empty_like(linked), 0
+def _strongest(linked: Numbers, sums: Floats, faint: float, allowed: Mask) -> Numbers:
+    """The allowed rows whose links are not faint, about the strongest first."""
+    found, values, count = np.empty_like(linked), np.empty(len(linked), np.float32), np.uint32(0)
     for row in linked:
-        found[count] = row
-        count += sums[np.uint32(row)] > faint and allowed[row]
-    return found[:count]
+        found[count], values[count] = row, sums[np.uint32(row)]
+        count += np.uint32((values[count] > faint) & allowed[np.uint32(row)])
+    return found[_roughly_falling(values[:count])] if count else found[:0]
 
 
 @helper
@@ -245,9 +251,7 @@ def top(
     numbers, scores = new_heap(m, floor)
     after = np.float32(after_score), after_tie
     scoring = _Scoring(Rows(*rows), query, Terms(*terms), sums, after, numbers, scores)
-    history, weights, starts, targets, values = links
-    add_links(history, weights, starts, targets, values, sums)
-    linked = _linked(history, starts, targets)
+    linked = _sum_links(links, sums)
     _fill(sums, excluded, -np.inf)
 
     _score_all(scoring, certain)
@@ -256,7 +260,7 @@ def top(
         _score_likely(scoring, laid, sketch, likely)
     if len(route.slots):
         faint = FAINT * np.sqrt(dot(query, query) / len(query)) if len(linked) else 0.0
-        _score_likely(scoring, laid, sketch, _strong(linked, sums, faint, route.allowed))
+        _score_likely(scoring, laid, sketch, _strongest(linked, sums, faint, route.allowed))
         own = scoring.terms
         order = _roughly_falling(sketch.centres + np.float32(own.bias_weight) * laid.bounds[:, HIGHEST])
         slack = np.float32(own.shift + own.boost_weight * own.most_boost + faint + _ROUNDING)

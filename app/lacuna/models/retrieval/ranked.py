@@ -74,7 +74,7 @@ def sink(numbers: Numbers, scores: Floats, ties: Ties, number: int, score: np.fl
     numbers[slot], scores[slot] = number, score
 
 
-@helper
+@inlined
 def offer(
     numbers: Numbers,
     scores: Floats,

@@ -16,7 +16,8 @@ from lacuna.models.retrieval.ranked import INELIGIBLE, LOWEST, Ties, in_order, n
 
 _LEVELS = 15  # a code runs from minus this to this, and is stored from 0
 _SPREAD = 6  # the most that a row's codes may be in root mean square, before rounding
-_TILE = 4_096  # rows whose running sums stay in the first-level cache
+_TILE = 16_384  # rows whose running sums stay in the cache
+_WORDS = 4  # of a row, added in one pass over those sums
 _RUN = 32  # bounds that are passed over together
 _FEW = 16  # where under one row in so many is eligible, the scan costs more than it saves
 _SHORTEST = np.float32(1e-12)
@@ -53,7 +54,7 @@ def score_of(row: Floats, norm: np.float32, cosine: bool, query: Floats, offset:
 @numba.njit(read_only("f4²"), cache=True, nogil=True, fastmath=True)
 def quantise(rows: Floats) -> tuple[NDArray[np.uint16], Floats, Floats, Floats]:
     n, width = rows.shape
-    codes = np.zeros(((width + 2) // 3, n), np.uint16)
+    codes = np.zeros((-(-width // (3 * _WORDS)) * _WORDS, n), np.uint16)
     steps, errors, norms = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
     for i in range(n):
         largest, error, norms[i] = 1e-30, 0.0, np.sqrt(dot(rows[i], rows[i]))
@@ -66,6 +67,18 @@ def quantise(rows: Floats) -> tuple[NDArray[np.uint16], Floats, Floats, Floats]:
             error += (rows[i, k] - steps[i] * code) ** 2
         errors[i] = np.sqrt(error)
     return codes, steps, errors, norms
+
+
+@inlined
+def _weights(whole: NDArray[np.int16], word: int) -> tuple[int, int, int]:
+    """For a word's three codes. Each takes off the higher ones, which spares masking them."""
+    a, b, c = whole[3 * word], whole[3 * word + 1], whole[3 * word + 2]
+    return a, b - 32 * a, c - 32 * b
+
+
+@inlined
+def _product(word: int, weights: tuple[int, int, int]) -> int:
+    return word * weights[0] + (word >> 5) * weights[1] + (word >> 10) * weights[2]
 
 
 @subroutine
@@ -87,11 +100,17 @@ def _sums(codes: NDArray[np.uint16], query: Floats) -> tuple[NDArray[np.int16], 
     for first in range(aligned - _TILE, len(sums), _TILE):
         tile = sums[max(first, 0) : first + _TILE]
         tile[:] = np.int16(-bias)
-        for k in range(len(codes)):
-            words, a, b, c = codes[k, max(first, 0) :], whole[3 * k], whole[3 * k + 1], whole[3 * k + 2]
-            b, c = b - 32 * a, c - 32 * b  # takes off the higher codes, which spares masking them
+        for k in range(0, len(codes), _WORDS):
+            at = max(first, 0)
+            w, x, y, z = codes[k, at:], codes[k + 1, at:], codes[k + 2, at:], codes[k + 3, at:]
+            a, b, c, d = (
+                _weights(whole, k),
+                _weights(whole, k + 1),
+                _weights(whole, k + 2),
+                _weights(whole, k + 3),
+            )
             for i in range(len(tile)):
-                tile[i] += words[i] * a + (words[i] >> 5) * b + (words[i] >> 10) * c
+                tile[i] += _product(w[i], a) + _product(x[i], b) + _product(y[i], c) + _product(z[i], d)
     return sums, np.float32(unit), np.float32(np.sqrt(lost))
 
 

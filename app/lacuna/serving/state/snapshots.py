@@ -27,13 +27,12 @@ from lacuna.models.feedback import FeedbackWeights, Scale
 from lacuna.models.imputer.model import Imputer
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.trends import Trends
-from lacuna.models.retrieval import clusters
-from lacuna.models.retrieval.packing import pack_cells
 from lacuna.serving import ratings
 from lacuna.serving.pipeline import stored_lists
 from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.current import MOST_CHANGES, Models, State
 from lacuna.serving.state.histories import Users, with_tastes
+from lacuna.serving.state.indexing import cells_of
 from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.settings import Settings
 from lacuna.store import changes, datasets, versions
@@ -42,7 +41,7 @@ from lacuna.store.items import deleted_after
 from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
 from lacuna_client.types.admin import Version
 
-LAYOUT = 9  # of the file; one of another layout is built again
+LAYOUT = 10  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
 NO_ROOM = 3  # the exit status of a build that could not save its file
@@ -113,7 +112,7 @@ def build(db: Database) -> State:
     )
     snapshot.nest("items", items.packed).nest("vectors", vectors.packed).nest("trends", trends.pack())
     snapshot.nest("users", with_tastes(users, user_ids, models.recommender, vectors.by_factors.rows))
-    snapshot.nest("cells", _cells(snapshot, models.recommender, len(item_ids), len(user_ids)))
+    snapshot.nest("cells", cells_of(State(snapshot.nest("cells", Artifact()), models)))
 
     state = State(snapshot, models)
     snapshot.nest("stored_lists", stored_lists.compute(state))
@@ -122,22 +121,6 @@ def build(db: Database) -> State:
             "raters", ratings.numbering(state, user_ids, rated_ids, imputer.arrays["rating_checksums"])
         )
     return state
-
-
-def _cells(snapshot: Artifact, model: Recommender | None, items: int, users: int) -> Artifact:
-    """Those of each index that is large. The worker has placed the items that it knew."""
-    arrays, packed = snapshot.arrays, Artifact()
-    factors, embeddings = (arrays[f"vectors/{name}/rows"][:items] for name in ("factors", "embeddings"))
-    tastes = arrays["users/columns/tastes/rows"][:users]
-    for name, rows, bias, queries in [
-        ("factors", factors, arrays["vectors/bias"][:items], tastes),
-        ("embeddings", embeddings, None, None),
-        ("tastes", tastes, None, factors),
-    ]:
-        if model and len(rows) >= clusters.LARGE:
-            cells = clusters.cluster(rows, model.artifact.arrays.get(f"cells/{name}"))
-            packed.nest(name, pack_cells(rows, cells, bias, queries))
-    return packed
 
 
 def _as_learned(connection: Connection, item_ids: Iterable[str], version_id: int | None) -> list[str]:
