@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks import imputer_data
+from lacuna_workers.training.device import using
 from lacuna_workers.training.imputer import plan
 from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
 from lacuna_workers.training.imputer.fused import FusedStep
@@ -29,7 +30,7 @@ def main() -> None:
     ratings = imputer_data.ratings(imputer_data.split(options.data, "ml-1m")[0])
     planned, values = plan(ratings, options.preset, seed=0), ratings.values
     values.data[:] = (values.data - planned.mean) / planned.deviation
-    model = DoubleAutoencoder(values, values, planned.network, [0], torch.device("cpu"))
+    model = DoubleAutoencoder(values, values, planned.network, seed=[0])
 
     seconds = []
     for kind in DenseStep, FusedStep:
@@ -45,4 +46,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with using("cpu"):
+        main()

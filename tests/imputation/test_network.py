@@ -1,23 +1,27 @@
 """Ae²I's activations and losses, and its two training steps against each other."""
 
 import math
+from contextlib import nullcontext
 from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
 
+from lacuna_workers.training.device import using
 from lacuna_workers.training.imputer.ae2i import losses
 from lacuna_workers.training.imputer.ae2i.activations import ACTIVATIONS, Logarithmic
 from lacuna_workers.training.imputer.ae2i.network import Branch
-from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
+from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder, _generator
 from lacuna_workers.training.imputer.fused import FusedStep
 from lacuna_workers.training.imputer.presets import NetworkConfig, Stage
 from lacuna_workers.training.imputer.splits import select
 from lacuna_workers.training.imputer.steps import DenseStep
-from lacuna_workers.training.imputer.vectors import Batch, Cells
 from tests.imputation import tastes
+from tests.training.simulated import SIMULATED, SimulatedDevice
 
+STARS = tastes.stars(30, 20) - 3
+VALUES = tastes.ratings(STARS, tastes.sample(STARS)).values
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
@@ -74,30 +78,11 @@ def test_unlike_l2_the_consecutive_regulariser_ignores_a_rescaling_that_changes_
     assert by_hand < first_layer(losses.l2, branch) < first_layer(losses.l2, rescaled)
 
 
-def double_autoencoder(regulariser="consecutive", device="cpu", **settings):
-    matrix = tastes.stars(30, 20) - 3
-    values = tastes.ratings(matrix, tastes.sample(matrix)).values
-    held = np.arange(values.nnz) % 5 == 0
+def double_autoencoder(regulariser="consecutive", **settings):
+    held = np.arange(VALUES.nnz) % 5 == 0
     stage = Stage(rate=3e-3, cross=0.5, decay=0.01, regulariser=regulariser)
     settings = {"hidden": [9, 4, 9], "activation": "seagull", "stages": [stage], "batches": 3} | settings
-    training, held = select(values, ~held), select(values, held)
-    return DoubleAutoencoder(training, held, NetworkConfig(**settings), [0], torch.device(device))
-
-
-def assert_same_steps(model, device):
-    """Two epochs from the same weights on the same batches: the dense step on `device`, and the fused."""
-    dense, fused = deepcopy(model.branches).to(device), deepcopy(model.branches).cpu()
-    steps = [
-        kind(list(pair), model.config.stages[0]) for kind, pair in ((DenseStep, dense), (FusedStep, fused))
-    ]
-    rng = np.random.default_rng(0)
-    for batches in [*model.batches(rng), *model.batches(rng)]:
-        moved = [
-            Batch(Cells(*(x.to(device) for x in cells)), *(x.to(device) for x in rest))
-            for cells, *rest in batches
-        ]
-        assert steps[1](batches) == pytest.approx(steps[0](moved).item(), rel=1e-4)
-    torch.testing.assert_close(fused.state_dict(), dense.cpu().state_dict(), rtol=1e-3, atol=1e-4)
+    return DoubleAutoencoder(select(VALUES, ~held), select(VALUES, held), NetworkConfig(**settings), [0])
 
 
 @pytest.mark.parametrize(
@@ -107,20 +92,34 @@ def assert_same_steps(model, device):
     ids=str,
 )
 def test_the_fused_step_equals_the_plain_one(settings):
-    assert_same_steps(double_autoencoder(**settings), "cpu")
+    with using("cpu"):
+        model, rng = double_autoencoder(**settings), np.random.default_rng(0)
+        epochs = [*model.batches(rng), *model.batches(rng)]
+    dense, fused = deepcopy(model.branches), deepcopy(model.branches)
+    steps = DenseStep(list(dense), model.config.stages[0]), FusedStep(list(fused), model.config.stages[0])
+    for batches in epochs:
+        assert steps[1](batches) == pytest.approx(steps[0](batches).item(), rel=1e-4)
+    torch.testing.assert_close(fused.state_dict(), dense.state_dict(), rtol=1e-3, atol=1e-4)
 
 
-@needs_gpu
-def test_the_step_on_cuda_equals_the_one_on_the_cpu():
-    assert_same_steps(double_autoencoder(), "cuda")
+@pytest.mark.parametrize("device", [SIMULATED, pytest.param("cuda", marks=needs_gpu)], ids=str)
+def test_on_another_device_a_stage_keeps_its_tensors_there_and_ends_as_on_the_cpu(device, monkeypatch):
+    def filled():
+        model = double_autoencoder(epochs=2, masking=0, width=25)  # each device would draw its own masks
+        model.load(model.run_stage(0, None, lambda *_: None))
+        products = [model.fill(side, VALUES, 8) for side in (0, 1)]
+        return np.stack([left @ right.T for left, right in products])
+
+    with using("cpu"):
+        expected = filled()
+    if device == SIMULATED:
+        monkeypatch.setattr("lacuna_workers.training.imputer.autoencoders._generator", seeded_on_the_cpu)
+    with SimulatedDevice() if device == SIMULATED else nullcontext(), using(device):
+        np.testing.assert_allclose(filled(), expected, atol=1e-3)
 
 
-@needs_gpu
-def test_a_stage_on_cuda_ends_where_it_does_on_the_cpu():
-    # With no masks, since each device draws its own.
-    models = [double_autoencoder(device=device, epochs=3, masking=0) for device in ("cuda", "cpu")]
-    errors = [model.run_stage(0, None, lambda *_: None).manifest["error"] for model in models]
-    assert errors[0] == pytest.approx(errors[1], rel=1e-3)
+def seeded_on_the_cpu(rng, device):
+    return _generator(rng, torch.device("cpu"))
 
 
 def test_only_on_cuda_are_batches_cut_to_fit_its_memory(monkeypatch):

@@ -9,10 +9,11 @@ import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 
 from lacuna.models.arrays import Floats
 from lacuna.models.artifact import Artifact
+from lacuna_workers.training.device import pick_device, to_device, to_host
 from lacuna_workers.training.imputer.ae2i.network import Branch
 from lacuna_workers.training.imputer.fused import FusedStep
 from lacuna_workers.training.imputer.gaussian import fold_in
@@ -41,10 +42,9 @@ class DoubleAutoencoder:
         held: csr_array,
         config: NetworkConfig,
         seed: list[int],
-        device: torch.device,
         evidence: Evidence = NO_EVIDENCE,
     ) -> None:
-        self.config, self.seed, self.device = config, seed, device
+        self.config, self.seed, self.device = config, seed, pick_device()
         # The users, then the items, that have a cell in the other side's vectors.
         self.cores = [np.sort(np.argsort(-n, kind="stable")[: config.width]) for n in counts(training)]
         events = None if evidence.unrated is None else places(events_of(evidence.unrated).rows, DIRECTIONS)
@@ -52,11 +52,11 @@ class DoubleAutoencoder:
         self.evidence = [[x for x in own if x is not None] for own in ([events], [texts, evidence.sittings])]
         self.vectors = [self._vectors(side, self._ratings(side, training)) for side in (0, 1)]
         validation = held[self.cores[0]][:, self.cores[1]].tocoo()
-        self.pairs, self.truth = torch.as_tensor(np.stack(validation.coords), device=device), validation.data
+        self.pairs, self.truth = to_device(np.stack(validation.coords)), validation.data
         generator = _generator(np.random.default_rng(seed), torch.device("cpu"))
         self.branches = torch.nn.ModuleList(
             Branch(x.width, config.hidden, config.activation, generator) for x in self.vectors
-        ).to(device)
+        ).to(self.device)
 
     @property
     def steps(self) -> int:
@@ -91,10 +91,10 @@ class DoubleAutoencoder:
                 break
         if best and not kept:
             return best
-        return Artifact({"error": least}, {name: weights.cpu().numpy() for name, weights in kept.items()})
+        return Artifact({"error": least}, {name: to_host(weights) for name, weights in kept.items()})
 
     def load(self, weights: Artifact) -> None:
-        self.branches.load_state_dict({name: torch.tensor(w) for name, w in weights.arrays.items()})
+        self.branches.load_state_dict({name: to_device(w) for name, w in weights.arrays.items()})
 
     def batches(self, rng: np.random.Generator) -> Iterator[list[Batch]]:
         """An epoch: every row and every column once, a random list of each per step."""
@@ -109,10 +109,10 @@ class DoubleAutoencoder:
     def fill(self, side: int, values: csr_array, rank: int) -> LowRank:
         """One branch's output, users × items, when it is fed `values`."""
         ratings, core = self._ratings(side, values), self.cores[1 - side]
-        vectors, weights = self._vectors(side, ratings), self._output_layer(side)[: len(core)].cpu().numpy()
+        vectors, weights = self._vectors(side, ratings), to_host(self._output_layer(side)[: len(core)])
         states: Floats = np.empty((vectors.count, weights.shape[1]), np.float32)
         for block in np.split(np.arange(vectors.count), range(BLOCK, vectors.count, BLOCK)):
-            states[block] = self._states(side, vectors, block).cpu().numpy()
+            states[block] = to_host(self._states(side, vectors, block))
         filled = truncated_sum([LowRank(states, weights)], rank, ratings)
         if len(core) < values.shape[1 - side]:
             right = fold_in(values if side else values.T.tocsr(), filled.left, filled.right)
@@ -124,7 +124,7 @@ class DoubleAutoencoder:
         return values[self.cores[0]].T.tocsr() if side else values[:, self.cores[1]]
 
     def _vectors(self, side: int, ratings: csr_array) -> Vectors:
-        return Vectors(ratings, self.evidence[side], self.config, self.device)
+        return Vectors(ratings, self.evidence[side], self.config)
 
     def _branch(self, side: int) -> Branch:
         branch = self.branches[side]
@@ -134,15 +134,8 @@ class DoubleAutoencoder:
     @torch.no_grad()
     def _states(self, side: int, vectors: Vectors, chosen: NDArray[np.intp]) -> Tensor:
         """The last hidden layer and a 1. The output is their product with `_output_layer`."""
-        branch, cells = self._branch(side), vectors.take(chosen)
-        encoded = embedding_bag(
-            cells.columns,
-            branch.encoder.detach(),
-            cells.starts[:-1],
-            mode="sum",
-            per_sample_weights=cells.inputs,
-        )
-        return pad(branch.state(encoded), (0, 1), value=1)
+        branch, (inputs, _) = self._branch(side), vectors.take(chosen)
+        return pad(branch.state(inputs @ branch.encoder.detach()), (0, 1), value=1)
 
     def _output_layer(self, side: int) -> Tensor:
         return torch.column_stack([self._branch(side).decoder, self._branch(side).output_bias]).detach()
@@ -151,7 +144,7 @@ class DoubleAutoencoder:
         """The RMSE of the two branches' best blend, on ratings that are in neither's input."""
         if not len(self.truth):
             return 0.0
-        predictions = np.stack([self._predictions(side).cpu().numpy() for side in (0, 1)])
+        predictions = np.stack([to_host(self._predictions(side)) for side in (0, 1)])
         return rmse(blend_weights(predictions, self.truth) @ predictions, self.truth)
 
     def _predictions(self, side: int) -> Tensor:

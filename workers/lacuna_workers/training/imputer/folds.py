@@ -48,12 +48,11 @@ class _Fold:
 
     def autoencoders(self) -> Artifact:
         # Planning, joining and filling tables do without torch, which takes seconds to import.
-        from lacuna_workers.training.device import pick_device
         from lacuna_workers.training.imputer.autoencoders import DoubleAutoencoder
 
         config = self.plan.network
         model = DoubleAutoencoder(
-            self.training, self.held, config, [self.plan.seed, self.index], pick_device(), self.evidence
+            self.training, self.held, config, [self.plan.seed, self.index], self.evidence
         )
         best = None
         for number in range(len(config.stages)):

@@ -59,10 +59,10 @@ class _Columns(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, width: int) -> "_Columns":
-        starts, columns, targets, inputs = (part.numpy() for part in batch.cells)
+        starts, columns, inputs = (part.numpy() for part in batch.inputs)
         places = np.arange(len(columns), dtype=np.int32)
         order = csr_array((places, columns, starts), (len(starts) - 1, width)).tocsc()
-        values = (x.take(order.data) for x in (inputs, targets, batch.weights.numpy()))
+        values = (x.take(order.data) for x in (inputs, batch.targets.numpy(), batch.weights.numpy()))
         return cls(order.indptr, order.indices, *values)
 
 
@@ -97,7 +97,7 @@ class _Pass:
         """Run the branch up to its last hidden layer. Returns its output at the crossing cells."""
         width, units = self.encoder.weights.shape
         self.cells = cells = _Columns.of(batch, width)
-        encoded = np.zeros((len(batch.cells.starts) - 1, units), np.float32)
+        encoded = np.zeros((len(batch.inputs.starts) - 1, units), np.float32)
         _encode(cells.starts, cells.vectors, cells.inputs, self.encoder.weights, encoded)
         self.encoded = torch.from_numpy(encoded).requires_grad_()
         self.state = self.branch.state(self.encoded)

@@ -35,8 +35,8 @@ class DenseStep:
 
 def _spread(batch: Batch, width: int) -> Tensor:
     """Inputs, targets and weights as (3, batch, width)."""
-    starts, columns, targets, inputs = batch.cells
+    starts, columns, inputs = batch.inputs
     rows = torch.repeat_interleave(starts.diff(), output_size=len(columns))
     dense = inputs.new_zeros(3, len(starts) - 1, width)
-    dense[:, rows, columns] = torch.stack([inputs, targets, batch.weights])
+    dense[:, rows, columns] = torch.stack([inputs, batch.targets, batch.weights])
     return dense

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from lacuna.models.arrays import Floats
 from lacuna.models.titles.extraction.features import ENDINGS, TAGS, Inputs
 from lacuna.models.titles.extraction.tagger import DILATIONS, POOLED_AT
-from lacuna_workers.training.device import pick_device
+from lacuna_workers.training.device import pick_device, to_device, to_host
 from lacuna_workers.training.monitor import Monitor
 
 WIDTH = 32
@@ -66,12 +66,12 @@ def fit(
     examples: Sequence[Example], words: int, seed: int, monitor: Monitor
 ) -> dict[str, NDArray[np.float32]]:
     """The trained weights, by name."""
-    rng, device = np.random.default_rng(seed), pick_device()
+    rng = np.random.default_rng(seed)
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        network = TaggerNetwork(examples[0].inputs.features.shape[1], words).to(device)
+        network = TaggerNetwork(examples[0].inputs.features.shape[1], words).to(pick_device())
     ordered = sorted(examples, key=lambda example: len(example.tags))
-    batches = [_batch(ordered[first : first + BATCH], device) for first in range(0, len(ordered), BATCH)]
+    batches = [_batch(ordered[first : first + BATCH]) for first in range(0, len(ordered), BATCH)]
     epochs = max(EPOCHS, LEAST_STEPS // len(batches))
     optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, epochs * len(batches), pct_start=0.15)
@@ -79,7 +79,7 @@ def fit(
         monitor.report("titles", epoch / epochs)
         for at in rng.permutation(len(batches)):
             features, named, *rest, tags, weights = batches[at]
-            named = named * torch.as_tensor(rng.random(named.shape) > WORD_DROPOUT, device=device)
+            named = named * to_device(rng.random(named.shape) > WORD_DROPOUT)
             loss = binary_cross_entropy_with_logits(
                 network(features, named, *rest), tags, weights, reduction="sum"
             )
@@ -87,7 +87,7 @@ def fit(
             torch.autograd.backward(loss)
             optimiser.step()
             schedule.step()
-    return {name: weights.cpu().numpy() for name, weights in network.state_dict().items()}
+    return {name: to_host(weights) for name, weights in network.state_dict().items()}
 
 
 def _pooled(state: Tensor, groups: Tensor, present: Tensor) -> Tensor:
@@ -98,8 +98,9 @@ def _pooled(state: Tensor, groups: Tensor, present: Tensor) -> Tensor:
     return (sums[:, :-1] / sums[:, -1:].clamp(min=1)).view_as(state)
 
 
-def _batch(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
+def _batch(examples: Sequence[Example]) -> list[Tensor]:
     columns = zip(*((*inputs, tags, weights) for inputs, tags, weights in examples), strict=True)
     return [
-        pad_sequence(list(map(torch.from_numpy, column)), batch_first=True).to(device) for column in columns
+        pad_sequence(list(map(torch.from_numpy, column)), batch_first=True).to(pick_device())
+        for column in columns
     ]
