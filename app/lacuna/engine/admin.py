@@ -138,4 +138,4 @@ def _serve_latest(engine: Engine) -> None:
     """What is committed stands even if this fails, and the process goes on trying."""
     if engine.loaded:
         with suppress(Unavailable, OSError):
-            engine.live.refresh()
+            engine.live.require_current()

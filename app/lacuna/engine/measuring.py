@@ -67,7 +67,7 @@ def report(engine: Engine, request: ReportQuery) -> Report:
 
 def put_experiment(engine: Engine, name: str, request: Experiment) -> ExperimentResult:
     """Other variants, shares or another scenario start it afresh, with users split anew."""
-    engine.live.refresh()
+    engine.live.require_current()
     state, given = engine.live.state, _body(request)
     with engine.db.read() as connection:
         scenario = _scenario(connection, request.scenario)

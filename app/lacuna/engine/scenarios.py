@@ -14,7 +14,7 @@ from lacuna_client.types.scenarios import Scenarios
 
 
 def put_scenario(engine: Engine, name: str, options: ListOptions) -> ListOptions:
-    engine.live.refresh()  # its attributes may have only just come, through another process
+    engine.live.require_current()  # its attributes may have only just come, through another process
     state = engine.live.state
     with state.lock:
         check(options, state.items.rules)
