@@ -17,7 +17,7 @@ from lacuna.files.rows import Records, read_records
 from lacuna.files.spool import Spool
 from lacuna.files.writing import write
 from lacuna.store import imports, schema, upserts
-from lacuna.store.database import Database
+from lacuna.store.database import PAUSE_SECONDS, Database
 from lacuna_client.errors import Invalid
 from lacuna_client.types.events import Entity
 from lacuna_client.types.files import ImportOptions, ImportReport
@@ -28,7 +28,6 @@ _REPEATS = {
     "To keep repeats apart, give each its timestamp, order_id or event_id.",
 }
 _BATCH_ROWS, _BATCH_BYTES = 50_000, 2**23  # of one transaction, which other writers wait for
-_PAUSE_SECONDS = 0.003  # between two, in which a writer that is waiting takes its turn
 _EXPORT_ROWS = {"items": 2_000, "feedback": 50_000}
 _READING = 0.4  # its share of an import's time
 
@@ -85,7 +84,7 @@ def import_file(
             with imports.storing(db, record.id, number) as revision:
                 put(revision, batch, origin)
             report.changed += revision.rows_changed
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
     imports.finish(db, record.id)
     if record.batches:
         report.notes.append(

@@ -11,11 +11,12 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, insert, select
 
 from lacuna import atomic
-from lacuna.store.database import Database
+from lacuna.store.database import PAUSE_SECONDS, Database
 from lacuna.store.schema import blobs, job_files, versions
 from lacuna_client.errors import Corrupt
 
 CHUNK_BYTES = 8 * 2**20
+DROPPED_AT_ONCE = 2  # chunks of a blob
 ORPHAN_SECONDS = 3600
 ENCODER = versions.c.summary["encoder"]["blob"].as_string()  # the blob that versions may share
 
@@ -32,6 +33,7 @@ def put(db: Database, path: Path) -> str:
                 connection.execute(
                     insert(blobs).values(name=name, position=position, at=time.time(), data=chunk)
                 )
+            time.sleep(PAUSE_SECONDS if len(chunk) == CHUNK_BYTES else 0)
     return name
 
 
@@ -65,16 +67,27 @@ def chunks(db: Database, name: str) -> Iterator[bytes]:
 
 
 def drop(connection: Connection, names: list[str]) -> None:
+    """Delete their first chunks, which is all of most. Gigabytes would keep writers waiting: see `sweep`."""
     connection.execute(delete(blobs).where(blobs.c.name.in_(names)))
+
+
+def sweep(db: Database) -> None:
+    """Delete what `drop` has left of large blobs, a chunk to a transaction."""
+    whole = select(blobs.c.name).filter_by(position=0)
+    with db.read() as connection:
+        left = connection.execute(select(*blobs.primary_key).where(blobs.c.name.not_in(whole))).all()
+    for name, position in left:
+        with db.write_aside() as connection:
+            connection.execute(delete(blobs).filter_by(name=name, position=position))
+        time.sleep(PAUSE_SECONDS)
 
 
 def prune(connection: Connection) -> None:
     """Drop blobs that no row names, such as those of a worker that died while it published."""
     encoders = select(ENCODER).where(ENCODER.is_not(None))
     named = select(versions.c.blob).union(select(job_files.c.blob), encoders)
-    connection.execute(
-        delete(blobs).where(blobs.c.name.not_in(named), blobs.c.at < time.time() - ORPHAN_SECONDS)
-    )
+    orphans = select(blobs.c.name).filter_by(position=0).where(blobs.c.name.not_in(named))
+    drop(connection, list(connection.scalars(orphans.where(blobs.c.at < time.time() - ORPHAN_SECONDS))))
 
 
 def _checksum(path: Path) -> str:

@@ -18,6 +18,7 @@ from lacuna_client.errors import Conflict, NotFound, Unavailable
 from lacuna_migrations import migrate
 
 WAIT_SECONDS = 30  # for a turn to write
+PAUSE_SECONDS = 0.003  # between the transactions of a long task, in which a waiting writer takes its turn
 IDLE_SECONDS = 20  # and then PostgreSQL takes the turn from a writer that froze or vanished
 RECOVERY_SECONDS = 10  # after an outage, for every process to have connected again
 OLDEST_SQLITE = (3, 35)  # for RETURNING
