@@ -12,9 +12,12 @@ from lacuna.models.kinds import Kind
 from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.sequence import SequenceNetwork
 from lacuna.models.recommender.signals import Table
-from lacuna_workers.training.recommender import likeness, sequence, sources
+from lacuna_workers.training.device import using
+from lacuna_workers.training.recommender import examples, holdout, likeness, scorer, sequence, sources
 from lacuna_workers.training.recommender.neighbours import regress
+from lacuna_workers.training.recommender.scorer import Lesson
 from tests.ranker.shops import COVERS, ITEMS, START, VOLUMES, shop
+from tests.training.simulated import SIMULATED, SimulatedDevice
 
 
 def dense(table: Table) -> np.ndarray:
@@ -105,3 +108,31 @@ def test_the_sequence_network_learns_what_two_events_say_and_is_served_as_traine
         vectors = torch.tensor(served.vectors[served.rows[history[:2]], None, :-1])
         trained = sequence.Recurrence(served)(vectors, torch.tensor(kinds[:, None]).long(), torch.ones(1))
         assert queries[[1, 0], :-1] == pytest.approx(trained[:, 0].detach().numpy(), abs=5e-3)
+
+
+def test_the_networks_keep_their_tensors_on_the_device(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(sequence, "LEAST_STEPS", 0)
+    monkeypatch.setattr(scorer, "LEAST_STEPS", 0)
+    rng = np.random.default_rng(0)
+    factors, rows = rng.random((ITEMS, 8), np.float32), rng.random((70, 5, 3), np.float32)
+    lessons = [Lesson(row, row[0], row[:, 0].copy(), np.ones(5, np.float32), 1) for row in rows]
+
+    def fitted() -> list[np.ndarray]:
+        recurrent = sequence.fit_sequence(shop(5), factors, 0, lambda _: None).arrays.values()
+        network = scorer.fit_network(lessons, (np.ones(3, bool),) * 2, 0.3, 0)
+        return [*recurrent, *network, *likeness.fit_akin(factors).arrays.values()]
+
+    with SimulatedDevice(), using(SIMULATED):
+        there = fitted()
+    for moved, plain in zip(there, fitted(), strict=True):
+        assert moved == pytest.approx(plain, abs=1e-3)
+
+
+def test_a_long_log_is_read_from_its_latest_likes_and_some_shoppers(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(holdout, "MOST_LIKES", 500)
+    monkeypatch.setattr(examples, "MOST_LATE", 100)
+    log = shop(100)
+    latest = holdout.latest_likes(log)
+    assert 500 <= latest.size <= 503 and latest.timestamps.min() == np.sort(log.timestamps)[-500]
+    asked = examples.dated_examples(log, holdout.log_end(log), np.random.default_rng(0))
+    assert {example.user % 3 for example in asked} == {0}

@@ -5,6 +5,7 @@ import numpy as np
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.kernels import kernel
 from lacuna.models.recommender.latest import DAY, HOUR, LATEST, Seconds
+from lacuna.models.recommender.prefetching import prefetch, prefetch_neighbours
 from lacuna.models.recommender.views import Slots, View
 
 PATIENCE = 10  # the vote for a source's k-th choice is 1 / (k + PATIENCE)
@@ -17,7 +18,7 @@ _LEAST_VOTE = 1e-9  # so that an item that has been voted for never has a total 
 _BINS = 512
 
 
-@kernel("i4² u4² i4² u4² int float i4 f4² i4")
+@kernel("i4² u4² i4² u4² int float i4 f4²")
 def peer_items(
     takers: Numbers,
     taker_times: Seconds,
@@ -27,17 +28,20 @@ def peer_items(
     now: float,
     items: Numbers,
     views: Floats,
-    rows: Numbers,
 ) -> tuple[Numbers, Floats]:
     """What else the latest takers of the history's items have taken: items (n,), and their PEERS (n, 4).
 
     The first two signals fade with an event's age, and the others with its distance from the shared item.
     """
-    most = min(len(rows), PEER_ITEMS) * LATEST * LATEST
+    most = min(len(items), PEER_ITEMS) * LATEST * LATEST
     found, signals, count = np.empty(most, np.int32), np.empty((most, _PEERS), np.float32), 0
     one = np.float32(1)
-    for row in rows[:PEER_ITEMS]:
-        item = items[row]
+    for item in items[:PEER_ITEMS]:
+        for place in range(LATEST if item < len(takers) else 0):
+            peer = takers[item, place]
+            prefetch(taken, peer, peer + 1)
+            prefetch(taken_times, peer, peer + 1)
+    for row, item in enumerate(items[:PEER_ITEMS]):
         lasting = views[row, View.SEASON] + views[row, View.VISIT]
         passing = views[row, View.SHORT] + views[row, View.VISIT]
         for place in range(LATEST if item < len(takers) else 0):
@@ -62,7 +66,7 @@ def peer_items(
     return found[:count], signals[:count]
 
 
-@kernel("&f4 &i4 int i4 i4 i4 i4 f4 float")
+@kernel("&f4 &i4 int i4 i4 i4 f4 float")
 def vote_for_neighbours(
     votes: Floats,
     voted: Numbers,
@@ -70,13 +74,13 @@ def vote_for_neighbours(
     starts: Numbers,
     targets: Numbers,
     items: Numbers,
-    rows: Numbers,
     weights: Floats,
     worth: float,
 ) -> int:
     """Add one table's votes. `voted[:count]` lists the items that have any, and the new count is returned."""
-    for at, row in enumerate(rows):
-        item, weight = items[row], np.float32(worth * weights[at])
+    prefetch_neighbours(targets, starts, items)
+    for at, item in enumerate(items):
+        weight = np.float32(worth * weights[at])
         if item < len(starts) - 1 and weight > _LEAST_VOTE:
             first, length = starts[item], starts[item + 1] - starts[item]
             for k in range(min(length, max(SHALLOWEST, int(length * weights[at] * 1.5)))):

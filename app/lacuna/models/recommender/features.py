@@ -3,12 +3,13 @@
 import numpy as np
 
 from lacuna.models.arrays import Floats, Numbers
-from lacuna.models.kernels import kernel
+from lacuna.models.kernels import kernel, subroutine
 from lacuna.models.recommender.candidates import PEERS
 from lacuna.models.recommender.eras import ERA
 from lacuna.models.recommender.latest import DAY, Seconds
-from lacuna.models.recommender.trends import HALF_LIVES
-from lacuna.models.recommender.views import VIEWS, Own, Slots, User, View
+from lacuna.models.recommender.prefetching import prefetch, prefetch_neighbours
+from lacuna.models.recommender.trends import HALF_LIVES, TALLY, Tally, shares_of
+from lacuna.models.recommender.views import USER, VIEWS, Own, Slots, User, View
 
 TABLES = "follows", "precedes", "together", "similar", "links"
 HABITS = "popularity", "return_rate", "repeat_rate", "interval"
@@ -39,6 +40,8 @@ CONTEXT = [
 _BIAS, _SCORE, _TASTE, _LINKS = map(
     NAMES.index, ("first_stage.bias", "first_stage.score", "factors.whole", "links.all")
 )
+_HABITS, _SHARES, _FACTS = COLUMNS["habits"], COLUMNS["trends"], len(HABITS) + len(_TRENDS)
+_AHEAD = 4  # the candidates by which a vector is fetched before it is read
 _LIVE = "trends.", ".share_", ".quiet", ".slow", "peers.today", "peers.this_month"
 _CLOCKED = "own.since", "own.due", "user.idle", "user.overdue", "user.month_events"
 
@@ -48,7 +51,7 @@ def is_timely(name: str) -> bool:
     return name in _CLOCKED or any(part in name for part in _LIVE)
 
 
-@kernel("&f4² int i2 i4 i4 f4 i4 f4² i4")
+@kernel("&f4² int i2 i4 i4 f4 i4 f4²")
 def add_neighbours(
     features: Floats,
     column: int,
@@ -58,12 +61,12 @@ def add_neighbours(
     values: Floats,
     items: Numbers,
     views: Floats,
-    rows: Numbers,
 ) -> None:
-    """features[:, column:][:VIEWS] += (views[rows]ᵀ table[items[rows]])ᵀ, at the seated candidates."""
+    """features[:, column:][:VIEWS] += (viewsᵀ table[items])ᵀ, at the seated candidates."""
     hits = np.empty(1024, np.uint32)
-    for row in rows:
-        item, weights = items[row], views[row]
+    prefetch_neighbours(values, starts, items)
+    for row, item in enumerate(items):
+        weights = views[row]
         if item >= len(starts) - 1:
             continue
         found, first = np.uint32(0), starts[item]
@@ -86,21 +89,12 @@ def add_rows(features: Floats, column: int, slots: Slots, items: Numbers, signal
                 features[slots[item] - 1, column + k] += signals[at, k]
 
 
-@kernel("&f4² int i4 f4²")
-def copy_rows(features: Floats, column: int, candidates: Numbers, table: Floats) -> None:
-    """Candidates past the table's end keep their zeros."""
-    for at, item in enumerate(candidates):
-        for k in range(table.shape[1] if item < len(table) else 0):
-            features[at, column + k] = table[item, k]
-
-
-@kernel("f4² i4 f4² i4 int")
-def view_vectors(vectors: Floats, items: Numbers, views: Floats, rows: Numbers, whole: int) -> Floats:
+@kernel("f4² i4 f4² int")
+def view_vectors(vectors: Floats, items: Numbers, views: Floats, whole: int) -> Floats:
     """(3, K): the history's vectors, summed under LAST and SHORT, and at unit length under `whole`."""
     width = vectors.shape[1]
     sums, square = np.zeros((3, width), np.float32), np.float32(1e-12)
-    for row in rows:
-        item = items[row]
+    for row, item in enumerate(items):
         for place, view in enumerate((View.LAST.value, View.SHORT.value, whole)):
             weight = views[row, view]
             for k in range(width if abs(weight) > 1e-3 and item < len(vectors) else 0):
@@ -119,6 +113,8 @@ def put_products(
     """Each candidate's inner products with three queries, in one pass over its vector."""
     first, second, third = queries[0], queries[1], queries[2]
     for at, item in enumerate(candidates):
+        ahead = candidates[min(at + _AHEAD, len(candidates) - 1)]
+        prefetch(vectors, ahead, ahead + 1)
         if item < len(vectors):
             vector = vectors[item]
             a = b = c = np.float32(0)
@@ -129,14 +125,6 @@ def put_products(
             features[at, column], features[at, column + 1], features[at, column + 2] = a, b, c
 
 
-@kernel("&f4² i4 f4")
-def put_first_stage(features: Floats, candidates: Numbers, bias: Floats) -> None:
-    """Its bias, and the sum of its terms, of which the other two are in place."""
-    for at, item in enumerate(candidates):
-        features[at, _BIAS] = bias[item]
-        features[at, _SCORE] = bias[item] + features[at, _TASTE] + features[at, _LINKS]
-
-
 @kernel("&f4² int int")
 def put_roots(features: Floats, column: int, count: int) -> None:
     """Turn log-probabilities into square roots of probabilities, whose range `squash` keeps apart."""
@@ -145,29 +133,61 @@ def put_roots(features: Floats, column: int, count: int) -> None:
             row[k] = np.exp(min(row[k], np.float32(10)) * np.float32(0.5))
 
 
-@kernel("&f4² int i4 f4² u4² float")
-def put_trends(
-    features: Floats, column: int, candidates: Numbers, shares: Floats, taker_times: Seconds, now: float
-) -> None:
-    """The share of traffic by each half-life, and the days since the last and the fourth last taker."""
-    ages = column + len(HALF_LIVES)
-    for at, item in enumerate(candidates):
+@subroutine
+def _facts(numbers: Numbers, habits: Floats, tally: Tally, taker_times: Seconds, now: float) -> Floats:
+    """Each item's HABITS, its shares of the traffic, and the days since its last and fourth last taker."""
+    for item in numbers:
+        prefetch(habits, item, item + 1)
+        prefetch(taker_times, item, item + 1)
+    facts, shares = np.zeros((len(numbers), _FACTS), np.float32), shares_of(numbers, tally)
+    for at, item in enumerate(numbers):
+        for k in range(len(HABITS) if item < len(habits) else 0):
+            facts[at, k] = habits[item, k]
         for k in range(len(HALF_LIVES)):
-            features[at, column + k] = shares[at, k]
+            facts[at, len(HABITS) + k] = shares[at, k]
         for k, place in enumerate((0, 3)):
             time = taker_times[item, place] if item < len(taker_times) else 0
-            features[at, ages + k] = min(max(now - time, 0) / DAY, 1000)
+            facts[at, _FACTS - 2 + k] = min(max(now - time, 0) / DAY, 1000)
+    return facts
 
 
-@kernel("f4 f4² f4")
-def context_of(user: Floats, facts: Floats, weights: Floats) -> Floats:
+@kernel(f"&f4² i4 f4 f4² {TALLY} u4² float")
+def put_facts(
+    features: Floats,
+    candidates: Numbers,
+    bias: Floats,
+    habits: Floats,
+    tally: Tally,
+    taker_times: Seconds,
+    now: float,
+) -> None:
+    """What holds of a candidate whoever asks; and the first stage's score, whose other terms are in place."""
+    facts = _facts(candidates, habits, tally, taker_times, now)
+    for at, item in enumerate(candidates):
+        for k in range(len(HABITS)):
+            features[at, _HABITS + k] = facts[at, k]
+        for k in range(len(_TRENDS)):
+            features[at, _SHARES + k] = facts[at, len(HABITS) + k]
+        features[at, _BIAS] = bias[item]
+        features[at, _SCORE] = bias[item] + features[at, _TASTE] + features[at, _LINKS]
+
+
+@kernel(f"f4 i4 f4 f4² {TALLY} u4² float")
+def context_of(
+    user: Floats,
+    history: Numbers,
+    weights: Floats,
+    habits: Floats,
+    tally: Tally,
+    taker_times: Seconds,
+    now: float,
+) -> Floats:
     """The user, the facts of their foremost item, and the weighted mean of all their items' facts."""
-    width = facts.shape[1]
-    context = np.zeros(len(user) + 2 * width, np.float32)
+    context, facts = np.zeros(USER + 2 * _FACTS, np.float32), _facts(history, habits, tally, taker_times, now)
     for k, fact in enumerate(user):
         context[k] = fact
     for at, weight in enumerate(weights):
-        for k in range(width):
-            context[len(user) + k] = facts[0, k]
-            context[len(user) + width + k] += weight * weight * facts[at, k]
+        for k in range(_FACTS):
+            context[USER + k] = facts[0, k]
+            context[USER + _FACTS + k] += weight * weight * facts[at, k]
     return context

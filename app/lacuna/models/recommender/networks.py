@@ -29,7 +29,7 @@ class Network(NamedTuple):
 
     def __call__(self, features: Floats, context: Floats) -> Floats:
         """Log-odds (n,), from squashed features (n, NAMES) and context (CONTEXT,)."""
-        return _finish(features.dot(self.first), context, *self[1:])
+        return _finish(self.first.T.dot(features.T), context, *self[1:])
 
 
 class Networks:
@@ -79,7 +79,7 @@ def squash(features: Floats, scales: Floats) -> Floats:
 
 @kernel("&f4² f4 f4² f4 f4² f4 f4")
 def _finish(
-    hidden: Floats,
+    units: Floats,
     context: Floats,
     context_weights: Floats,
     first_bias: Floats,
@@ -87,27 +87,23 @@ def _finish(
     second_bias: Floats,
     last: Floats,
 ) -> Floats:
-    """All that follows the product of the features and the first layer."""
-    (count, width), shared, zero = hidden.shape, first_bias.copy(), np.float32(0)
+    """All that follows the first layer's product, which is (H + 1, n) so that the loops run along items."""
+    (width, count), shared, zero = units.shape, first_bias.copy(), np.float32(0)
     for j in range(len(context)):
         for k in range(width):
             shared[k] += context[j] * context_weights[j, k]
-    # A row for each unit, so that the loops run along the candidates.
-    units, inner, scores = (
-        np.empty((width, count), np.float32),
-        np.empty(count, np.float32),
-        np.empty(count, np.float32),
-    )
-    for at in range(count):
-        scores[at] = hidden[at, width - 1] + shared[width - 1]
-        for k in range(width):
-            units[k, at] = max(hidden[at, k] + shared[k], zero)
+    inner, scores = np.empty(count, np.float32), units[width - 1] + shared[width - 1]
+    for k in range(width):
+        for at in range(count):
+            units[k, at] = max(units[k, at] + shared[k], zero)
     for j in range(len(last)):
         inner[:] = second_bias[j]
-        for k in range(0, width - 1, 2):
-            a, b = second[j, k], second[j, k + 1]
+        for k in range(0, width, 4):
+            a, b, c, d = second[j, k], second[j, k + 1], second[j, k + 2], second[j, k + 3]
             for at in range(count):
-                inner[at] += a * units[k, at] + b * units[k + 1, at]
+                inner[at] += (
+                    a * units[k, at] + b * units[k + 1, at] + c * units[k + 2, at] + d * units[k + 3, at]
+                )
         for at in range(count):
             scores[at] += last[j] * max(inner[at], zero)
     return scores

@@ -4,11 +4,12 @@ import numpy as np
 
 from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
 from lacuna.models.artifact import Artifact
+from lacuna.models.kernels import kernel
 from lacuna.models.recommender.features import CONTEXT, NAMES
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.networks import Networks
 from lacuna.models.recommender.signals import Live, Profile, Query, Signals, Task
-from lacuna.models.retrieval.ranked import Ranked
+from lacuna.models.retrieval.ranked import Ranked, Ties
 from lacuna.models.retrieval.selection import Selection
 
 __all__ = ["NO_ITEMS", "Live", "Query", "Ranker"]
@@ -57,8 +58,7 @@ class Ranker:
         profile = self._signals.profile(query, live)
         numbers = self._signals.candidates(query.task, profile, live, allowed, excluded)
         scores = self._score(query.task, profile, live, numbers)
-        order = np.lexsort((live.index.ties[numbers], -scores))
-        return Ranked(numbers[order], scores[order])
+        return Ranked(*_in_order(numbers, scores, live.index.ties))
 
     def score(self, query: Query, live: Live, numbers: Numbers) -> Floats:
         """The log-odds of any items."""
@@ -70,7 +70,7 @@ class Ranker:
     def drivers(self, query: Query, live: Live, numbers: Numbers) -> tuple[Numbers, Floats]:
         """Items of the history (h,), and how far each of `numbers` falls without each (h, numbers)."""
         numbers, profile = np.ascontiguousarray(numbers, np.int32), self._signals.profile(query, live)
-        history, factors = profile.summary.items[profile.rows], live.index.rows
+        history, factors = profile.history, live.index.rows
         pulls = factors[history] @ factors[numbers].T
         lookalikes = history[np.argsort(-pulls, axis=0)[:LOOKALIKES]].ravel()
         own = numbers[np.isin(numbers, profile.summary.items)]
@@ -101,3 +101,19 @@ def untrained(task: Task, features: Floats) -> Floats:
         odds *= (features[:, _SHARE] + _LEAST_SHARE) ** POPULARITY
     scores: Floats = np.log(odds + _LEAST_ODDS)
     return scores
+
+
+@kernel("i4 f4 u8")
+def _in_order(numbers: Numbers, scores: Floats, ties: Ties) -> tuple[Numbers, Floats]:
+    """Each item's place is the count of higher scores. For so few, that is quicker than a sort."""
+    order, falling = np.full(len(numbers), -1, np.int32), np.empty_like(scores)
+    for at, score in enumerate(scores):
+        place, number = np.int32(0), numbers[at]
+        for rival in range(len(scores)):
+            place = np.int32(place + (scores[rival] > score))
+        while order[place] >= 0:  # equal scores
+            if ties[number] < ties[order[place]]:
+                order[place], number = number, order[place]
+            place += 1
+        order[place], falling[place] = number, score
+    return order, falling

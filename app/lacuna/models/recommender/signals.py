@@ -11,10 +11,10 @@ from lacuna.models.events import GUEST, EventLog
 from lacuna.models.recommender import candidates, features, views
 from lacuna.models.recommender.eras import LAPSE_DAYS, Eras, put_eras
 from lacuna.models.recommender.features import COLUMNS, HABITS, NAMES, TABLES
-from lacuna.models.recommender.latest import DAY
+from lacuna.models.recommender.latest import DAY, Seconds
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.sequence import SequenceNetwork
-from lacuna.models.recommender.trends import Trends
+from lacuna.models.recommender.trends import Tally, Trends
 from lacuna.models.recommender.views import MOST_EVENTS, MOST_IN_BASKET, Summary, User, View
 from lacuna.models.retrieval.index import Index
 from lacuna.models.retrieval.selection import Selection
@@ -48,7 +48,7 @@ VOTES: dict[Task, dict[str, float]] = {
         "peers": 0.03,
     },
 }
-_FACTS = len(HABITS) + len(features.GROUPS["trends"])
+_VISIT, _ALL, _IDLE = int(View.VISIT), int(View.ALL), int(User.IDLE)  # kernels are slow to take an enum
 
 
 class Query(NamedTuple):
@@ -79,8 +79,9 @@ class Profile(NamedTuple):
 
     basket: Numbers
     summary: Summary
-    rows: Numbers  # the summary's foremost
-    weights: Floats  # beside `rows`
+    history: Numbers  # the summary's foremost items
+    views: Floats  # beside `history`
+    weights: Floats  # likewise
     factors: Floats  # (3, K), the views of the first stage's factors. The last is the user's taste
     topics: Floats  # likewise
     peers: tuple[Numbers, Floats]
@@ -139,30 +140,24 @@ class Signals:
         )
         basket = query.basket[-MOST_IN_BASKET:]
         summary = Summary(*views.summarise(*columns, basket, trends.now, muted, self._scratch.slots))
-        rows, weights = views.foremost(summary.views, BREADTH if self.dated else UNDATED_BREADTH)
-        history = summary.items, summary.views, rows, int(View.VISIT if len(basket) else View.ALL)
-        tastes, topics = (
-            features.view_vectors(factors, *history),
-            features.view_vectors(self._topics, *history),
-        )
-        if not self.dated and not len(
-            basket
-        ):  # the first stage leads there, and its exact fold-in is worth its time
-            tastes[-1] = self._model.user_query(factors[summary.items[rows]], summary.strengths[rows]).vector
-        user = int(events.users[0]) if events.size else GUEST
-        peers = candidates.peer_items(
-            *trends.latest.takers, *trends.latest.taken, user, trends.now, summary.items, summary.views, rows
-        )
+        breadth, whole = BREADTH if self.dated else UNDATED_BREADTH, _VISIT if len(basket) else _ALL
+        history, weighed, weights, strengths = views.foremost(*summary[:2], summary.strengths, breadth)
+        tastes = features.view_vectors(factors, history, weighed, whole)
+        topics = features.view_vectors(self._topics, history, weighed, whole)
+        if not (self.dated or len(basket)):  # the first stage leads there, so its fold-in is worth its time
+            tastes[-1] = self._model.user_query(factors[history], strengths).vector
+        user, (takers, taken, _) = events.users.item(0) if events.size else GUEST, trends.latest
+        peers = candidates.peer_items(*takers, *taken, user, trends.now, history, weighed)
         sequence = None
         if self._sequence and query.task != "basket":
             sequence = self._sequence.queries(*columns[:3], muted)
-        return Profile(basket, summary, rows, weights, tastes, topics, peers, sequence)
+        return Profile(basket, summary, history, weighed, weights, tastes, topics, peers, sequence)
 
     def candidates(
         self, task: Task, profile: Profile, live: Live, allowed: Selection | Mask, excluded: Numbers
     ) -> Numbers:
         """Eligible items, the most promising first."""
-        _, summary, rows, weights, tastes, _, peers, sequence = profile
+        _, summary, history, weighed, weights, tastes, _, peers, sequence = profile
         taste = tastes[-1]
         votes, voted = self._scratch.votes, self._scratch.voted
         if task == "again":
@@ -170,11 +165,11 @@ class Signals:
             count = candidates.vote_for_lists(votes, voted, 0, liked[None], 1)
             return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, MOST_OWN)
         if task == "next" and not self.dated:
-            offsets = self._model.offsets(summary.items[rows], summary.views[rows, View.ALL], live.bias)
+            offsets = self._model.offsets(history, weighed[:, View.ALL].copy(), live.bias)
             return live.index.top(taste, offsets, allowed, excluded, CANDIDATES).numbers
         worth = VOTES[task]
         count = candidates.vote_for_peers(votes, voted, 0, *peers, worth["peers"])
-        own = summary.items[views.likeliest_again(summary.own, CANDIDATES // 2)]
+        own = views.likeliest_again(summary.items, summary.own, CANDIDATES // 2)
         count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
         if self._is_new(task, profile):
             # Past their peers, new items' best neighbours are those that the first stage finds by text.
@@ -182,7 +177,7 @@ class Signals:
         count = candidates.vote_for_lists(votes, voted, count, live.trends.leaders, worth["trends"])
         for name, (starts, targets) in self._voters.items():
             count = candidates.vote_for_neighbours(
-                votes, voted, count, starts, targets, summary.items, rows, weights, worth[name]
+                votes, voted, count, starts, targets, history, weights, worth[name]
             )
         if self._sequence and sequence is not None:
             frequent = self._sequence.frequent
@@ -198,13 +193,12 @@ class Signals:
 
     def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         """(numbers, NAMES), for distinct items."""
-        _, summary, rows, _, tastes, topics, peers, sequence = profile
-        history, slots = (summary.items, summary.views, rows), self._scratch.slots
-        out = np.zeros((len(numbers), len(NAMES)), np.float32)
+        _, summary, history, weighed, _, tastes, topics, peers, sequence = profile
+        out, slots = np.zeros((len(numbers), len(NAMES)), np.float32), self._scratch.slots
         candidates.seat(slots, numbers, True)
         try:
             for name, table in self._tables.items():
-                features.add_neighbours(out, COLUMNS[name], slots, *table, *history)
+                features.add_neighbours(out, COLUMNS[name], slots, *table, history, weighed)
             features.add_rows(out, COLUMNS["own"], slots, summary.items, summary.own)
             features.add_rows(out, COLUMNS["peers"], slots, *peers)
         finally:
@@ -217,20 +211,18 @@ class Signals:
                 out, column, self._sequence.rows_of(numbers), self._sequence.vectors, sequence
             )
             features.put_roots(out, column, 2)
-        features.put_first_stage(out, numbers, live.bias)
-        idle = summary.user.item(User.IDLE)
+        features.put_facts(out, numbers, live.bias, *self._facts(live.trends))
+        idle = summary.user.item(_IDLE)
         if self._eras and idle > LAPSE_DAYS and len(summary.items) and not len(profile.basket):
             stopped = live.trends.now - idle * DAY
             put_eras(out, COLUMNS["era"], numbers, *self._eras, summary.items.item(0), stopped)
-        self._put_facts(out, COLUMNS["habits"], COLUMNS["trends"], numbers, live.trends)
         return out
 
     def context(self, profile: Profile, live: Live) -> Floats:
         """(CONTEXT,)."""
-        summary, rows, weights = profile.summary, profile.rows, profile.weights
-        facts = np.zeros((len(rows), _FACTS), np.float32)
-        self._put_facts(facts, 0, len(HABITS), summary.items[rows], live.trends)
-        return features.context_of(summary.user, facts, weights)
+        return features.context_of(
+            profile.summary.user, profile.history, profile.weights, *self._facts(live.trends)
+        )
 
     def knows_any(self, numbers: Numbers) -> bool:
         """Whether any of the items had a like at training."""
@@ -243,8 +235,5 @@ class Signals:
             return len(profile.basket) > 0 and min(profile.basket.data) >= len(self._model.items)
         return len(profile.summary.items) > 0 and not self.knows_any(profile.summary.items)
 
-    def _put_facts(self, out: Floats, habits: int, shares: int, numbers: Numbers, trends: Trends) -> None:
-        features.copy_rows(out, habits, numbers, self._habits)
-        features.put_trends(
-            out, shares, numbers, trends.shares_of(numbers), trends.latest.takers.times, trends.now
-        )
+    def _facts(self, trends: Trends) -> tuple[Floats, Tally, Seconds, float]:
+        return self._habits, trends.tally, trends.latest.takers.times, trends.now

@@ -15,8 +15,11 @@ from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
 from lacuna.models.kernels import helper, kernel
 from lacuna.models.recommender.latest import DAY, HOUR, LatestLikes, Seconds, seconds
+from lacuna.models.recommender.prefetching import prefetch
 
 Doubles = NDArray[np.float64]
+Tally = tuple[Doubles, Numbers, Doubles, Doubles, Doubles]  # what `shares_of` reads, as kernels take it
+TALLY = "(f8² i4 f8² f8 f8)"
 
 HALF_LIVES = np.array([3 * HOUR, DAY, 4 * DAY, 16 * DAY, 64 * DAY, np.inf])
 TRENDING, TRENDING_TOTAL = (
@@ -81,7 +84,7 @@ class Trends:
         self.grow(int(items.max()) + 1, int(users.max()) + 1)
         self.latest.add(users, items, times)
         self.advance(self.latest.present())
-        self._tally(items, times, strengths)
+        self._enter(items, times, strengths)
 
     def remove(self, events: EventLog) -> None:
         """Take back events as they were added. To change an event, remove it and then add the new one."""
@@ -90,7 +93,7 @@ class Trends:
             return
         if self.latest.remove(users, items, times):
             self.stale |= self.latest.present() < self.now - DAY
-        self._tally(items, times, -strengths)
+        self._enter(items, times, -strengths)
         if np.isin(self.leaders, items).any():
             _elect(self.leaders, self.counts)
 
@@ -118,14 +121,14 @@ class Trends:
         if more := len(self.latest.takers.numbers) - len(self.counts):
             self.counts = np.pad(self.counts, [(0, more), (0, 0)])
 
-    def shares_of(self, numbers: Numbers) -> Floats:
-        """(numbers, half-lives): each item's part of the likes, smoothed. An item with no row has none."""
-        return _shares(_counts_of(numbers, self.counts, *self._earlier), self.totals, self.fading)
+    @property
+    def tally(self) -> Tally:
+        return self.counts, *self._earlier, self.totals, self.fading
 
     def scores_of(self, numbers: Numbers) -> Floats:
         """Each item's likes of the last few days, smoothed. With no dates, all its likes."""
         column = TRENDING_TOTAL if self.now else -1
-        scores: Floats = self.shares_of(numbers)[:, TRENDING].mean(axis=1)
+        scores: Floats = shares_of(numbers, self.tally)[:, TRENDING].mean(axis=1)
         scores *= max(self.totals[column] * self.fading[column], _LEAST_TOTAL)
         return scores
 
@@ -142,7 +145,7 @@ class Trends:
         changed = np.union1d(items, self.leaders[self.leaders >= 0])
         earlier.counts, earlier.totals = self.counts[changed], self.totals.copy()
         earlier.leaders = np.full_like(self.leaders, -1)
-        earlier._tally(changed.searchsorted(items).astype(np.int32), times, -strengths)
+        earlier._enter(changed.searchsorted(items).astype(np.int32), times, -strengths)
         _elect(earlier.leaders, earlier.counts)
         earlier.leaders = np.append(changed, np.int32(-1))[earlier.leaders]
         earlier.counts, earlier._earlier = self.counts, _Earlier(changed, earlier.counts)
@@ -155,7 +158,7 @@ class Trends:
         fading: Doubles = np.exp2((self._origin - self.now) / HALF_LIVES)
         return fading
 
-    def _tally(self, items: Numbers, times: Seconds, strengths: Doubles) -> None:
+    def _enter(self, items: Numbers, times: Seconds, strengths: Doubles) -> None:
         """An event dated after now is in the all-time count alone, until the present reaches it."""
         if (early := times > self.now).any():
             waiting = np.stack([items[early], times[early], strengths[early]])
@@ -178,6 +181,8 @@ def _likes(events: EventLog) -> tuple[Numbers, Numbers, Seconds, Doubles]:
 @kernel("i4 f8² i4 f8²")
 def _counts_of(numbers: Numbers, counts: Doubles, changed: Numbers, earlier: Doubles) -> Doubles:
     rows = np.zeros((len(numbers), len(HALF_LIVES)))
+    for item in numbers:
+        prefetch(counts, item, item + 1)
     for at, item in enumerate(numbers):
         place = np.searchsorted(changed, item) if len(changed) else 0
         if place < len(changed) and changed[place] == item:
@@ -189,8 +194,10 @@ def _counts_of(numbers: Numbers, counts: Doubles, changed: Numbers, earlier: Dou
     return rows
 
 
-@kernel("f8² f8 f8")
-def _shares(counts: Doubles, totals: Doubles, fading: Doubles) -> Floats:
+@kernel(f"i4 {TALLY}")
+def shares_of(numbers: Numbers, tally: Tally) -> Floats:
+    """(numbers, half-lives): each item's part of the likes, smoothed. An item with no row has none."""
+    counts, (totals, fading) = _counts_of(numbers, *tally[:3]), tally[3:]
     shares, last = np.empty(counts.shape, np.float32), len(HALF_LIVES) - 1
     part = 1 / max(totals[last], _LEAST_TOTAL)  # of the whole, that one like makes
     for at in range(len(counts)):

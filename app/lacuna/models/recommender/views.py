@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
-from lacuna.models.kernels import helper, kernel
+from lacuna.models.kernels import helper, kernel, subroutine
 from lacuna.models.kinds import Kind
 from lacuna.models.recommender.latest import DAY, HOUR
 from lacuna.models.recommender.trends import Doubles
@@ -83,7 +83,7 @@ class Summary(NamedTuple):
     user: Floats  # (USER,)
 
 
-@kernel("i4 f4 f8 float int")
+@subroutine
 def _timeline(
     items: Numbers, strengths: Floats, timestamps: Doubles, now: float, catalogue: int
 ) -> tuple[Numbers, Numbers, Doubles, Doubles, float]:
@@ -239,7 +239,7 @@ def summarise(
     return distinct[:count], views[:count], own[:count], sums[:count], user
 
 
-@kernel("f4 int")
+@subroutine
 def _heaviest(weights: Floats, count: int) -> Numbers:
     """The places of the `count` largest positive weights, largest first."""
     rows, found = np.empty(count + 1, np.int32), 0
@@ -253,9 +253,11 @@ def _heaviest(weights: Floats, count: int) -> Numbers:
     return rows[:found]
 
 
-@kernel("f4² int")
-def foremost(views: Floats, count: int) -> tuple[Numbers, Floats]:
-    """The `count` rows that weigh most over all views, heaviest first; and their weights, of unit length."""
+@kernel("i4 f4² f4 int")
+def foremost(
+    items: Numbers, views: Floats, strengths: Floats, count: int
+) -> tuple[Numbers, Floats, Floats, Floats]:
+    """The `count` heaviest items, in order; and their views, weights of unit length, and strengths."""
     weights = np.empty(len(views), np.float32)
     for at, row in enumerate(views):
         lasting = row[View.VISIT] + row[View.SEASON] + row[View.INTENT] + abs(row[View.ALL])
@@ -266,13 +268,13 @@ def foremost(views: Floats, count: int) -> tuple[Numbers, Floats]:
         square += weights[row] ** 2
     for place, row in enumerate(rows):
         kept[place] = weights[row] * (views[row, View.ALL] >= 0) / sqrt(square)  # a dislike proposes nothing
-    return rows, kept
+    return items[rows], views[rows], kept, strengths[rows]
 
 
-@kernel("f4² int")
-def likeliest_again(own: Floats, count: int) -> Numbers:
-    """The rows of the items that were taken most often and most lately."""
+@kernel("i4 f4² int")
+def likeliest_again(items: Numbers, own: Floats, count: int) -> Numbers:
+    """The items that were taken most often and most lately."""
     weights = np.empty(len(own), np.float32)
     for at, row in enumerate(own):
         weights[at] = row[Own.LATE_VISITS] + row[Own.VISIT_SHARE] + row[Own.NEARNESS]
-    return _heaviest(weights, count)
+    return items[_heaviest(weights, count)]

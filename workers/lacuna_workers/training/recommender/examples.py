@@ -16,6 +16,7 @@ from lacuna_workers.training.recommender import holdout
 Holdout = Literal["event", "visit", "parting", "basket"]
 
 MOST: dict[Holdout, int] = {"event": 24_000, "visit": 14_000, "basket": 10_000}
+MOST_LATE = 200_000  # events of the log's end that examples are drawn from
 COPIES = 5  # the most examples that one visit or basket gives
 WEEKS = 42 * DAY
 STALE_SHARE = 0.5  # of the examples within a visit, which see the traffic as of some earlier moment
@@ -37,7 +38,12 @@ class Example(NamedTuple):
 
 def dated_examples(log: EventLog, hidden: Mask, rng: np.random.Generator) -> list[Example]:
     """By moment: a lapsed user's last like, the next event, the next visit, and the rest of a basket."""
-    source = _Source(log, hidden, rng)
+    cut = holdout.cut_of(log, hidden)
+    # Of a long log's end, some shoppers give more examples than are needed.
+    step = 1 + np.count_nonzero(log.timestamps > cut) // MOST_LATE
+    kept = np.where(log.users == GUEST, log.orders, log.users) % step == 0
+    kept |= np.isin(log.users, log.users[hidden & (log.timestamps <= cut)])
+    source = _Source(log.take(kept), hidden[kept], cut, rng)
     examples = *source.partings(), *source.events(), *source.visits(), *source.baskets()
     return sorted(examples, key=lambda example: example.moment)
 
@@ -60,10 +66,10 @@ def random_examples(log: EventLog, hidden: Mask, rng: np.random.Generator) -> li
 class _Source:
     """Positions are among the log's likes, but for `_history`, which gives all of a user's earlier events."""
 
-    def __init__(self, log: EventLog, hidden: Mask, rng: np.random.Generator) -> None:
+    def __init__(self, log: EventLog, hidden: Mask, cut: float, rng: np.random.Generator) -> None:
         self._log, self._rng, self._positions = log, rng, np.flatnonzero(log.strengths > 0)
         self._likes = likes = log.take(self._positions)
-        self._cut, self._visits = holdout.cut_of(log, hidden), holdout.visits(likes)
+        self._cut, self._visits = cut, holdout.visits(likes)
         self._late = likes.timestamps > self._cut
         self._partings = np.flatnonzero(hidden[self._positions] & ~self._late)
         self._user_starts = np.searchsorted(log.users, np.arange(log.users.max(initial=0) + 1))

@@ -14,6 +14,7 @@ Groups = NDArray[np.intp]  # beside a log's events: rising numbers, equal within
 LEAST_SPAN = HOUR  # of the middle nine tenths of the dates. Less is one upload, dated by its arrival
 END_EVENTS, END_SHARES = 60_000, (0.05, 0.15)
 LEAST_RETURNS, MOST_PARTINGS = 200, 24_000  # with fewer returns in the end, no list is for an absent user
+MOST_LIKES = 10_000_000
 LEAST_ORDERS = 0.05  # against visits, for baskets to be orders alone
 
 
@@ -55,8 +56,13 @@ def moment_after(times: NDArray[np.float64], share: float) -> float:
     return float(min(np.nextafter(np.nanquantile(times, share), np.inf), np.nanmax(times)))
 
 
-def likes(log: EventLog) -> EventLog:
-    return log.take(log.strengths > 0)
+def latest_likes(log: EventLog) -> EventLog:
+    """About MOST_LIKES at most, which bounds the time and memory of a source's fit."""
+    kept = log.strengths > 0
+    if np.count_nonzero(kept) > MOST_LIKES:
+        times = np.nan_to_num(log.timestamps) if is_dated(log) else log.arrivals
+        kept &= times >= np.partition(times[kept], -MOST_LIKES)[-MOST_LIKES]
+    return log.take(kept)
 
 
 def shoppers(log: EventLog) -> Groups:

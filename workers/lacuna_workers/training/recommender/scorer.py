@@ -1,16 +1,17 @@
 """Fitting one of the ranker's networks to lists of candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import ceil, cos, pi
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lacuna.models.arrays import Floats, Mask
 from lacuna.models.recommender.networks import Network
-from lacuna_workers.training.device import pick_device
+from lacuna_workers.training.device import pick_device, to_device, to_host
 from lacuna_workers.training.optimiser import AdamW
 
 HIDDEN, INNER = 47, 16  # with the linear path, the first layer fills whole vector registers
@@ -71,37 +72,33 @@ def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], dropout: flo
 
     `dropout` is the share of the context that each step hides.
     """
-    device, rng = pick_device(), np.random.default_rng(seed)
-    rows, context, gains, stands_for, weights = zip(*lessons, strict=True)
+    rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+    rows, contexts, gains, stands_for, weights = zip(*lessons, strict=True)
     features, feature_means, feature_scales = _standardised(np.concatenate(rows), used[0])
-    shared, context_means, context_scales = _standardised(np.stack(context), used[1])
-    by_row = [
-        torch.from_numpy(a).to(device) for a in (features, np.concatenate(gains), np.concatenate(stands_for))
-    ]
-    by_list = [torch.from_numpy(a).to(device) for a in (shared, np.array(weights, np.float32))]
+    shared, context_means, context_scales = _standardised(np.stack(contexts), used[1])
+    columns = features, np.concatenate(gains), np.concatenate(stands_for)
+    level = float(np.log(columns[1].sum() / columns[2].sum() + 1e-9))
+    by_row, by_list = (
+        list(map(to_device, columns)),
+        [to_device(shared), to_device(np.array(weights, np.float32))],
+    )
     lengths = np.array(list(map(len, gains)))
-    starts = np.cumsum(lengths) - lengths
-    level = float(np.log((by_row[1].sum() / by_row[2].sum()).item() + 1e-9))
 
-    scorer = _Scorer(features.shape[1], shared.shape[1], torch.Generator().manual_seed(seed)).to(device)
+    scorer = _Scorer(features.shape[1], shared.shape[1], generator).to(pick_device())
     batches = ceil(len(lessons) / BATCH)
     epochs = max(EPOCHS, min(4 * EPOCHS, LEAST_STEPS // batches))
     optimiser = AdamW(scorer.parameters(), min(DECAY / (epochs * batches), 1))
-    order = (batch for _ in range(epochs) for batch in np.array_split(rng.permutation(len(lessons)), batches))
-    for step, batch in enumerate(order):
-        sizes = lengths[batch]
-        places = np.arange(sizes.sum()) + np.repeat(starts[batch] - (np.cumsum(sizes) - sizes), sizes)
-        chosen, at, lists = (
-            torch.from_numpy(a).to(device) for a in (batch, places, np.repeat(np.arange(len(batch)), sizes))
-        )
-        x, y, counts = (column.index_select(0, at) for column in by_row)
-        kept = x.new_tensor(rng.random((len(batch), shared.shape[1])) >= dropout) / (1 - dropout)
-        scores = scorer(x, by_list[0][chosen] * kept, lists) + level
-        list_loss(scores, y, counts, lists, by_list[1][chosen]).backward()
+    order = (
+        batch for _ in range(epochs) for batch in _epoch(lengths, batches, shared.shape[1], dropout, rng)
+    )
+    for step, (chosen, kept, places, lists) in enumerate(order):
+        x, y, counts = (column.index_select(0, places) for column in by_row)
+        context, weight = (column.index_select(0, chosen) for column in by_list)
+        list_loss(scorer(x, context * kept, lists) + level, y, counts, lists, weight).backward()
         progress = step / (epochs * batches)
         optimiser.step(RATE * min(1, 0.05 + 20 * progress) * (1 + cos(pi * progress)) / 2)
 
-    learned = {name: parameter.detach().cpu().numpy() for name, parameter in scorer.named_parameters()}
+    learned = {name: to_host(parameter) for name, parameter in scorer.named_parameters()}
     first, on_context = (
         learned["first"] * feature_scales[:, None],
         learned["context"] * context_scales[:, None],
@@ -110,6 +107,23 @@ def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], dropout: flo
     bias[-1] += level
     second = np.ascontiguousarray(np.pad(learned["second"].T, [(0, 0), (0, 1)]))
     return Network(first, on_context, bias, second, learned["second_bias"], learned["last"][:, 0].copy())
+
+
+def _epoch(
+    lengths: NDArray[np.intp], batches: int, context: int, dropout: float, rng: np.random.Generator
+) -> Iterator[tuple[Tensor, ...]]:
+    """Each batch's lists and their masks of the context; and its rows, with each one's list in the batch.
+
+    They go to the device together, so that no step waits for a transfer.
+    """
+    order, edges = rng.permutation(len(lengths)), np.arange(batches + 1) * len(lengths) // batches
+    sizes, counts = lengths[order], np.diff(edges)
+    kept = (rng.random((len(order), context)) >= dropout) / np.float32(1 - dropout)
+    places = np.arange(sizes.sum()) + np.repeat(lengths.cumsum()[order] - sizes.cumsum(), sizes)
+    lists = np.repeat(np.arange(len(order)) - edges[:-1].repeat(counts), sizes)
+    rows = np.add.reduceat(sizes, edges[:-1])
+    parts = (order, counts), (kept, counts), (places, rows), (lists, rows)
+    return zip(*(to_device(array).split(split.tolist()) for array, split in parts), strict=True)
 
 
 def _standardised(values: Floats, used: Mask) -> tuple[Floats, Floats, Floats]:

@@ -12,7 +12,7 @@ from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
 from lacuna.models.kinds import Kind
 from lacuna.models.recommender.sequence import SequenceNetwork
-from lacuna_workers.training.device import pick_device
+from lacuna_workers.training.device import pick_device, to_device, to_host
 from lacuna_workers.training.optimiser import AdamW
 from lacuna_workers.training.recommender import holdout
 
@@ -24,7 +24,7 @@ RICH = 150  # steps for each item, from which a larger network and more epochs p
 WIDTHS, EPOCHS = (64, 96), (4, 8)  # for a log that is not rich, and for one that is
 MOST_STEPS, RATE = 7_500_000, 0.008
 LATER_SHARE, LATER_RATE = 0.25, 0.004  # for a network that goes on from an earlier fit
-DECAY, DROPOUT = 0.05, 0.15
+DECAY, DROPOUT, MASKS = 0.05, 0.15, 8_192  # dropout's masks are drawn once, and each event takes one
 NORMALISING = 0.03  # the weight on log²Z, which makes a logit a log-probability with no sum over all items
 FIRST_LENGTH, STATE_GAIN = 0.7, 3
 
@@ -58,9 +58,7 @@ class Recurrence(nn.Module):
         on_input, on_state, *biases = self.lstm.parameters()
         vectors, projection = torch.column_stack([self.vectors, self.bias]), STATE_GAIN * self.projection
         arrays = vectors, self.kinds, on_input.T, on_state.T, biases[0] + biases[1], projection, self.residual
-        return SequenceNetwork(
-            rows, frequent, *(array.detach().cpu().contiguous().numpy() for array in arrays)
-        )
+        return SequenceNetwork(rows, frequent, *(to_host(array.contiguous()) for array in arrays))
 
 
 def sampled_loss(own: Tensor, others: Tensor) -> Tensor:
@@ -71,7 +69,7 @@ def sampled_loss(own: Tensor, others: Tensor) -> Tensor:
 
 def fit_sequence(log: EventLog, factors: Floats, seed: int, report: Callable[[float], None]) -> Artifact:
     """A version's part "sequence", begun from the first stage's factors. Empty for a small or undated log."""
-    log, rng = holdout.likes(log), np.random.default_rng(seed)
+    log, rng = holdout.latest_likes(log), np.random.default_rng(seed)
     if _steps(log) < LEAST_STEPS or not holdout.is_dated(log):
         return Artifact()
     counts, known, rows = _frequent(log, len(factors))
@@ -105,7 +103,7 @@ def continue_sequence(
     earlier: Artifact, numbers: Numbers, log: EventLog, seed: int, report: Callable[[float], None]
 ) -> Artifact:
     """Go on from an earlier fit, briefly. `numbers` holds each item's number in that fit, or -1."""
-    log = holdout.likes(log)
+    log = holdout.latest_likes(log)
     if not earlier.arrays or not _steps(log):
         return Artifact()
     start, (counts, known, rows) = SequenceNetwork(**earlier.arrays), _frequent(log, len(numbers))
@@ -124,12 +122,12 @@ def _train(
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> Artifact:
-    device, events = pick_device(), start.rows[log.items].astype(np.int64)
-    network, chances = Recurrence(start).to(device), np.sqrt(counts, dtype=np.float64)
+    events = start.rows[log.items].astype(np.int64)
+    network, chances = Recurrence(start).to(pick_device()), np.sqrt(counts, dtype=np.float64)
     chances /= chances.sum()
     limits, offsets = np.cumsum(chances)[:-1], network.bias.new_tensor(np.log(NEGATIVES * chances))
-    optimiser, generator = AdamW(network.parameters(), DECAY), torch.Generator(device)
-    generator.manual_seed(int(rng.integers(2**31)))
+    optimiser = AdamW(network.parameters(), DECAY)
+    masks = to_device((rng.random((MASKS, len(start.residual))) > DROPOUT) / np.float32(1 - DROPOUT))
     budget, done = share * min(EPOCHS[_is_rich(log, counts)] * _steps(log), MOST_STEPS), 0
     for positions, valid in _batches(holdout.bounds(holdout.shoppers(log)), rng):
         drawn = limits.searchsorted((np.arange(NEGATIVES) + rng.random()) / NEGATIVES)
@@ -137,12 +135,13 @@ def _train(
             np.append(events[positions], drawn),
             log.kinds[positions[:-1]].astype(np.int64),
             np.flatnonzero(valid),
+            rng.integers(MASKS, size=valid.size),
         )
-        numbers, kinds, scored = (torch.from_numpy(array).to(device) for array in given)
+        numbers, kinds, scored, masked = map(to_device, given)
         vectors, negatives = network.vectors.index_select(0, numbers).split([positions.size, NEGATIVES])
         bias, batch = network.bias.index_select(0, numbers), positions.shape[1]
         inputs = vectors[:-batch].unflatten(0, (-1, batch))
-        kept = (torch.rand(inputs.shape, generator=generator, device=device) > DROPOUT) / (1 - DROPOUT)
+        kept = masks.index_select(0, masked).view_as(inputs)
         queries = network(inputs, kinds, kept).flatten(0, 1).index_select(0, scored)
         own = (queries * vectors.index_select(0, scored + batch)).sum(dim=1) + bias[scored + batch]
         others = torch.addmm(bias[-NEGATIVES:] - offsets[numbers[-NEGATIVES:]], queries, negatives.T)

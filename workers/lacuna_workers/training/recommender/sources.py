@@ -20,13 +20,12 @@ FOLLOWS_RIDGE, TOGETHER_RIDGE = 1, 2
 TARGET_DAMPING = 0.25  # the power of a target's count that its weights are divided by
 LARGEST_BASKET = 64  # a larger one is read in parts, for its pairs grow with its square
 OLDEST_WEIGHT, HALF_LIFE = 0.3, 0.15  # an event's weight falls to this, by halves over this share of the log
-MOST_LIKES = 10_000_000  # the latest, in a table's fit
 PRIOR_VISITS = 5
 
 
 def fit_follows(log: EventLog, items: int) -> Artifact:
     """What follows an item, by regressing each event on those before it; and what precedes it."""
-    log = _latest_likes(log)
+    log = holdout.latest_likes(log)
     if not log.size or not holdout.is_dated(log):
         return Artifact()
     shoppers, counts = holdout.shoppers(log), np.bincount(log.items, minlength=items).astype(np.float32)
@@ -49,7 +48,7 @@ def fit_follows(log: EventLog, items: int) -> Artifact:
 
 def fit_together(log: EventLog, items: int) -> Artifact:
     """What shares a basket with an item: EASE whose rows are baskets."""
-    log = _latest_likes(log)
+    log = holdout.latest_likes(log)
     positions, baskets = holdout.baskets(log)
     if not len(positions):
         return Artifact()
@@ -68,7 +67,7 @@ def fit_together(log: EventLog, items: int) -> Artifact:
 def fit_repeats(log: EventLog, items: int) -> Artifact:
     """Each item's HABITS: its share of the likes, how often a taker is back for it in a later visit and
     within the same one, and the usual days between those visits."""
-    log = holdout.likes(log)
+    log = holdout.latest_likes(log)
     order = by_pair(holdout.shoppers(log).astype(np.int32), log.items)
     shoppers, visits = holdout.shoppers(log)[order], holdout.visits(log)[order]
     numbers, days = log.items[order], np.nan_to_num(np.diff(log.timestamps[order]) / DAY)
@@ -88,7 +87,7 @@ def fit_repeats(log: EventLog, items: int) -> Artifact:
 
 def fit_eras(log: EventLog, items: int) -> Artifact:
     """When each item was liked."""
-    log = _latest_likes(log)
+    log = holdout.latest_likes(log)
     if not log.size or not holdout.is_dated(log):
         return Artifact()
     keys = log.items.astype(np.int64) << 32 | seconds(log.timestamps)
@@ -104,14 +103,6 @@ SOURCES: dict[str, Callable[[EventLog, int], Artifact]] = {
     "eras": fit_eras,
 }
 """A version keeps each as its part `source_<name>`, beside those of `likeness`."""
-
-
-def _latest_likes(log: EventLog) -> EventLog:
-    log = holdout.likes(log)
-    if log.size <= MOST_LIKES:
-        return log
-    order = np.lexsort((log.arrivals, np.nan_to_num(log.timestamps)))
-    return log.take(np.sort(order[-MOST_LIKES:]))
 
 
 def _ridges(counts: Floats) -> Floats:
