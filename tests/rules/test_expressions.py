@@ -28,7 +28,8 @@ class Item(NamedTuple):
 
 
 def mask_of(evaluator, *arguments, **options):
-    return np.logical_and.reduce(evaluator.masks(*arguments, **options))
+    parts = evaluator.masks(*arguments, **options)
+    return np.logical_and.reduce([part[np.arange(evaluator.attributes.size)] for part in parts])
 
 
 def evaluator_of(*attributes, **fields):

@@ -13,10 +13,17 @@ from lacuna.models.retrieval.offsets import Boost, Links, Offsets
 from lacuna.models.retrieval.packing import Trial, pack_cells
 from lacuna.models.retrieval.ranked import TOP, Place
 from lacuna.models.retrieval.selection import Listed, Marked
-from lacuna.serving.pipeline import ranking
 from lacuna.serving.state.overlays import put_rows
 from tests import shop
 
+BOOST = "&boost=CASE WHEN title LIKE '%25a%25' THEN 2 END"
+SMALL_LIMITS = {
+    "models.retrieval.clusters.LARGE": 50,
+    "models.retrieval.cells.FEW": 4,
+    "serving.pipeline.ranking.FIRST_LOOK": 2,
+    "rules.evaluator._FEW": 1,
+    "rules.evaluator.Evaluator._is_new": lambda *_: True,
+}
 ROWS, PACKED, WIDTH = 30_000, 29_900, 72
 
 
@@ -81,7 +88,12 @@ def test_every_list_of_a_large_catalogue_is_that_of_a_small_one(trained_home, tm
         with shop.client_of(settings) as client:
             live = shop.engine_of(client).live
             for step in range(3):
-                for options in ["", "&tag=music", "&boost=CASE WHEN title LIKE '%25a%25' THEN 2 END"]:
+                for options in [
+                    "",
+                    "&tag=music",
+                    BOOST,
+                    f"&filter=title LIKE :p&param.p=%25{'aqe'[step]}%25",
+                ]:
                     user, item = f"reader-{draw.randint(1, 50)}", f"book-{draw.randint(1, 200)}"
                     for path in [
                         f"/users/{user}/recommendations?keep_seen=false{options}",
@@ -105,8 +117,8 @@ def test_every_list_of_a_large_catalogue_is_that_of_a_small_one(trained_home, tm
 
     exact, indexed = answers("small")
     assert not indexed
-    for module, name, value in [(clusters, "LARGE", 50), (cells, "FEW", 4), (ranking, "FIRST_LOOK", 2)]:
-        monkeypatch.setattr(module, name, value)
+    for name, value in SMALL_LIMITS.items():
+        monkeypatch.setattr(f"lacuna.{name}", value)
     ours, indexed = answers("large")
     assert indexed == ["embeddings", "factors", "tastes"] and len(ours) == len(exact)
     shared = {key: ours[key] for key in ours.keys() & exact.keys()}

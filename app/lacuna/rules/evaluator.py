@@ -1,8 +1,9 @@
 """Rules applied to a catalogue. Results are kept, and only the rows that change are worked out again."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from lacuna.rules.values import KIND, LIST, NULL, Value, value_of
 from lacuna_client.errors import Invalid
 
 TICK_SECONDS = 60  # the clock's step, so that a result that depends on it can be kept
-_FEW = 32  # where under one item in so many has changed, those alone are evaluated
+_FEW, _FEW_LISTS = 32, 512  # where under one item in so many is in question, those alone are evaluated
 
 
 class Rule(NamedTuple):
@@ -38,6 +39,21 @@ class _Result:
     shown: list[int]  # how much of each column's log
 
 
+class Deferred:
+    """A result for inputs that may never come again. Only the items that are asked about are evaluated."""
+
+    def __init__(self, run: Callable[[Numbers | None], NDArray[Any]], few: int) -> None:
+        self._run, self._few = run, few
+
+    @cached_property
+    def of_all(self) -> NDArray[Any]:
+        self._few = 0
+        return self._run(None)
+
+    def __getitem__(self, numbers: Numbers) -> NDArray[Any]:
+        return self._run(numbers) if len(numbers) < self._few else self.of_all[numbers]
+
+
 class Evaluator:
     """Answers are shared, so callers must not write to them, and the attributes' next change may.
 
@@ -50,14 +66,15 @@ class Evaluator:
         self._asked: set[int] = set()
 
     def masks(
-        self, rule: Rule, subject: int | None = None, now: float | None = None, numbers: Numbers | None = None
-    ) -> list[Mask]:
-        """The filter is true where all of these are. They are by item number, or else beside `numbers`."""
-        return [self._evaluate(term, rule, subject, now, numbers) for term in compile_filter(rule.text)]
+        self, rule: Rule, subject: int | None = None, now: float | None = None
+    ) -> list[Mask | Deferred]:
+        """The filter is true where all of these are."""
+        return [self._evaluate(term, rule, subject, now) for term in compile_filter(rule.text)]
 
     def log_odds(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Floats:
         """What the boost adds to an item's log-odds. It is always finite."""
-        return self._evaluate(compile_boost(rule.text), rule, subject, now)
+        found = self._evaluate(compile_boost(rule.text), rule, subject, now)
+        return found.of_all if isinstance(found, Deferred) else found
 
     def groups(self, name: str, numbers: Numbers) -> list[tuple[int, ...]]:
         """For each item, a code for each of its values: none if it has none, and several for a list."""
@@ -87,23 +104,24 @@ class Evaluator:
         term.function(Scope(self.attributes, inputs, np.empty(0, np.int32)))
 
     def _evaluate(
-        self, term: Term, rule: Rule, subject: int | None, now: float | None, numbers: Numbers | None = None
-    ) -> NDArray[Any]:
+        self, term: Term, rule: Rule, subject: int | None, now: float | None
+    ) -> NDArray[Any] | Deferred:
         if not rule.saved:
             self._check_names(term)
         inputs = tuple([self._input(term, wanted, rule.params, subject, now) for wanted in term.inputs])
         key, attributes = (term, inputs), self.attributes
         result = self._results.get(key)
-        if not (result and (result.revision == attributes.revision or self._patch(term, inputs, result))):
-            if inputs and self._is_new(key):
-                if numbers is not None and len(numbers) * _FEW < attributes.size:
-                    return self._run(term, inputs, numbers)
-                result = _Result(self._run(term, inputs, None), 0, 0, [])
-            else:
-                stamps = attributes.revision, attributes.generation, self._log_lengths(term)
-                result = _Result(self._run(term, inputs, None), *stamps)
-                self._results.put(key, result, result.values.nbytes)
-        return result.values if numbers is None else result.values[numbers]
+        if result and (result.revision == attributes.revision or self._patch(term, inputs, result)):
+            return result.values
+        if inputs and self._is_new(key):
+            lists = any(attributes[name].has_lists for name in term.columns)
+            return Deferred(
+                partial(self._run, term, inputs), attributes.size // (_FEW_LISTS if lists else _FEW)
+            )
+        stamps = attributes.revision, attributes.generation, self._log_lengths(term)
+        result = _Result(self._run(term, inputs, None), *stamps)
+        self._results.put(key, result, result.values.nbytes)
+        return result.values
 
     def _run(self, term: Term, inputs: tuple[Value, ...], numbers: Numbers | None) -> NDArray[Any]:
         values = term.function(Scope(self.attributes, inputs, numbers))

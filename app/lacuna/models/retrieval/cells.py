@@ -16,7 +16,7 @@ from lacuna.models.retrieval.offsets import Offsets
 from lacuna.models.retrieval.probe import Layout
 from lacuna.models.retrieval.ranked import Ranked
 from lacuna.models.retrieval.scan import Rows, Wanted
-from lacuna.models.retrieval.selection import Listed, Marked, Selection
+from lacuna.models.retrieval.selection import Listed, Marked
 
 FEW = 2_048  # eligible rows, which are all scored in full
 SPARSE = 8  # where under one row in so many is eligible, those rows' slots are listed
@@ -55,7 +55,7 @@ class Cells:
         rows: Rows,
         vector: Floats,
         offsets: Offsets,
-        allowed: Selection,
+        allowed: Marked | Listed,
         excluded: Numbers,
         wanted: Wanted,
     ) -> Ranked:

@@ -12,7 +12,9 @@ from lacuna.models.retrieval import scan
 from lacuna.models.retrieval.cells import Cells
 from lacuna.models.retrieval.offsets import Offsets
 from lacuna.models.retrieval.ranked import LOWEST, TOP, Place, Ranked, Ties
-from lacuna.models.retrieval.selection import Marked, Selection
+from lacuna.models.retrieval.selection import Marked, Selection, Tested, settled
+
+SPARE = 4
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,14 @@ class Index:
         floor: float = float(LOWEST),
     ) -> Ranked:
         """The best `m` allowed rows past `after` that reach `floor`. `excluded` may hold any number."""
-        allowed = Marked(allowed) if isinstance(allowed, np.ndarray) else allowed
+        if self.cells and isinstance(allowed, Tested):  # most tests pass enough of the very best
+            found = self.top(vector, offsets, allowed.base, excluded, SPARE * m, after, floor)
+            if (
+                len((kept := found.take(allowed[found.numbers])).numbers) >= m
+                or len(found.numbers) < SPARE * m
+            ):
+                return kept.first(m)
+        allowed = Marked(allowed) if isinstance(allowed, np.ndarray) else settled(allowed)
         rows = scan.Rows(self.rows, self.ties, self.norms, self.cosine)
         wanted = scan.Wanted(min(m, allowed.size), float(floor), float(after.score), np.uint64(after.tie))
         if self.cells:

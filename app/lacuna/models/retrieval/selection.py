@@ -1,6 +1,9 @@
-"""Some of an index's rows, given as a mask or as a list. The other form is made only if it is asked for."""
+"""Some of an index's rows, given as a mask, a list or a test. Another form is made only if it is asked for."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from operator import and_
+from typing import Protocol
 
 import numpy as np
 
@@ -44,7 +47,37 @@ class Listed:
         return found
 
 
-Selection = Marked | Listed
+class Condition(Protocol):
+    @property
+    def of_all(self) -> Mask: ...
+
+    def __getitem__(self, numbers: Numbers) -> Mask: ...
+
+
+class Tested:
+    """The rows of `base` that meet some conditions, which cost less for a few rows than for all."""
+
+    def __init__(self, base: Marked, conditions: Sequence[Condition]) -> None:
+        self.base, self._conditions, self.size = base, conditions, base.size
+
+    @cached_property
+    def marked(self) -> Marked:
+        return Marked(reduce(and_, (condition.of_all for condition in self._conditions), self.base.mask))
+
+    def __getitem__(self, numbers: Numbers) -> Mask:
+        return reduce(and_, (condition[numbers] for condition in self._conditions), self.base[numbers])
+
+
+Selection = Marked | Listed | Tested
+
+
+def settled(selection: Selection) -> Marked | Listed:
+    return selection.marked if isinstance(selection, Tested) else selection
+
+
+def untested(selection: Selection) -> Marked | Listed:
+    """It holds all of the selection, and perhaps more."""
+    return selection.base if isinstance(selection, Tested) else selection
 
 
 def both(one: Selection, other: Selection | None) -> Selection:
@@ -53,4 +86,4 @@ def both(one: Selection, other: Selection | None) -> Selection:
         return one
     if isinstance(other, Listed):
         return Listed(other.numbers[one[other.numbers]], one.size)
-    return both(other, one) if isinstance(one, Listed) else Marked(one.mask & other.mask)
+    return both(other, one) if isinstance(one, Listed) else Marked(settled(one).mask & settled(other).mask)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lacuna.models.arrays import NO_ITEMS, Numbers
+from lacuna.models.arrays import NO_ITEMS, Mask, Numbers
 from lacuna.models.kinds import kind_of
-from lacuna.models.retrieval.selection import Selection
+from lacuna.models.retrieval.selection import Selection, Tested, both
+from lacuna.rules.evaluator import Deferred
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.state.current import SuppliedEvent
 from lacuna.serving.state.tags import TagFilter
@@ -52,17 +53,18 @@ def seen(query: Query) -> Numbers:
 
 
 def _allowed(query: Query, subject: int | None, now: float | None) -> Selection:
-    items, selections, options, numbers = (
-        query.state.items,
-        query.state.selections,
-        query.options,
-        query.candidates,
-    )
-    masks = [mask for rule in query.rules.filters for mask in items.rules.masks(rule, subject, now, numbers)]
-    if query.rules.tag_sets or options.all_tags or options.not_tag:
-        one_of_each = *filter(None, query.rules.tag_sets), *zip(options.all_tags, strict=True)
-        tagged = selections.tagged(TagFilter(one_of_each, options.not_tag))
-        masks.append(tagged if numbers is None else tagged[numbers])
-    if numbers is None:
-        return selections.eligible(masks)
-    return query.among(numbers[np.logical_and.reduce([items.visible[numbers], *masks])])
+    state, options, rules = query.state, query.options, query.rules
+    masks: list[Mask] = []
+    deferred: list[Deferred] = []
+    for rule in rules.filters:
+        for part in state.items.rules.masks(rule, subject, now):
+            if isinstance(part, Deferred):
+                deferred.append(part)
+            else:
+                masks.append(part)
+    if rules.tag_sets or options.all_tags or options.not_tag:
+        one_of_each = *filter(None, rules.tag_sets), *zip(options.all_tags, strict=True)
+        masks.append(state.selections.tagged(TagFilter(one_of_each, options.not_tag)))
+    eligible = state.selections.eligible(masks)
+    allowed = Tested(eligible, deferred) if deferred else eligible
+    return allowed if query.candidates is None else both(allowed, query.among(query.candidates))

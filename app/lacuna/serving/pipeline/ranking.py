@@ -11,7 +11,7 @@ from lacuna.models.recommender.model import UserQuery
 from lacuna.models.retrieval.index import Index
 from lacuna.models.retrieval.offsets import NO_BOOST, Links, Offsets
 from lacuna.models.retrieval.ranked import TOP, Place, Ranked
-from lacuna.models.retrieval.selection import Selection
+from lacuna.models.retrieval.selection import Selection, settled, untested
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.state.standings import Counter, Standings
 from lacuna_client.types.lists import Source
@@ -105,13 +105,13 @@ class Counts(Impersonal):
         query, ties = self.query, self.query.state.items.ties
         (allowed, excluded), depth = query.narrowed(within, skip), FIRST_LOOK + 2 * (m + len(skip))
         lift = np.exp(query.boost.most) if query.boost else 1
-        while self.standings and 4 * depth < allowed.count:
+        while self.standings and 4 * depth < untested(allowed).count:
             leaders, rest = self.standings.first(depth, allowed.size, query.state.trends.now)
             best = self._scored(leaders[allowed[leaders]]).best(ties, m, excluded, after)
             if best.bar(m) > lift * self.count(rest).max(initial=LEAST_COUNT):
                 return best
             depth *= 8
-        return self._scored(allowed.numbers).best(ties, m, excluded, after)
+        return self._scored(settled(allowed).numbers).best(ties, m, excluded, after)
 
     def _scored(self, numbers: Numbers) -> Ranked:
         counts, boost = self.count(numbers).astype(np.float32, copy=False), self.query.boost

@@ -13,6 +13,7 @@ from zlib import crc32
 import numpy as np
 
 from lacuna.models.arrays import Floats, Mask, Numbers
+from lacuna.models.retrieval.selection import settled
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.rules.page import Page
 
@@ -109,7 +110,7 @@ def _places(page: Page, offset: float) -> list[int]:
 
 def _contenders(page: Page, beliefs: Beliefs, each: int, rng: np.random.Generator) -> Numbers:
     """The best in their trials so far, and at random some of the newest, some that nobody likes, and any."""
-    query, allowed = page.query, page.query.allowed
+    query, allowed = page.query, settled(page.query.allowed)
     barred = query.among(np.concatenate([query.excluded, page.progress.served]))
 
     @cache
