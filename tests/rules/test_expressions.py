@@ -27,6 +27,10 @@ class Item(NamedTuple):
     first_seen: float | None = None
 
 
+def log_odds_of(evaluator, *arguments):
+    return evaluator.log_odds(*arguments)[np.arange(evaluator.attributes.size)]
+
+
 def mask_of(evaluator, *arguments, **options):
     parts = evaluator.masks(*arguments, **options)
     return np.logical_and.reduce([part[np.arange(evaluator.attributes.size)] for part in parts])
@@ -64,7 +68,7 @@ def test_random_rules_agree_with_sqlite_through_live_changes(seed, tmp_path):
             for _ in range(2):  # a result is kept once it has been asked for twice
                 mask = mask_of(evaluator, Rule(condition, params), subject)
                 assert mask.tolist() == expected.tolist(), condition
-                log_odds = evaluator.log_odds(Rule(factor, params), subject)
+                log_odds = log_odds_of(evaluator, Rule(factor, params), subject)
                 assert log_odds.dtype == np.float32
                 np.testing.assert_allclose(log_odds, odds, atol=1e-5, err_msg=factor)
             if (number := draw.random.randrange(attributes.size + 10)) >= attributes.size:
@@ -178,7 +182,7 @@ def test_any_jumble_of_tokens_is_answered_or_refused():
     evaluator, draw, answered = evaluator_of({"v": 1}, {"v": ["a"]}, {}), random.Random(0), 0
     for _ in range(4_000):
         rule = Rule(" ".join(draw.choices(words, k=draw.randint(1, 6))), {"p": "a", "l": [1]})
-        for evaluate in (partial(mask_of, evaluator), evaluator.log_odds):
+        for evaluate in (partial(mask_of, evaluator), partial(log_odds_of, evaluator)):
             try:
                 assert evaluate(rule, 1).shape == (3,), rule.text
                 answered += 1

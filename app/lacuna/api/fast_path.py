@@ -16,9 +16,10 @@ import orjson
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.requests import Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lacuna.api import list_options
+from lacuna.api.bodies import replaying
 from lacuna.engine import Engine, lists, ratings
 from lacuna_client import limits
 from lacuna_client.types.lists import LeaningQuery, ListQuery, RecommendQuery
@@ -60,7 +61,7 @@ class FastPath:
         elif method == "POST" and path in self._posts:
             scope["route"] = SimpleNamespace(path_format=path)
             body = await Request(scope, receive).body()
-            receive = _replaying(body)
+            receive = replaying(body)
             with suppress(ValidationError):
                 work = self._posts[path](body) if len(body) <= SMALL_BODY else None
         if not work:
@@ -88,10 +89,3 @@ class FastPath:
 
 def _is_quick(query: ListQuery) -> bool:
     return not (query.cursor or query.explain) and query.m <= SMALL_LIST  # a cursor may wait for the database
-
-
-def _replaying(body: bytes) -> Receive:
-    async def receive() -> Message:
-        return {"type": "http.request", "body": body}
-
-    return receive

@@ -1,6 +1,8 @@
 """The kinds of array that every model uses, and the few functions on them that all share."""
 
+from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import blake2b
 
 import numpy as np
@@ -12,6 +14,22 @@ Mask = NDArray[np.bool_]
 
 NO_ITEMS: Numbers = np.empty(0, np.int32)
 NO_WEIGHTS: Floats = np.empty(0, np.float32)
+
+
+class Zeros:
+    """Large arrays of zeros on loan, for work that touches few entries and leaves them zero again."""
+
+    def __init__(self) -> None:
+        self._spare = deque[Floats]()
+
+    def borrow(self, *shape: int) -> Floats:
+        with suppress(IndexError):
+            if (array := self._spare.pop()).shape == shape:
+                return array
+        return np.zeros(shape, np.float32)
+
+    def give_back(self, array: Floats) -> None:
+        self._spare.append(array)
 
 
 def fingerprints(strings: Iterable[str]) -> NDArray[np.uint64]:

@@ -71,10 +71,9 @@ class Evaluator:
         """The filter is true where all of these are."""
         return [self._evaluate(term, rule, subject, now) for term in compile_filter(rule.text)]
 
-    def log_odds(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Floats:
+    def log_odds(self, rule: Rule, subject: int | None = None, now: float | None = None) -> Floats | Deferred:
         """What the boost adds to an item's log-odds. It is always finite."""
-        found = self._evaluate(compile_boost(rule.text), rule, subject, now)
-        return found.of_all if isinstance(found, Deferred) else found
+        return self._evaluate(compile_boost(rule.text), rule, subject, now)
 
     def groups(self, name: str, numbers: Numbers) -> list[tuple[int, ...]]:
         """For each item, a code for each of its values: none if it has none, and several for a list."""

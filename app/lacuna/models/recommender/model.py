@@ -23,10 +23,7 @@ if TYPE_CHECKING:
     from lacuna.models.text.encoder import Role, SentenceEncoder
 
 ENCODER = "text_encoder"  # the part that versions share
-DEVIATIONS = (
-    -10,
-    3,
-)  # the most liked items may be far shorter than the rest, but only a stray one is far longer
+DEVIATIONS = -10, 3  # the most liked items may be far shorter than the rest, but only a stray is far longer
 
 
 class UserQuery(NamedTuple):

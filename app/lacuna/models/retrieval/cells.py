@@ -3,13 +3,12 @@
 It is approximate only in which rows it looks at. Every score that it gives is exact.
 """
 
-import threading
 from array import array
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers, Zeros
 from lacuna.models.artifact import Artifact
 from lacuna.models.retrieval import probe
 from lacuna.models.retrieval.offsets import Offsets
@@ -31,10 +30,6 @@ class Route(NamedTuple):
     slots: Numbers
 
 
-class _Scratch(threading.local):
-    sums: Floats = np.zeros(0, np.float32)
-
-
 class Cells:
     """Rows that came or changed after packing must be loosened, and every search scores those in full."""
 
@@ -43,7 +38,7 @@ class Cells:
         self._layout = Layout._make(packed.arrays[name] for name in Layout._fields)
         self._all = Route(packed.arrays["starts"], packed.arrays["order"])
         self._deviations: list[float] = packed.manifest["deviations"]  # by product, and by cosine
-        self._scratch = _Scratch()
+        self._zeros = Zeros()
 
     def loosen(self, numbers: Numbers) -> None:
         new = set(numbers.tolist()) - self._is_loose
@@ -70,8 +65,7 @@ class Cells:
             certain, likely = loose[allowed[loose]], allowed.numbers
         else:
             certain, mask, route = loose[allowed[loose]], allowed.mask, self._route(allowed)
-        if len(self._scratch.sums) != allowed.size:
-            self._scratch.sums = np.zeros(allowed.size, np.float32)
+        sums = self._zeros.borrow(allowed.size)
         bias, bias_weight, links, boost, boost_weight, shift = offsets
         dense = bias, float(bias_weight), boost.log_odds, float(boost_weight), float(shift), float(boost.most)
         found = probe.top(
@@ -83,8 +77,9 @@ class Cells:
             (certain, likely, excluded),
             (*route, mask, self._deviations[rows.cosine]),
             (*wanted,),
-            self._scratch.sums,
+            sums,
         )
+        self._zeros.give_back(sums)
         return Ranked(*found)
 
     def _route(self, allowed: Marked) -> Route:

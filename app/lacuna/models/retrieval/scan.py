@@ -103,12 +103,10 @@ def _sums(codes: NDArray[np.uint16], query: Floats) -> tuple[NDArray[np.int16], 
         for k in range(0, len(codes), _WORDS):
             at = max(first, 0)
             w, x, y, z = codes[k, at:], codes[k + 1, at:], codes[k + 2, at:], codes[k + 3, at:]
-            a, b, c, d = (
-                _weights(whole, k),
-                _weights(whole, k + 1),
-                _weights(whole, k + 2),
-                _weights(whole, k + 3),
-            )
+            a = _weights(whole, k)
+            b = _weights(whole, k + 1)
+            c = _weights(whole, k + 2)
+            d = _weights(whole, k + 3)
             for i in range(len(tile)):
                 tile[i] += _product(w[i], a) + _product(x[i], b) + _product(y[i], c) + _product(z[i], d)
     return sums, np.float32(unit), np.float32(np.sqrt(lost))

@@ -1,4 +1,4 @@
-"""Some of an index's rows, given as a mask, a list or a test. Another form is made only if it is asked for."""
+"""Some of an index's rows, as a mask, a list or a test. Another form is made only if it is asked for."""
 
 from collections.abc import Sequence
 from functools import cached_property, reduce

@@ -15,17 +15,14 @@ from lacuna.serving.state.tags import TagFilter
 
 def apply(query: Query) -> None:
     items, options, rules = query.state.items, query.options, query.rules
-    subject, now = (
-        query.subject if query.subject >= 0 else None,
-        query.cursor.issued if query.cursor else None,
-    )
+    subject = query.subject if query.subject >= 0 else None
+    now = query.cursor.issued if query.cursor else None
     for name in query.request.max_per:
         items.rules.check_groups(name)
     query.allowed = _allowed(query, subject, now)
     if rules.boosts:
-        query.boost = query.state.selections.boost(
-            [items.rules.log_odds(b, subject, now) for b in rules.boosts]
-        )
+        boosts = [items.rules.log_odds(rule, subject, now) for rule in rules.boosts]
+        query.boost = query.state.selections.boost(boosts)
     query.excluded = seen(query)
     if query.until is not None:  # what was seen after the first page keeps its rank, and paging drops it
         query.excluded = query.excluded[np.isin(query.excluded, query.history.items)]

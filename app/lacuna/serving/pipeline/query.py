@@ -59,9 +59,8 @@ class Query:
 
     def narrowed(self, within: Selection | None, skip: Numbers) -> tuple[Selection, Numbers]:
         """What is allowed and what is excluded, for one look at a ranking."""
-        return both(self.allowed, within), np.concatenate([self.excluded, skip]) if len(
-            skip
-        ) else self.excluded
+        excluded = np.concatenate([self.excluded, skip]) if len(skip) else self.excluded
+        return both(self.allowed, within), excluded
 
     @property
     def stored(self) -> History:

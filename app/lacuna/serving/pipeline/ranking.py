@@ -13,13 +13,13 @@ from lacuna.models.retrieval.offsets import NO_BOOST, Links, Offsets
 from lacuna.models.retrieval.ranked import TOP, Place, Ranked
 from lacuna.models.retrieval.selection import Selection, settled, untested
 from lacuna.serving.pipeline.query import Query
-from lacuna.serving.state.standings import Counter, Standings
+from lacuna.serving.state.standings import Count, Standings
 from lacuna_client.types.lists import Source
 
 COSINE_ODDS = 10.0  # log-odds for each unit of a cosine: a boost of 2 is worth 0.07 of it
 FIRST_LOOK = 256  # of the standings, beyond the items that a page needs
 LEAST_COUNT = np.float32(0.01)  # so that a boost orders the zeros
-NO_LINKS = csr_array((1, 1), dtype=np.float32)
+UNLINKED = csr_array((1, 1), dtype=np.float32)
 
 Shares = tuple[Numbers, Floats]  # history items, and (listed items, those): what each adds to each score
 
@@ -53,7 +53,7 @@ class Scan:
     user: UserQuery
     odds_scale: float  # log-odds for each unit of score
     history: Numbers = field(default_factory=lambda: NO_ITEMS)
-    links: csr_array = field(default_factory=lambda: NO_LINKS)
+    links: csr_array = field(default_factory=lambda: UNLINKED)
     shift: float = 0  # added to every score
 
     @classmethod
@@ -96,7 +96,7 @@ class Counts(Impersonal):
 
     source: Source
     query: Query
-    count: Counter
+    count: Count
     standings: Standings | None = None  # by about that count. Without them, every eligible item is counted.
 
     def top(

@@ -1,6 +1,5 @@
 """Which items have each term: packed for the snapshot, with live changes laid over it."""
 
-import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, Numbers, fingerprints
+from lacuna.models.arrays import Floats, Numbers, Zeros, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.serving.search.lexicon import Lexicon
 from lacuna.serving.search.terms import Fields
@@ -22,10 +21,6 @@ GONE = -1
 class Postings(NamedTuple):
     documents: Numbers
     impacts: Floats
-
-
-class _Scratch(threading.local):
-    tallies: Floats = np.zeros((0, 4), np.float32)
 
 
 class WordIndex:
@@ -44,7 +39,7 @@ class WordIndex:
         self._documents = len(self.owners)
         self._changed: dict[int, tuple[int, int]] = {}  # an item's document, and the hash of its fields
         self._added: dict[str, tuple[array[int], array[float]]] = {}
-        self._scratch = _Scratch()
+        self.tallies = Zeros()  # for a search to count in
 
     @staticmethod
     def pack(items: Iterable[Item | None]) -> Artifact:
@@ -96,12 +91,6 @@ class WordIndex:
 
     def has(self, term: str) -> bool:
         return any(self.owners[document] != GONE for own in self.postings(term) for document in own.documents)
-
-    def tallies(self, size: int) -> Floats:
-        """(size, 4): zeros for a search to count in and clear again, which is quicker than making them."""
-        if len(self._scratch.tallies) != size:
-            self._scratch.tallies = np.zeros((size, 4), np.float32)
-        return self._scratch.tallies
 
     def _add(self, number: int, fields: Fields) -> int:
         document = self._documents

@@ -58,7 +58,7 @@ def match(index: WordIndex, text: str, size: int) -> Matches:
     words = terms.asked(text)[:MOST_WORDS]
     readings = [_readings(index, word, words) for word in dict.fromkeys(words)]
     most = min(size, sum(len(reading.postings.documents) for own in readings for reading in own))
-    tallies, (touched, matched) = index.tallies(size), np.empty((2, most), np.int32)
+    tallies, (touched, matched) = index.tallies.borrow(size, 4), np.empty((2, most), np.int32)
     count, weights = 0, 0.0
     for own in readings:
         found = 0
@@ -68,6 +68,7 @@ def match(index: WordIndex, text: str, size: int) -> Matches:
         count = _add(tallies, touched[:found], weight, matched, count)
         weights += weight
     matches = Matches(matched[:count], *_collect(tallies, matched[:count], weights or 1))
+    index.tallies.give_back(tallies)
     if len(code := terms.code(text)) > SHORTEST_CODE and any(map(str.isdigit, code)):
         return matches.raised(_owners(index, index.postings_under(code)), UNFINISHED)
     return matches

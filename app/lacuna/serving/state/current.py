@@ -34,7 +34,7 @@ from lacuna_client.errors import Invalid, NotTrained
 if TYPE_CHECKING:
     from lacuna.models.titles import Titler
 
-MOST_CHANGES = 50_000
+MOST_CHANGES, CHANGED_SHARE = 50_000, 0.005  # of the events, since a larger snapshot takes longer to build
 OLDEST_SECONDS = changes.KEPT_SECONDS * 0.75  # so that a restart finds the snapshot within the log's reach
 ENCODER_BATCH = 64
 INDEXED_AT_ONCE = 200  # items of one write. The words of the rest follow in the background.
@@ -64,6 +64,11 @@ class Models(NamedTuple):
         return [self.recommender_version, self.imputer_version]
 
 
+def most_changes(snapshot: Artifact) -> float:
+    """After so many, a new snapshot is due."""
+    return max(MOST_CHANGES, CHANGED_SHARE * int(snapshot.manifest["events"]))
+
+
 class State:
     """Hold `lock` to read the parts. The event loop waits for a writer, so each writes little at a time."""
 
@@ -72,10 +77,8 @@ class State:
         manifest = snapshot.manifest
         self.meaning = FeedbackWeights(manifest["kind_weights"], scale := Scale(*manifest["scale"]))
         cells = {name: Cells(snapshot.part("cells").part(name)) for name in manifest["cells"]}
-        self.items, self.users = (
-            Items(snapshot.part("items")),
-            Users(snapshot.part("users"), scale, cells.get("tastes")),
-        )
+        self.items = Items(snapshot.part("items"))
+        self.users = Users(snapshot.part("users"), scale, cells.get("tastes"))
         self.selections = Selections(self.items)
         self.vectors = ItemVectors(snapshot.part("vectors"), self.items, models.recommender, cells)
         self.trends = Trends(snapshot.part("trends"))
@@ -130,7 +133,7 @@ class State:
             self._apply(changes.since(connection, self.position.revision), head)
         aged = self._applied and time.time() - manifest["made_at"] > OLDEST_SECONDS
         self.behind |= [head.recommender, head.imputer] != manifest["active"]
-        if self.behind or aged or self._applied > MOST_CHANGES:
+        if self.behind or aged or self._applied > most_changes(self.snapshot):
             self.outdated = True
 
     def index_words(self, count: int) -> None:

@@ -68,26 +68,20 @@ def _merge(
 ) -> tuple[Numbers, Floats, Floats]:
     """One pass over a history, however long."""
     room = len(items) + len(new_items)
-    all_items, all_strengths, all_ratings = (
-        np.empty(room, np.int32),
-        np.empty(room, np.float32),
-        np.empty(room, np.float32),
-    )
+    all_items = np.empty(room, np.int32)
+    all_strengths = np.empty(room, np.float32)
+    all_ratings = np.empty(room, np.float32)
     old = new = count = 0
     while old + new < room:
         if old == len(items) or (new < len(new_items) and ties[new_items[new]] < ties[items[old]]):
-            all_items[count], all_strengths[count], all_ratings[count] = (
-                new_items[new],
-                new_strengths[new],
-                new_ratings[new],
-            )
+            all_items[count] = new_items[new]
+            all_strengths[count] = new_strengths[new]
+            all_ratings[count] = new_ratings[new]
             new, count = new + 1, count + 1
         else:
-            all_items[count], all_strengths[count], all_ratings[count] = (
-                items[old],
-                strengths[old],
-                ratings[old],
-            )
+            all_items[count] = items[old]
+            all_strengths[count] = strengths[old]
+            all_ratings[count] = ratings[old]
             at = np.searchsorted(touched, items[old])
             old, count = old + 1, count + (at == len(touched) or touched[at] != items[old])
     return all_items[:count], all_strengths[:count], all_ratings[:count]

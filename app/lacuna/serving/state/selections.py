@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import is_
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.retrieval.offsets import Boost
 from lacuna.models.retrieval.selection import Marked
+from lacuna.rules.evaluator import Deferred
 from lacuna.rules.kept import Kept
 from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.tags import TagFilter
@@ -51,20 +54,23 @@ class Selections:
             old.mask[changed] = now
             return Marked(old.mask)
 
-        return self._current(Marked, parts, lambda: Marked(np.logical_and.reduce(parts)), patch)
+        return self._current(
+            Marked, parts, lambda: Marked(reduce(np.logical_and, masks, parts[0].copy())), patch
+        )
 
-    def boost(self, parts: Sequence[Floats]) -> Boost:
+    def boost(self, boosts: Sequence[Floats | Deferred]) -> Boost:
         """The sum of several boosts' log-odds."""
+        parts = [boost.of_all if isinstance(boost, Deferred) else boost for boost in boosts]
 
         def make() -> Boost:
-            total = np.add.reduce(parts)
+            total = reduce(np.add, parts[1:], parts[0].copy())
             return Boost(total, float(total.min()), float(total.max()))
 
         def patch(old: Boost, changed: Numbers) -> Boost:
             old.log_odds[changed] = now = np.add.reduce([part[changed] for part in parts])
             return Boost(old.log_odds, min(old.least, float(now.min())), max(old.most, float(now.max())))
 
-        return self._current(Boost, parts, make, patch)
+        return self._current(Boost, parts, make, patch) if all(map(is_, parts, boosts)) else make()
 
     def _current(
         self,

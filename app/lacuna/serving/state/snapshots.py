@@ -30,7 +30,7 @@ from lacuna.models.recommender.trends import Trends
 from lacuna.serving import ratings
 from lacuna.serving.pipeline import stored_lists
 from lacuna.serving.state.catalogue import Items
-from lacuna.serving.state.current import MOST_CHANGES, Models, State
+from lacuna.serving.state.current import Models, State, most_changes
 from lacuna.serving.state.histories import Users, with_tastes
 from lacuna.serving.state.indexing import cells_of
 from lacuna.serving.state.vectors import ItemVectors, encode
@@ -41,7 +41,7 @@ from lacuna.store.items import deleted_after
 from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
 from lacuna_client.types.admin import Version
 
-LAYOUT = 10  # of the file; one of another layout is built again
+LAYOUT = 11  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
 NO_ROOM = 3  # the exit status of a build that could not save its file
@@ -103,6 +103,7 @@ def build(db: Database) -> State:
             "made_at": time.time(),
             "position": head.position,
             "arrival": head.arrival,
+            "events": len(stored),
             "active": [head.recommender, head.imputer],
             "served": models.versions,
             "kind_weights": meaning.kind_weights,
@@ -226,7 +227,7 @@ def _usable(snapshot: Artifact, settings: Settings, connection: Connection) -> b
         manifest["made_by"] == _maker(settings)
         and manifest["active"] == [head.recommender, head.imputer]
         and changes.reaches(connection, position := changes.Position(*manifest["position"]))
-        and changes.lists_all(connection, position.revision, within=MOST_CHANGES)
+        and changes.lists_all(connection, position.revision, within=most_changes(snapshot))
     )
 
 

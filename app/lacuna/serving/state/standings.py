@@ -13,7 +13,7 @@ MOST_RISEN = 1_000
 STEADY_SECONDS = 3_600  # of the traffic's clock, in which decay hardly changes an order
 BLOCK = 2**14  # items counted in one hold of the lock
 
-Counter = Callable[[Numbers], NDArray[np.floating[Any]]]
+Count = Callable[[Numbers], NDArray[np.floating[Any]]]
 
 
 class _Order(NamedTuple):
@@ -23,7 +23,7 @@ class _Order(NamedTuple):
 
 
 class Standings:
-    def __init__(self, count: Counter, risen: Sequence[int], lock: SharedLock) -> None:
+    def __init__(self, count: Count, risen: Sequence[int], lock: SharedLock) -> None:
         """`risen` is a log of the items whose counts may have risen, to which the state adds."""
         self._count, self._risen, self._lock = count, risen, lock
         self._order: _Order | None = None

@@ -42,10 +42,8 @@ class Trials:
         """Hold the state's lock."""
         stored, made = self._held
         if items not in made:
-            numbers, columns = (
-                items.ids.numbers(stored),
-                np.array([*stored.values()], np.float32).reshape(-1, 2),
-            )
+            numbers = items.ids.numbers(stored)
+            columns = np.array([*stored.values()], np.float32).reshape(-1, 2)
             order = numbers.argsort()[np.count_nonzero(numbers < 0) :]
             made[items] = Tried(numbers[order], *columns[order].T)
         return made[items]

@@ -25,10 +25,8 @@ def place(page: Page) -> None:
         page.more |= len(numbers) > free - len(page.free)
         if not page.free or len(numbers) < wanted:
             return
-        within, wanted = (
-            page.fitting() if wanted > CROWDED else None,
-            3 * wanted,
-        )  # a cap turned too many away
+        within = page.fitting() if wanted > CROWDED else None  # a cap turned too many away
+        wanted *= 3
 
 
 def _diverse(page: Page, ranked: Ranked, diversity: float) -> Iterator[int]:

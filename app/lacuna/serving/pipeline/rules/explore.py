@@ -45,10 +45,8 @@ class Beliefs:
         self._likes_of, self._tried = query.trends.likes_of, query.trials.tried(query.state.items)
         numbers, shown, before = self._tried
         likes = self._likes_of(numbers)
-        gained, young = (
-            np.clip(likes - before, 0, shown),
-            likes < ENOUGH_LIKES,
-        )  # the others are liked anywhere
+        gained = np.clip(likes - before, 0, shown)
+        young = likes < ENOUGH_LIKES  # the others are liked wherever they are listed
         self._rate = max((gained[young].sum() + 1) / (shown[young].sum() + 50), LEAST_RATE)
         self.liked = numbers[gained > 0]  # in their trials
 
@@ -80,9 +78,8 @@ def place(page: Page) -> None:
         contenders = listed.take(posterior.open & (posterior.likes <= FEW_LIKES)).first(wanted)
     posterior = beliefs.of(contenders.numbers)
     for at in _by_draw(posterior, rng):
-        if places and page.offer(
-            places[0], number := contenders.numbers.item(at), contenders.scores.item(at)
-        ):
+        number, score = contenders.numbers.item(at), contenders.scores.item(at)
+        if places and page.offer(places[0], number, score):
             del places[0]
             query.trials.note(query.state.items.ids[number], posterior.likes.item(at))
 
@@ -115,18 +112,15 @@ def _contenders(page: Page, beliefs: Beliefs, each: int, rng: np.random.Generato
 
     @cache
     def enough_likes() -> float:
-        return max(
-            float(query.trends.likes_of(page.top(query.options.m).numbers).min(initial=np.inf)), ENOUGH_LIKES
-        )
+        listed = query.trends.likes_of(page.top(query.options.m).numbers)
+        return max(float(listed.min(initial=np.inf)), ENOUGH_LIKES)
 
     def contending(numbers: Numbers) -> Posterior:
         posterior = beliefs.of(numbers)
-        posterior = posterior.take(posterior.open & allowed[numbers] & ~barred[numbers])
-        return (
-            posterior.take(posterior.likes < enough_likes())
-            if (posterior.likes >= ENOUGH_LIKES).any()
-            else posterior
-        )
+        eligible = posterior.open & allowed[numbers] & ~barred[numbers]
+        if (posterior.likes[eligible] >= ENOUGH_LIKES).any():
+            eligible &= posterior.likes < enough_likes()
+        return posterior.take(eligible)
 
     liked = contending(beliefs.liked)
     best = liked.numbers[np.argsort(liked.exposure / (liked.gained + 1))[:each]]

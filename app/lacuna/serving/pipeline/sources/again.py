@@ -16,6 +16,5 @@ def rank(query: Query) -> Ranking:
     if state.models.recommender:
         return Shortlist("again", query, ranker.Query("again", query.events), lambda: personal.by_bias(query))
     order = history.items.argsort()
-    return Counts(
-        "again", query, lambda own: history.strengths[order[history.items.searchsorted(own, sorter=order)]]
-    )
+    own, strengths = history.items[order], history.strengths[order]
+    return Counts("again", query, lambda numbers: strengths[own.searchsorted(numbers)])

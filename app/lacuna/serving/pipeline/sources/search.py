@@ -47,9 +47,7 @@ def embed_search(state: State, text: str) -> Floats | None:
 class Hits(Impersonal):
     query: Query
     matches: words.Matches
-    leant: (
-        Floats | None
-    )  # the query's embedding, towards the user: it decides the order, but not what matches
+    leant: Floats | None  # the query's embedding, towards the user. It orders, but decides no match.
     source: Source = "search"
 
     def top(
