@@ -10,7 +10,7 @@ from lacuna.api import problems
 from lacuna.api.browser import is_for_tokens
 from lacuna.api.middleware import role_needed
 
-_FAILURES = (400, 401, 403, 404, 409, 410, 413, 422, 429, 503)
+_FAILURES = (400, 401, 403, 404, 408, 409, 410, 413, 422, 429, 431, 503)
 
 
 def schema_of(api: FastAPI) -> dict[str, Any]:
