@@ -11,9 +11,9 @@ from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.model import Recommender
 from lacuna.models.recommender.signals import Live, Query, Signals
 from lacuna.store.interactions import load_interactions
+from lacuna_workers.training.recommender.dataset import replay
 from lacuna_workers.training.recommender.examples import Example, dated_examples
 from lacuna_workers.training.recommender.holdout import log_end, partings
-from lacuna_workers.training.recommender.lessons import replay
 from tests.ranker.shops import ITEMS, Served, first_stage, shop, with_sources
 from tests.shop import engine_of, train
 

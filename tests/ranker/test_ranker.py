@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lacuna.models.arrays import NO_ITEMS
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import GUEST, NO_EVENTS, EventLog
 from lacuna.models.kinds import Kind
 from lacuna.models.recommender.latest import DAY
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.recommender.ranker import NO_ITEMS, Query, Ranker
+from lacuna.models.recommender.ranker import Query, Ranker
 from lacuna_workers.training.recommender.holdout import is_dated, log_end
 from lacuna_workers.training.recommender.second_stage import train_ranker
 from tests.ranker.shops import (

@@ -15,7 +15,7 @@ from lacuna.models.recommender.signals import Table
 from lacuna_workers.training.device import using
 from lacuna_workers.training.recommender import examples, holdout, likeness, scorer, sequence, sources
 from lacuna_workers.training.recommender.neighbours import regress
-from lacuna_workers.training.recommender.scorer import Lesson
+from lacuna_workers.training.recommender.scorer import Sample
 from tests.ranker.shops import COVERS, ITEMS, START, VOLUMES, shop
 from tests.training.simulated import SIMULATED, SimulatedDevice
 
@@ -100,7 +100,9 @@ def test_the_sequence_network_learns_what_two_events_say_and_is_served_as_traine
     fitted = sequence.continue_sequence(
         fitted, numbers, log._replace(items=11 - log.items), 0, lambda _: None
     )
-    served, kinds = SequenceNetwork(**fitted.arrays), np.full(2, Kind.LIKE, np.uint8)
+    fitted.arrays["kinds"] = fitted.arrays["kinds"][: Kind.LIKE + 1]  # as if the other kinds were newer
+    served, kinds = SequenceNetwork.of(fitted), np.full(2, Kind.LIKE, np.uint8)
+    assert len(served.kinds) == len(Kind)
     for history in (11 - items[:20]).astype(np.int32):
         queries = served.queries(history[:2], kinds, np.ones(2, np.float32), -1)
         chances = np.exp(served.vectors[served.rows_of(np.arange(14, dtype=np.int32))] @ queries[0])
@@ -115,11 +117,11 @@ def test_the_networks_keep_their_tensors_on_the_device(monkeypatch: pytest.Monke
     monkeypatch.setattr(scorer, "LEAST_STEPS", 0)
     rng = np.random.default_rng(0)
     factors, rows = rng.random((ITEMS, 8), np.float32), rng.random((70, 5, 3), np.float32)
-    lessons = [Lesson(row, row[0], row[:, 0].copy(), np.ones(5, np.float32), 1) for row in rows]
+    samples = [Sample(row, row[0], row[:, 0].copy(), np.ones(5, np.float32), 1) for row in rows]
 
     def fitted() -> list[np.ndarray]:
         recurrent = sequence.fit_sequence(shop(5), factors, 0, lambda _: None).arrays.values()
-        network = scorer.fit_network(lessons, (np.ones(3, bool),) * 2, 0.3, 0)
+        network = scorer.fit_network(samples, (np.ones(3, bool),) * 2, 0.3, 0)
         return [*recurrent, *network, *likeness.fit_akin(factors).arrays.values()]
 
     with SimulatedDevice(), using(SIMULATED):

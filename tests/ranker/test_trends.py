@@ -70,6 +70,8 @@ def test_a_removed_user_leaves_no_trace() -> None:
     assert 3 not in live.latest.takers.numbers
     assert live.latest.taken.numbers[3].tolist() == [-1] * LATEST
     assert not live.stale
+    for column, leaders in enumerate(live.leaders):
+        assert (np.diff(live.counts[leaders[leaders >= 0], column]) <= 0).all()
 
 
 def test_a_stray_date_moves_nothing_until_the_traffic_reaches_it() -> None:

@@ -1,11 +1,12 @@
 """The plain methods that a recommender has to beat."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from lacuna.models.arrays import Floats, Numbers, fingerprints
+from lacuna.models.arrays import NO_ITEMS, Floats, Numbers, fingerprints
 from lacuna.models.recommender.model import Recommender, link_weights
 from lacuna.models.recommender.trends import Trends
 from lacuna_client.types.evaluation import Figures
@@ -15,12 +16,23 @@ from lacuna_workers.evaluation.splits import Split
 RECENT, OWN = "recently popular", "own purchases"
 
 
+class Scored(NamedTuple):
+    """A user's scores of a few items. All others score zero."""
+
+    items: Numbers  # rising
+    scores: Floats
+
+
 def beside_baselines(
-    model: Recommender, split: Split, cutoffs: Sequence[int], ease: csr_array | None = None
+    model: Recommender,
+    split: Split,
+    cutoffs: Sequence[int],
+    ease: csr_array | None = None,
+    trends: Trends | None = None,
 ) -> Figures:
     """Items that are new to a user are ranked among all such. Repeats are ranked among the user's own."""
     train, depth = split.train, max(10, *cutoffs)
-    trends = Trends.of(train.log, len(train.items))
+    trends = trends or Trends.of(train.log, len(train.items))
 
     def lists(split: Split, depth: int) -> dict[str, Lists]:
         found = {"model": model_lists(model, split, depth, trends), "popular": popular_lists(split, depth)}
@@ -32,10 +44,10 @@ def beside_baselines(
             found["EASE"] = _lists(split, depth, train.likes, lambda user: linked(user, ease))
         return found
 
-    def linked(user: int, links: csr_array) -> Floats:
+    def linked(user: int, links: csr_array) -> Scored:
         history, strengths = train.history(user)
-        scores: Floats = link_weights(strengths) @ links[history]
-        return scores
+        scores = (csr_array(link_weights(strengths)[None]) @ links[history]).sorted_indices()
+        return Scored(scores.indices, scores.data)
 
     figures: Figures = {}
     if split.test.nnz:
@@ -67,32 +79,30 @@ def _recent_lists(split: Split, depth: int, trends: Trends) -> Lists:
 
 
 def _own_lists(split: Split, depth: int, trends: Trends) -> Lists:
-    recent = _trending(split, trends)
-
-    def times_taken(user: int) -> Floats:
+    def times_taken(user: int) -> Scored:
         events = split.train.events(user)
-        return np.bincount(events.items[events.strengths > 0], minlength=len(recent)).astype(np.float32)
+        items, counts = np.unique(events.items[events.strengths > 0], return_counts=True)
+        return Scored(items, counts.astype(np.float32))
 
-    return _lists(split, depth, recent, times_taken)
+    return _lists(split, depth, _trending(split, trends), times_taken)
 
 
 def _lists(
-    split: Split, depth: int, popularity: Floats, personal: Callable[[int], Floats] | None = None
+    split: Split, depth: int, popularity: Floats, personal: Callable[[int], Scored] | None = None
 ) -> Lists:
     """By a user's own scores where there are any, then by popularity."""
     order = np.lexsort((fingerprints(split.train.items), -popularity)).astype(np.int32)
     places, order = np.argsort(order), order[split.candidates[order]]
 
     def best(user: int) -> Numbers:
-        history, scores = split.train.history(user)[0], personal(user) if personal else None
+        history = split.train.history(user)[0]
+        scored, scores = personal(user) if personal else Scored(NO_ITEMS, popularity[:0])
         if split.again:
             items = history
         else:
-            items = order[: depth + len(history)]
-            if scores is not None:
-                items = np.union1d(items, np.flatnonzero((scores > 0) & split.candidates))
+            items = np.union1d(order[: depth + len(history)], scored[(scores > 0) & split.candidates[scored]])
             items = items[~np.isin(items, history)]
-        keys = (places[items],) if scores is None else (places[items], -scores[items])
-        return items[np.lexsort(keys)[:depth]]
+        own = np.append(scores, 0)[scored.searchsorted(items)] * np.isin(items, scored)
+        return items[np.lexsort((places[items], -own))[:depth]]
 
     return Lists.of(map(best, split.users), split, depth)

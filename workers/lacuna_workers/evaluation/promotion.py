@@ -92,7 +92,9 @@ def _shortfall(ours: Artifact, theirs: Artifact, other: str, crowding: float = 0
 def _lack_of_likes(data: Interactions) -> str | None:
     strengths = data.strengths.data
     likes, dislikes = np.count_nonzero(strengths > 0), np.count_nonzero(strengths < 0)
-    neutral = np.count_nonzero(~np.isnan(data.log.ratings) & (data.log.strengths == 0))
+    silent = data.log.take(~np.isnan(data.log.ratings) & (data.log.strengths == 0))
+    # A rating that a later event cancelled is silent too, but its pair has an opinion.
+    neutral = np.count_nonzero(data.strengths[silent.users, silent.items] == 0) if silent.size else 0
     if (opinions := likes + dislikes + neutral) < LEAST_PAIRS or likes >= LEAST_LIKED * opinions:
         return None
     return (

@@ -27,10 +27,11 @@ def judged_users(data: Interactions) -> Mask:
 
 def validate(model: Recommender, split: Split, ease: csr_array | None = None) -> Artifact:
     """The figures and the gains of a model that has not seen the split's hidden events."""
-    validation = gains_of(model, split)
+    trends = Trends.of(split.train.log, len(split.train.items))
+    validation = gains_of(model, split, trends)
     if split.repeats.nnz:
-        validation.nest("repeats", gains_of(model, split.of_repeats()))
-    figures = beside_baselines(model, _fair(model, split), [10, DEPTH], ease)
+        validation.nest("repeats", gains_of(model, split.of_repeats(), trends))
+    figures = beside_baselines(model, _fair(model, split), [10, DEPTH], ease, trends)
     validation.manifest["figures"] = {
         method: {metric: figure.model_dump() for metric, figure in metrics.items()}
         for method, metrics in figures.items()
@@ -38,9 +39,9 @@ def validate(model: Recommender, split: Split, ease: csr_array | None = None) ->
     return validation
 
 
-def gains_of(model: Recommender, split: Split) -> Artifact:
+def gains_of(model: Recommender, split: Split, trends: Trends | None = None) -> Artifact:
     """Each user's nDCG on the whole catalogue, beside a baseline's and chance's, and a key to their likes."""
-    split, trends = _fair(model, split), Trends.of(split.train.log, len(split.train.items))
+    split, trends = _fair(model, split), trends or Trends.of(split.train.log, len(split.train.items))
     hidden = split.test[split.users]
     keys = np.add.reduceat(cell_hashes(split.train, split.test), hidden.indptr[:-1])
     arrays = {

@@ -130,8 +130,8 @@ def vote_for_likeliest(
 
 
 @kernel("&f4 i4 ? i4 int")
-def elect(votes: Floats, voted: Numbers, allowed: Mask, excluded: Numbers, seats: int) -> Numbers:
-    """At most `seats` eligible items, the most voted first, by a counting sort. It clears the votes.
+def most_voted(votes: Floats, voted: Numbers, allowed: Mask, excluded: Numbers, most: int) -> Numbers:
+    """At most `most` eligible items, the most voted first, by a counting sort. It clears the votes.
 
     `allowed` lies beside `voted`.
     """
@@ -148,16 +148,16 @@ def elect(votes: Floats, voted: Numbers, allowed: Mask, excluded: Numbers, seats
     places, count = np.empty(_BINS, np.int32), 0
     for bin_ in range(_BINS - 1, 0, -1):
         places[bin_], count = count, count + sizes[bin_]
-    places[0], chosen = seats, np.empty(min(count, seats), np.int32)
+    places[0], chosen = most, np.empty(min(count, most), np.int32)
     for at, item in enumerate(voted):
-        if places[bins[at]] < seats:
+        if places[bins[at]] < most:
             chosen[places[bins[at]]] = item
             places[bins[at]] += 1
     return chosen
 
 
 @kernel("&i2 i4 bool")
-def seat(slots: Slots, candidates: Numbers, seated: bool) -> None:
+def mark_rows(slots: Slots, candidates: Numbers, marked: bool) -> None:
     """Note each candidate's row, counted from 1, under its number; or clear the notes."""
     for at, item in enumerate(candidates):
-        slots[item] = (at + 1) * seated
+        slots[item] = (at + 1) * marked

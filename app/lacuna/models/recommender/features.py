@@ -62,7 +62,7 @@ def add_neighbours(
     items: Numbers,
     views: Floats,
 ) -> None:
-    """features[:, column:][:VIEWS] += (viewsᵀ table[items])ᵀ, at the seated candidates."""
+    """features[:, column:][:VIEWS] += (viewsᵀ table[items])ᵀ, at the marked candidates."""
     hits = np.empty(1024, np.uint32)
     prefetch_neighbours(values, starts, items)
     for row, item in enumerate(items):
@@ -82,7 +82,7 @@ def add_neighbours(
 
 @kernel("&f4² int i2 i4 f4²")
 def add_rows(features: Floats, column: int, slots: Slots, items: Numbers, signals: Floats) -> None:
-    """Add each item's row of signals to its own, if it is seated."""
+    """Add each item's row of signals to its own, if it is a marked candidate."""
     for at, item in enumerate(items):
         if item < len(slots) and slots[item]:
             for k in range(signals.shape[1]):

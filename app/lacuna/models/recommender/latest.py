@@ -35,7 +35,7 @@ class Latest(NamedTuple):
 
 
 class LatestLikes(NamedTuple):
-    """A removal leaves a gap in `takers` and `taken`."""
+    """A removal leaves a gap, which only later likes fill."""
 
     takers: Latest  # each item's users
     taken: Latest  # each user's items
@@ -62,12 +62,8 @@ class LatestLikes(NamedTuple):
     def add(self, users: Numbers, items: Numbers, times: Seconds) -> None:
         _remember(*self.takers, *self.taken, *self.front, users, items, times)
 
-    def remove(self, users: Numbers, items: Numbers, times: Seconds) -> bool:
-        """Whether the present may have moved back."""
-        _forget(*self.takers, *self.taken, users, items, times)
-        if in_front := bool(times.max() >= max(self.front.times[0, -1], 1)):
-            _find_front(*self.front, self.taken.times)
-        return in_front
+    def remove(self, users: Numbers, items: Numbers, times: Seconds) -> None:
+        _forget(*self.takers, *self.taken, *self.front, users, items, times)
 
     def present(self) -> float:
         """The newest of the latest users' times that is no stray; 0 if none is dated."""
@@ -132,12 +128,14 @@ def _delete(numbers: Numbers, times: Seconds, number: int, time: int) -> None:
             numbers[-1], times[-1] = -1, 0
 
 
-@kernel("&i4² &u4² &i4² &u4² i4 i4 u4")
+@kernel("&i4² &u4² &i4² &u4² &i4² &u4² i4 i4 u4")
 def _forget(
     takers: Numbers,
     taker_times: Seconds,
     taken: Numbers,
     taken_times: Seconds,
+    front: Numbers,
+    front_times: Seconds,
     users: Numbers,
     items: Numbers,
     times: Seconds,
@@ -146,11 +144,6 @@ def _forget(
         if user >= 0:
             _delete(takers[item], taker_times[item], user, time)
             _delete(taken[user], taken_times[user], item, time)
-
-
-@kernel("&i4² &u4² u4²")
-def _find_front(front: Numbers, front_times: Seconds, taken_times: Seconds) -> None:
-    front[:], front_times[:] = -1, 0
-    for user in range(len(taken_times)):
-        if taken_times[user, 0] > front_times[0, -1]:
+        _delete(front[0], front_times[0], user if user >= 0 else ANY_GUEST, time)
+        if user >= 0 and taken[user, 0] >= 0:
             _insert(front[0], front_times[0], user, taken_times[user, 0])

@@ -1,12 +1,14 @@
 """The sequence network as it is served: an LSTM over a user's latest likes, with no torch."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
+from lacuna.models.artifact import Artifact
 from lacuna.models.kernels import kernel
+from lacuna.models.kinds import Kind
 
 WINDOW = 32  # likes that are read
 
@@ -21,6 +23,12 @@ class SequenceNetwork(NamedTuple):
     gate_bias: Floats  # (4 W,)
     projection: Floats  # (W, W), from the state to the query
     residual: Floats  # (W,), from the input to the query
+
+    @classmethod
+    def of(cls, packed: Artifact) -> Self:
+        """A kind that is newer than the network adds nothing to its event."""
+        kinds = packed.arrays["kinds"]
+        return cls(**packed.arrays | {"kinds": np.pad(kinds, [(0, len(Kind) - len(kinds)), (0, 0)])})
 
     def queries(self, items: Numbers, kinds: NDArray[np.uint8], strengths: Floats, muted: int) -> Floats:
         """(3, W + 1), to multiply `vectors` by: for the log-probability of coming next, for the same as of

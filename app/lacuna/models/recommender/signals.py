@@ -106,26 +106,24 @@ class Signals:
     def __init__(self, model: Recommender, dated: bool) -> None:
         self._model, self.dated, self._scratch = model, dated, _Scratch()
         parts = (name for name in model.artifact.manifest if name.startswith("source_"))
-        found = Artifact(arrays={k: a for part in parts for k, a in model.artifact.part(part).arrays.items()})
+        found = {key: array for part in parts for key, array in model.artifact.part(part).arrays.items()}
         self._tables = {
-            name: Table(*(found.arrays[f"{name}/{field}"] for field in Table._fields))
+            name: Table(*(found[f"{name}/{field}"] for field in Table._fields))
             for name in TABLES
-            if f"{name}/starts" in found.arrays
+            if f"{name}/starts" in found
         }
-        recurrent = model.artifact.part("sequence").arrays if "sequence" in model.artifact.manifest else {}
-        self._sequence = SequenceNetwork(**recurrent) if recurrent and dated else None
-        self._voters = {name: table[:2] for name, table in self._tables.items()}
-        if "akin/starts" in found.arrays:
-            self._voters["akin"] = found.arrays["akin/starts"], found.arrays["akin/targets"]
+        self._voters = {
+            name: (found[f"{name}/starts"], found[f"{name}/targets"])
+            for name in VOTES["next"]
+            if f"{name}/starts" in found
+        }
         if not dated or "together" not in self._tables:  # elsewhere their long rows add nothing to the tables
             self._tables["links"] = Table(model.links.indptr, model.links.indices, model.links.data)
-        self._eras = (
-            Eras(found.arrays["eras/starts"], found.arrays["eras/times"])
-            if "eras/times" in found.arrays
-            else None
-        )
-        self._topics: Floats = found.arrays.get("topics", np.zeros((0, 0), np.float32))
-        self._habits: Floats = found.arrays.get("habits", np.zeros((0, len(HABITS)), np.float32))
+        recurrent = model.artifact.part("sequence") if "sequence" in model.artifact.manifest else Artifact()
+        self._sequence = SequenceNetwork.of(recurrent) if recurrent.arrays and dated else None
+        self._eras = Eras(found["eras/starts"], found["eras/times"]) if "eras/times" in found else None
+        self._topics: Floats = found.get("topics", np.zeros((0, 0), np.float32))
+        self._habits: Floats = found.get("habits", np.zeros((0, len(HABITS)), np.float32))
 
     def profile(self, query: Query, live: Live, muted: int = -1) -> Profile:
         """Without what the item `muted` says, if one is given."""
@@ -157,52 +155,29 @@ class Signals:
         self, task: Task, profile: Profile, live: Live, allowed: Selection | Mask, excluded: Numbers
     ) -> Numbers:
         """Eligible items, the most promising first."""
-        _, summary, history, weighed, weights, tastes, _, peers, sequence = profile
-        taste = tastes[-1]
-        votes, voted = self._scratch.votes, self._scratch.voted
-        if task == "again":
-            liked = summary.items[summary.strengths > 0]
-            count = candidates.vote_for_lists(votes, voted, 0, liked[None], 1)
-            return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, MOST_OWN)
         if task == "next" and not self.dated:
-            offsets = self._model.offsets(history, weighed[:, View.ALL].copy(), live.bias)
-            return live.index.top(taste, offsets, allowed, excluded, CANDIDATES).numbers
-        worth = VOTES[task]
-        count = candidates.vote_for_peers(votes, voted, 0, *peers, worth["peers"])
-        own = views.likeliest_again(summary.items, summary.own, CANDIDATES // 2)
-        count = candidates.vote_for_lists(votes, voted, count, own[None], worth["own"])
-        if self._is_new(task, profile):
-            # Past their peers, new items' best neighbours are those that the first stage finds by text.
-            return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, CANDIDATES)
-        count = candidates.vote_for_lists(votes, voted, count, live.trends.leaders, worth["trends"])
-        for name, (starts, targets) in self._voters.items():
-            count = candidates.vote_for_neighbours(
-                votes, voted, count, starts, targets, history, weights, worth[name]
-            )
-        if self._sequence and sequence is not None:
-            frequent = self._sequence.frequent
-            log_chances = self._sequence.vectors[1 : 1 + len(frequent)] @ sequence[0]
-            count = candidates.vote_for_likeliest(
-                votes, voted, count, frequent, log_chances, worth["sequence"]
-            )
-        if len(live.fresh):
-            fresh = live.fresh[allowed[live.fresh]][-FRESH:]
-            fresh = fresh[(live.index.rows[fresh] @ -taste).argsort()[: FRESH // 8]]
-            count = candidates.vote_for_lists(votes, voted, count, fresh[None], 1)
-        return candidates.elect(votes, voted[:count], allowed[voted[:count]], excluded, CANDIDATES)
+            offsets = self._model.offsets(profile.history, profile.views[:, View.ALL].copy(), live.bias)
+            return live.index.top(profile.factors[-1], offsets, allowed, excluded, CANDIDATES).numbers
+        votes, voted, summary = self._scratch.votes, self._scratch.voted, profile.summary
+        if task == "again":
+            count = candidates.vote_for_lists(votes, voted, 0, summary.items[summary.strengths > 0][None], 1)
+        else:
+            count = self._vote(task, profile, live, allowed)
+        most = MOST_OWN if task == "again" else CANDIDATES
+        return candidates.most_voted(votes, voted[:count], allowed[voted[:count]], excluded, most)
 
     def features(self, profile: Profile, live: Live, numbers: Numbers) -> Floats:
         """(numbers, NAMES), for distinct items."""
         _, summary, history, weighed, _, tastes, topics, peers, sequence = profile
         out, slots = np.zeros((len(numbers), len(NAMES)), np.float32), self._scratch.slots
-        candidates.seat(slots, numbers, True)
+        candidates.mark_rows(slots, numbers, True)
         try:
             for name, table in self._tables.items():
                 features.add_neighbours(out, COLUMNS[name], slots, *table, history, weighed)
             features.add_rows(out, COLUMNS["own"], slots, summary.items, summary.own)
             features.add_rows(out, COLUMNS["peers"], slots, *peers)
         finally:
-            candidates.seat(slots, numbers, False)
+            candidates.mark_rows(slots, numbers, False)
         features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, tastes)
         features.put_products(out, COLUMNS["text"], numbers, self._topics, topics)
         if self._sequence and sequence is not None:
@@ -228,6 +203,28 @@ class Signals:
         """Whether any of the items had a like at training."""
         likes = self._model.popularity
         return any(item < len(likes) and likes[item] for item in numbers.data)
+
+    def _vote(self, task: Task, profile: Profile, live: Live, allowed: Selection | Mask) -> int:
+        """Gather the sources' votes in the scratch arrays, and count the items that have any."""
+        ballot, worth, summary = (self._scratch.votes, self._scratch.voted), VOTES[task], profile.summary
+        count = candidates.vote_for_peers(*ballot, 0, *profile.peers, worth["peers"])
+        own = views.likeliest_again(summary.items, summary.own, CANDIDATES // 2)
+        count = candidates.vote_for_lists(*ballot, count, own[None], worth["own"])
+        if self._is_new(task, profile):
+            return count  # past their peers, new items' best neighbours are the first stage's, by text
+        count = candidates.vote_for_lists(*ballot, count, live.trends.leaders, worth["trends"])
+        history = profile.history, profile.weights
+        for name, table in self._voters.items():
+            count = candidates.vote_for_neighbours(*ballot, count, *table, *history, worth[name])
+        if self._sequence and profile.sequence is not None:
+            frequent = self._sequence.frequent
+            log_chances = self._sequence.vectors[1 : 1 + len(frequent)] @ profile.sequence[0]
+            count = candidates.vote_for_likeliest(*ballot, count, frequent, log_chances, worth["sequence"])
+        if len(live.fresh):
+            fresh = live.fresh[allowed[live.fresh]][-FRESH:]
+            fresh = fresh[(live.index.rows[fresh] @ -profile.factors[-1]).argsort()[: FRESH // 8]]
+            count = candidates.vote_for_lists(*ballot, count, fresh[None], 1)
+        return count
 
     def _is_new(self, task: Task, profile: Profile) -> bool:
         """Whether a basket's items all came after training, or a history's items all had no like by then."""

@@ -91,11 +91,11 @@ class Trends:
         users, items, times, strengths = _likes(events)
         if not len(items):
             return
-        if self.latest.remove(users, items, times):
-            self.stale |= self.latest.present() < self.now - DAY
+        present = self.latest.present()
+        self.latest.remove(users, items, times)
+        self.stale |= self.latest.present() < min(present, self.now - DAY)
         self._enter(items, times, -strengths)
-        if np.isin(self.leaders, items).any():
-            _elect(self.leaders, self.counts)
+        _sort(self.leaders, self.counts)
 
     def advance(self, now: float) -> None:
         """Move the present forward. It never moves back."""
@@ -107,13 +107,13 @@ class Trends:
             self.counts *= self.fading
             self.totals *= self.fading
             self._origin, self.fading = self.now, np.ones(len(HALF_LIVES))
-            _elect(self.leaders, self.counts)
+            _sort(self.leaders, self.counts)
         if self._waiting.size and (due := self._waiting[1] <= now).any():
             (items, times, strengths), self._waiting = self._waiting[:, due], self._waiting[:, ~due]
             self._count(
                 items.astype(np.int32), times.astype(np.uint32), strengths.copy(), len(HALF_LIVES) - 1
             )
-            _elect(self.leaders, self.counts)
+            _sort(self.leaders, self.counts)
 
     def grow(self, items: int, users: int = 0) -> None:
         """Make room for so many items and users."""
@@ -144,9 +144,9 @@ class Trends:
         earlier, (_, items, times, strengths) = copy(self), _likes(events)
         changed = np.union1d(items, self.leaders[self.leaders >= 0])
         earlier.counts, earlier.totals = self.counts[changed], self.totals.copy()
-        earlier.leaders = np.full_like(self.leaders, -1)
+        earlier.leaders = np.where(self.leaders < 0, -1, changed.searchsorted(self.leaders)).astype(np.int32)
         earlier._enter(changed.searchsorted(items).astype(np.int32), times, -strengths)
-        _elect(earlier.leaders, earlier.counts)
+        _sort(earlier.leaders, earlier.counts)
         earlier.leaders = np.append(changed, np.int32(-1))[earlier.leaders]
         earlier.counts, earlier._earlier = self.counts, _Earlier(changed, earlier.counts)
         earlier.now = max(now, self.now - MOST_HALVINGS * HALF_LIVES[0]) if now else 0.0
@@ -231,11 +231,14 @@ def _promote(leaders: Numbers, counts: Doubles, column: int, item: int) -> None:
 
 
 @kernel("&i4² f8²")
-def _elect(leaders: Numbers, counts: Doubles) -> None:
+def _sort(leaders: Numbers, counts: Doubles) -> None:
+    """After counts have fallen. An item that has passed a leader joins them at its next like."""
+    former = leaders.copy()
     leaders[:] = -1
-    for item in range(len(counts)):
-        for column in range(len(HALF_LIVES)):
-            _promote(leaders, counts, column, item)
+    for column in range(len(HALF_LIVES)):
+        for item in former[column]:
+            if item >= 0:
+                _promote(leaders, counts, column, item)
 
 
 @kernel("&f8² &f8 &i4² int float i4 u4 f8")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.kernels import helper, kernel, subroutine
 from lacuna.models.kinds import Kind
+from lacuna.models.recommender.als import DISLIKE
 from lacuna.models.recommender.latest import DAY, HOUR
 from lacuna.models.recommender.trends import Doubles
 
@@ -17,7 +18,6 @@ Slots = NDArray[np.int16]  # (items,): scratch, all zeros between uses
 
 MOST_EVENTS, MOST_IN_BASKET = 1024, 256  # only the latest are read, which bounds a list's work
 VISIT_GAP = HOUR / 2  # a longer pause ends a visit. Shorter ones count as none, so a burst of arrivals is one
-DISLIKE = 0.25  # of its strength, as in the first stage
 _FAINT = 1e-6  # a weight below this becomes zero, before it grows slow to compute with
 
 

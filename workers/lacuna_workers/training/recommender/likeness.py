@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats, unit_rows
 from lacuna.models.artifact import Artifact
-from lacuna.models.blocks import in_blocks
 from lacuna.models.recommender.placement import TextSpace
 from lacuna.models.retrieval import clusters
 from lacuna.models.text import words
@@ -18,23 +17,22 @@ from lacuna_workers.training.recommender.neighbours import closest, first_order,
 from lacuna_workers.training.recommender.sources import pack_tables
 
 BY_MEANING, BY_WORDS, SIMILAR, AKIN = 24, 48, 64, 96  # neighbours kept for each item
-TOPICS, SAMPLE = 64, 50_000
+TOPICS = 64
 REACH = 2_000  # the rows that one is compared with
 COMMON = 300  # a word of more titles names no brand or series, and its pairs grow with their square
 
 
 def fit_text(embeddings: NDArray[np.floating], titles: Sequence[str]) -> Artifact:
     """Each item's text as a short vector, and the items whose texts are most like it in meaning or words."""
-    written = np.flatnonzero(embeddings.any(axis=1))
-    if len(written) < 2:
+    if np.count_nonzero(embeddings.any(axis=1)) < 2:
         return Artifact()
-    space = TextSpace.of(embeddings[written[:: 1 + len(written) // SAMPLE]], TOPICS)
-    topics = np.concatenate(in_blocks(lambda block: space.topics(embeddings[block]), len(embeddings)))
+    space = TextSpace.of(embeddings, TOPICS)
+    topics = space.topics(embeddings)
     by_meaning = _nearest(topics, BY_MEANING, lambda rows: unit_rows(embeddings[rows] - space.centre))
     packed = pack_tables(
         similar=strongest(by_meaning.maximum(0).power(4) / 2 + _by_words(titles).power(2), SIMILAR)
     )
-    packed.arrays["topics"] = topics.astype(np.float32)
+    packed.arrays["topics"] = topics
     return packed
 
 

@@ -16,11 +16,11 @@ from lacuna_workers.training.optimiser import AdamW
 
 HIDDEN, INNER = 47, 16  # with the linear path, the first layer fills whole vector registers
 BATCH, EPOCHS, LEAST_STEPS = 64, 6, 300
-RATE, DECAY = 0.01, 650  # the weight decay is this over the number of steps, so fewer lessons get more
+RATE, DECAY = 0.01, 650  # the weight decay is this over the number of steps, so fewer samples get more
 LEVEL = 0.3  # the weight of the loss on a list's total, beside that on its order
 
 
-class Lesson(NamedTuple):
+class Sample(NamedTuple):
     """One list's candidates, or a sample of them."""
 
     features: Floats  # (n, NAMES)
@@ -67,13 +67,13 @@ def list_loss(scores: Tensor, gains: Tensor, stands_for: Tensor, lists: Tensor, 
     return weights @ (order + LEVEL * (expected - found * expected.log())) / weights.sum()
 
 
-def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], dropout: float, seed: int) -> Network:
+def fit_network(samples: Sequence[Sample], used: tuple[Mask, Mask], dropout: float, seed: int) -> Network:
     """Features and context are squashed already. `used` marks those of each that the network may read.
 
     `dropout` is the share of the context that each step hides.
     """
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-    rows, contexts, gains, stands_for, weights = zip(*lessons, strict=True)
+    rows, contexts, gains, stands_for, weights = zip(*samples, strict=True)
     features, feature_means, feature_scales = _standardised(np.concatenate(rows), used[0])
     shared, context_means, context_scales = _standardised(np.stack(contexts), used[1])
     columns = features, np.concatenate(gains), np.concatenate(stands_for)
@@ -85,7 +85,7 @@ def fit_network(lessons: Sequence[Lesson], used: tuple[Mask, Mask], dropout: flo
     lengths = np.array(list(map(len, gains)))
 
     scorer = _Scorer(features.shape[1], shared.shape[1], generator).to(pick_device())
-    batches = ceil(len(lessons) / BATCH)
+    batches = ceil(len(samples) / BATCH)
     epochs = max(EPOCHS, min(4 * EPOCHS, LEAST_STEPS // batches))
     optimiser = AdamW(scorer.parameters(), min(DECAY / (epochs * batches), 1))
     order = (

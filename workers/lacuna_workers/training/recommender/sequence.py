@@ -106,7 +106,7 @@ def continue_sequence(
     log = holdout.latest_likes(log)
     if not earlier.arrays or not _steps(log):
         return Artifact()
-    start, (counts, known, rows) = SequenceNetwork(**earlier.arrays), _frequent(log, len(numbers))
+    start, (counts, known, rows) = SequenceNetwork.of(earlier), _frequent(log, len(numbers))
     start = start._replace(
         rows=rows, frequent=known[:PROPOSED], vectors=start.vectors[np.append(0, start.rows[numbers[known]])]
     )

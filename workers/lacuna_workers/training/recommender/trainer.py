@@ -1,4 +1,4 @@
-"""Lessons made into the ranker's networks."""
+"""Samples made into the ranker's networks."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,26 +9,26 @@ from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.features import CONTEXT, NAMES, is_timely
 from lacuna.models.recommender.networks import Network, squash
 from lacuna_workers.training.recommender.examples import Holdout
-from lacuna_workers.training.recommender.scorer import Lesson, fit_network
+from lacuna_workers.training.recommender.scorer import Sample, fit_network
 
-TEACHERS: dict[str, Holdout] = {"event": "event", "visit": "visit", "sequel": "parting", "basket": "basket"}
+HOLDOUT_OF: dict[str, Holdout] = {"event": "event", "visit": "visit", "sequel": "parting", "basket": "basket"}
 DROPOUTS = {"visit": 0.35}  # visits are few and much repeated, so their users would be learned by heart
 LEAST_HITS = 200  # lists with a target among their candidates; fewer teach a network nothing that lasts
 SHARPNESS = 4  # a feature's upper quartile, squashed, is log₂ of one more than this
 
 
-class School:
-    """Lessons, squashed once for every network that learns from them."""
+class Trainer:
+    """Samples, squashed once for every network that learns from them."""
 
-    def __init__(self, lessons: Mapping[Holdout, Sequence[Lesson]], dated: bool, seed: int) -> None:
+    def __init__(self, samples: Mapping[Holdout, Sequence[Sample]], dated: bool, seed: int) -> None:
         self._dated, self._seed = dated, seed
-        sample = [lesson for kind in lessons.values() for lesson in kind[:: 1 + len(kind) // 700]]
-        self._scales = _scales([lesson.features for lesson in sample], len(NAMES))
-        self._context_scales = _scales([lesson.context[None] for lesson in sample], len(CONTEXT))
-        self._lessons = {
+        few = [sample for kind in samples.values() for sample in kind[:: 1 + len(kind) // 700]]
+        self._scales = _scales([sample.features for sample in few], len(NAMES))
+        self._context_scales = _scales([sample.context[None] for sample in few], len(CONTEXT))
+        self._samples = {
             kind: list(map(self._squashed, own))
-            for kind, own in lessons.items()
-            if sum(lesson.gains.any() for lesson in own) >= LEAST_HITS
+            for kind, own in samples.items()
+            if sum(sample.gains.any() for sample in own) >= LEAST_HITS
         }
 
     def fit(self, names: Iterable[str], silenced: tuple[str, ...] = ()) -> dict[str, Network]:
@@ -41,10 +41,10 @@ class School:
                 for inputs in (NAMES, CONTEXT)
             )
             return fit_network(
-                self._lessons[TEACHERS[name]], (features, context), DROPOUTS.get(name, 0), self._seed
+                self._samples[HOLDOUT_OF[name]], (features, context), DROPOUTS.get(name, 0), self._seed
             )
 
-        return {name: fit(name) for name in names if TEACHERS[name] in self._lessons}
+        return {name: fit(name) for name in names if HOLDOUT_OF[name] in self._samples}
 
     def pack(self, networks: Mapping[str, Network], sequel_weight: float = 0) -> Artifact:
         manifest = {
@@ -58,9 +58,9 @@ class School:
             packed.nest(name, Artifact(arrays=network._asdict()))
         return packed
 
-    def _squashed(self, lesson: Lesson) -> Lesson:
-        context = squash(lesson.context[None], self._context_scales)[0]
-        return lesson._replace(features=squash(lesson.features, self._scales), context=context)
+    def _squashed(self, sample: Sample) -> Sample:
+        context = squash(sample.context[None], self._context_scales)[0]
+        return sample._replace(features=squash(sample.features, self._scales), context=context)
 
 
 def _scales(rows: list[Floats], width: int) -> Floats:

@@ -16,13 +16,11 @@ from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index
 from lacuna_workers.training.recommender import holdout
 from lacuna_workers.training.recommender.examples import Example, Holdout, dated_examples, random_examples
-from lacuna_workers.training.recommender.scorer import Lesson
+from lacuna_workers.training.recommender.scorer import Sample
 
 MISSES_KEPT = 0.15  # of the lists with no target among their candidates, which teach only how rare a hit is
-DRAWN = np.minimum(
-    1, 20 / (1 + np.arange(CANDIDATES))
-)  # by rank, the chance that a candidate is learned from
-MOST_TRIALS = 1_500  # of each kind of holdout
+DRAWN = np.minimum(1, 20 / (1 + np.arange(CANDIDATES)))  # by rank, the chance of being in a sample
+MOST_CASES = 1_500  # of each kind of holdout
 NEW_SHARE = 0.03
 REPORT_EVERY = 2_000
 
@@ -31,7 +29,7 @@ _KNOWN_FROM_NEW = _KNOWN_OF_NEW | [name.startswith(("habits", "first_stage.bias"
 _CONTEXT_OF_NEW = np.array([not name.endswith(HABITS) for name in CONTEXT])
 
 
-class Trial(NamedTuple):
+class Case(NamedTuple):
     """A judged user's whole list, beside the one that would be served with no network."""
 
     features: Floats
@@ -42,22 +40,22 @@ class Trial(NamedTuple):
     keeps_seen: bool
 
 
-class Material(NamedTuple):
+class Dataset(NamedTuple):
     dated: bool
-    lessons: dict[Holdout, list[Lesson]]
-    judged: dict[Holdout, list[Lesson]]  # the judged users' lessons
-    trials: dict[Holdout, list[Trial]]
+    training: dict[Holdout, list[Sample]]
+    held_out: dict[Holdout, list[Sample]]  # the judged users'
+    validation: dict[Holdout, list[Case]]
 
 
 def gather(
     log: EventLog, hidden: Mask, model: Recommender, judged: Mask, seed: int, report: Callable[[float], None]
-) -> Material:
+) -> Dataset:
     rng, dated = np.random.default_rng(seed), holdout.is_dated(log)
     examples = (dated_examples if dated else random_examples)(log, hidden, rng)
-    material = Material(dated, defaultdict(list), defaultdict(list), defaultdict(list))
+    gathered = Dataset(dated, defaultdict(list), defaultdict(list), defaultdict(list))
     signals, first_stage = Signals(model, dated), Signals(model, dated=False)
     allowed = np.ones(len(model.items), bool)
-    on_trial = Counter(example.holdout for example in examples if _is_judged(example, judged))
+    asked = Counter(example.holdout for example in examples if _is_judged(example, judged))
     for done, (example, live) in enumerate(replay(log, hidden, model, examples)):
         if done % REPORT_EVERY == 0:
             report(done / len(examples))
@@ -65,7 +63,7 @@ def gather(
         profile = signals.profile(query, live)
         numbers = signals.candidates(query.task, profile, live, allowed, excluded)
         gains, is_judged = _gains(example, numbers), _is_judged(example, judged)
-        if is_judged and rng.random() * on_trial[kind] < MOST_TRIALS:
+        if is_judged and rng.random() * asked[kind] < MOST_CASES:
             features, context = signals.features(profile, live, numbers), signals.context(profile, live)
             if kind == "basket":
                 rival = numbers[np.argsort(-untrained("basket", features))]
@@ -73,8 +71,8 @@ def gather(
                 rival = first_stage.candidates(
                     "next", first_stage.profile(query, live), live, allowed, excluded
                 )
-            material.trials[kind].append(
-                Trial(features, context, gains, _gains(example, rival), example.user, not len(excluded))
+            gathered.validation[kind].append(
+                Case(features, context, gains, _gains(example, rival), example.user, not len(excluded))
             )
         if len(numbers) and (gains.any() or rng.random() < MISSES_KEPT):
             chances = np.where(gains > 0, 1, DRAWN[: len(numbers)]).astype(np.float32)
@@ -85,9 +83,9 @@ def gather(
             )
             if dated:
                 _make_some_new(features, context, rng)
-            lessons = (material.judged if is_judged else material.lessons)[kind]
-            lessons.append(Lesson(features, context, gains[drawn], np.reciprocal(chances[drawn]), weight))
-    return material
+            samples = (gathered.held_out if is_judged else gathered.training)[kind]
+            samples.append(Sample(features, context, gains[drawn], np.reciprocal(chances[drawn]), weight))
+    return gathered
 
 
 def replay(
