@@ -92,7 +92,8 @@ def _finish(
     for j in range(len(context)):
         for k in range(width):
             shared[k] += context[j] * context_weights[j, k]
-    inner, scores = np.empty(count, np.float32), units[width - 1] + shared[width - 1]
+    inner = np.empty(count, np.float32)
+    scores: Floats = units[width - 1] + shared[width - 1]
     for k in range(width):
         for at in range(count):
             units[k, at] = max(units[k, at] + shared[k], zero)

@@ -277,4 +277,5 @@ def likeliest_again(items: Numbers, own: Floats, count: int) -> Numbers:
     weights = np.empty(len(own), np.float32)
     for at, row in enumerate(own):
         weights[at] = row[Own.LATE_VISITS] + row[Own.VISIT_SHARE] + row[Own.NEARNESS]
-    return items[_heaviest(weights, count)]
+    likeliest: Numbers = items[_heaviest(weights, count)]
+    return likeliest

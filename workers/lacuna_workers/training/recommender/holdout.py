@@ -33,7 +33,8 @@ def log_end(log: EventLog) -> Mask:
 def partings(log: EventLog, end: Mask) -> Mask:
     """The last likes of some users who had lapsed by the log's `end`, and who have liked something before.
 
-    Their list is asked of sources that know what came after they left, which no event of the end can teach.
+    A lapsed user's list is made from sources that know what others did after they left. No event of the end
+    is in that position.
     """
     chosen, liked = np.zeros(log.size, bool), np.flatnonzero((log.strengths > 0) & (log.users != GUEST))
     users, times = log.users[liked], log.timestamps[liked]

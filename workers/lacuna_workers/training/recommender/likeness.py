@@ -61,7 +61,7 @@ def _cells(directions: Floats) -> Iterator[tuple[NDArray[np.intp], NDArray[np.in
         return
     rows = directions if len(placed) == len(directions) else directions[placed]
     _, cells, sizes = np.unique(clusters.cluster(rows), return_inverse=True, return_counts=True)
-    centres = unit_rows(clusters.sums(rows, cells))
+    centres = unit_rows(clusters.sums(rows, cells.astype(np.int32)))
     members = np.split(placed[np.argsort(cells, kind="stable")], sizes.cumsum()[:-1])
     for cell, whole in enumerate(members):
         order = np.argsort(-centres @ centres[cell])
@@ -83,7 +83,7 @@ def _by_words(titles: Sequence[str]) -> csr_array:
     counts = np.bincount(columns, minlength=len(numbers) + 1)
     weights = np.log(len(titles) / counts.clip(1), dtype=np.float32) * (counts > 1)
     rows = csr_array((weights[columns], columns, starts), (len(titles), len(counts)))
-    rows = scaled(rows, (rows.power(2).sum(axis=1) + 1e-9) ** -0.5, counts <= COMMON)
+    rows = scaled(rows, (rows.power(2).sum(axis=1) + 1e-9) ** -0.5, (counts <= COMMON).astype(np.float32))
     rows.eliminate_zeros()
     common = 1 - rows.power(2).sum(axis=1)  # as a ridge, it brings each divisor back to 1
     table = first_order(rows, csr_array(rows.T), common, np.ones_like(common), BY_WORDS, np.arange(0))

@@ -17,6 +17,7 @@ from lacuna.models.recommender.ranker import untrained
 from lacuna.models.recommender.signals import Task
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.dataset import Case, Dataset, gather
+from lacuna_workers.training.recommender.examples import Holdout
 from lacuna_workers.training.recommender.trainer import HOLDOUT_OF, Trainer
 
 LEAST_CASES, CLEAR_LEAD = 30, 1.5  # a lead is in standard errors
@@ -125,7 +126,7 @@ def _sequel_weight(trainer: Trainer, networks: dict[str, Network], gathered: Dat
     return 0
 
 
-def _earned(packed: Artifact, gathered: Dataset) -> tuple[list[Task], dict[str, dict[str, float]]]:
+def _earned(packed: Artifact, gathered: Dataset) -> tuple[list[Task], dict[Holdout, dict[str, float]]]:
     """The tasks at which the networks beat what would be served without them, and each holdout's figures."""
     served, figures = Networks(packed), {}
     leads = defaultdict[Task, list[tuple[int, float]]](list)
