@@ -105,7 +105,8 @@ def test_sentence_case_keeps_the_capitals_that_were_meant(titler):
         ("50% off solar power bank", "(?<!50% )OFF"),
         ("Faux leather jacket compatible with all helmets", "COMPATIBLE(?! WITH)|^(ALL )?HELMETS"),
         ("Slim wallet. Fits iPhone 12", "FITS|IPHONE"),
-        ("Oak bread bin lined with linen and made in Wales", "LINED(?! WITH)|MADE(?! IN)"),
+        ("Oak bread bin lined with linen and made in Wales", "LINED(?! WITH)|MADE(?! IN)|^LINED"),
+        ("Hand cream with vitamin E. Shake well", "E. SHAKE"),
     ],
 )
 def test_no_cut_changes_what_the_description_states(learned, unlearned, description, false):

@@ -115,7 +115,7 @@ def test_feedback_never_gives_a_neighbours_brand_or_size():
     brands = ["Acme", "Zed Labs", "Lumo", "Orva", "Kepi Paris"]
     extras = ["for Men", "for Women", "with Aloe", "with Honey"]
     texts = [
-        f"{brand} {kind} {extra}, {size} ml"
+        f"{brand} {kind} {extra}, {size} ml, SPF 30"
         for (brand, extra), size in zip(product(brands, extras), cycle([50, 100, 250]))
         for kind in kinds
     ]
@@ -123,16 +123,19 @@ def test_feedback_never_gives_a_neighbours_brand_or_size():
     titler = Titler(model)
     (made,) = titles(titler.generate([Prompt(model.factors[0])], 10))
     assert made[0].startswith(kinds[0])
+    assert "SPF" not in " ".join(made)
     made += [found.title for found in titler.fill("_ Curl Shampoo for Men _", 20)]
     assert not re.search(r"\d|Acme|Zed|Labs|Lumo|Orva|Kepi|Paris", " ".join(made))
     assert titler.fill("Zed _ Gentle Curl Shampoo")[0].title == "Zed Labs Gentle Curl Shampoo"
 
 
-def test_feedback_never_gives_a_product_line_though_its_words_are_plain():
+@pytest.mark.parametrize("line", ["Total Effects", "Total-Effects"])
+def test_feedback_never_gives_a_product_line_though_its_words_are_plain(line):
     brands = ["Acme", "Lumo", "Orva", "Kepi", "Zed", "Nivo"]
     extras = ["for Men", "for Women", "with Aloe", "with Honey"]
     texts = [f"{brand} Night Cream {extra}" for brand in brands for extra in extras]
-    texts += [f"Acme Total Effects Night Cream {extra}" for extra in extras] * 3
+    texts += [f"Acme {line} Night Cream {extra}" for extra in extras] * 3
+    texts += [f"The Kind Bee Night Cream {extra}" for extra in extras]
     others = ("Total Volume Shampoo", "Matte Effects Powder", "Gentle Curl Spray", "Rich Lip Colour")
     rest = [f"{brand} {kind}" for brand in brands for kind in others] * 2
     model = trained_on(["", *[title for pair in zip(texts, rest, strict=False) for title in pair][1:]], 2)
@@ -140,8 +143,8 @@ def test_feedback_never_gives_a_product_line_though_its_words_are_plain():
     (made,) = titles(titler.generate([Prompt(model.factors[0])], 10))
     assert "Night Cream" in made[0]
     made += [found.title for found in titler.fill("_ _ Night Cream", 20)]
-    assert "Total Effects" not in " | ".join(made)
-    assert titler.fill("Acme Total _ Night Cream")[0].title == "Acme Total Effects Night Cream"
+    assert not re.search("Total.Effects|Kind Bee", " | ".join(made))
+    assert titler.fill(f"Acme {line[:6]}_ Night Cream")[0].title == f"Acme {line} Night Cream"
 
 
 def test_where_titles_are_names_feedback_gives_none_and_the_reason_says_so():

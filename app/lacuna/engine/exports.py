@@ -17,9 +17,7 @@ from lacuna.models.arrays import NO_ITEMS, NO_WEIGHTS
 from lacuna.models.retrieval.ranked import Ranked
 from lacuna.serving.pipeline.entries import reasons
 from lacuna.serving.pipeline.run import make_list
-from lacuna.serving.state import snapshots
 from lacuna.serving.state.current import State
-from lacuna.store.database import Database
 from lacuna_client.errors import Invalid, NotTrained
 from lacuna_client.types.lists import ListQuery
 
@@ -36,22 +34,12 @@ class Columns(NamedTuple):
     attributes: Sequence[str] = ()  # or the one name "all"
 
 
-def settled_state(db: Database) -> State:
-    return _settled(db, snapshots.current_state(db))
-
-
-def _settled(db: Database, state: State) -> State:
-    """With no new text left to encode. Nothing changes the state afterwards, so it needs no lock."""
-    while state.place_new_texts(db):
-        pass
-    return state
-
-
 def recommendations(
     engine: Engine, request: ListQuery, users: Path | None, columns: Columns, progress: Progress
 ) -> Iterator[pl.DataFrame]:
     """For the users in a file, known or not, or else for all. A scenario's lists count as served."""
-    state = _settled(engine.db, engine.live.state)
+    engine.live.settle()
+    state = engine.live.state
     user_ids = _listed_users(users) if users else [state.users.ids[n] for n in _known_users(state).tolist()]
     items, options = _item_columns(state, columns), lists.query_of(engine, request, "personal", None).options
     if request.scenario:  # all rows have the same columns, whatever a variant says
@@ -93,7 +81,8 @@ def recommendations(
 
 
 def factors(engine: Engine, of: Literal["items", "users"]) -> Iterator[pl.DataFrame]:
-    state = _settled(engine.db, engine.live.state)
+    engine.live.settle()
+    state = engine.live.state
     if not state.models.recommender:
         raise NotTrained("recommender")
     if of == "items":

@@ -84,12 +84,11 @@ class Filling:
                 kept = np.argsort(-scores)[: max(CARRIED, count)]
                 totals = DECODER * self.decoder.log_probabilities(state[0][kept]) + scores[kept, None]
                 totals += self._evidence(titles[0], at, -1)
+                guessed = at - 1 in blanks  # the word before
                 for total, title in zip(totals, titles[kept], strict=True):
                     total += self._evidence(title, at, +1) + self._novelty(title)
-                    total += FRAGMENT * self._fragments(title, at, at - 1 in blanks)
-                    total[
-                        self._unfounded(title[at - 1], at - 1 in blanks) | self._jarring(title, at)
-                    ] = -np.inf
+                    total += FRAGMENT * self._fragments(title, at, guessed)
+                    total[self._unfounded(title[at - 1], guessed) | self._jarring(title, at)] = -np.inf
                 if at == blanks[-1] and open_ended:
                     totals[:, ~self.traits["is_content"]] = -np.inf
                 best = np.argpartition(-totals, min(WIDTH, totals.size - 1), axis=None)[:WIDTH]
@@ -117,11 +116,12 @@ class Filling:
         return evidence
 
     def _unfounded(self, before: int, guessed: bool) -> Mask:
-        """The brands' words, but for those that go on with a name that the user has begun."""
-        barred: Mask = self.traits["is_brand"].copy()
-        if self.traits["is_content"][before]:
-            nexts = self.bigrams.beside(before, +1)
-            barred[nexts] = guessed and barred[nexts] | self.library.names_line(np.array([before]), nexts)
+        """The words that make a claim, but for those that go on with one that the user has begun."""
+        barred: Mask = self.traits["is_claim"].copy()
+        if guessed:
+            barred |= self.library.names_line(np.array([before]), np.arange(len(barred)))
+        elif self.traits["is_content"][before]:
+            barred[self.bigrams.beside(before, +1)] = False
         return barred & self.library.descriptive  # where titles are names, any may be meant
 
     def _jarring(self, title: Words, at: int) -> Mask:

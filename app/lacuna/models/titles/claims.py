@@ -15,16 +15,19 @@ from lacuna.models.titles.decoder import Words
 OWNED = 0.75  # of a word's uses
 BRAND_LENGTH = 4  # tokens, at most
 LEAST_USES = 3  # of a brand's word, where most titles have no brand
+USUALLY = 0.6  # of a word's uses, that are part of a claim
+NAMING = 0.9  # of a word's uses, that come before a number
 LEAST_RUN = 3  # content words of a run that counts beside a title's longest
 
 Keys = NDArray[np.int64]
 
 
-class Brands(NamedTuple):
-    words: Mask  # those that belong to a brand wherever they stand
-    places: Mask  # of the text, that hold a brand
+class Claims(NamedTuple):
+    words: Mask  # those that are claims wherever they stand
+    places: Mask  # of the text
+    measured: Mask  # those of the places that hold a number or its unit
     lines: (
-        Keys  # in order: pairs of plain words that only one brand puts together, as it names a product line
+        Keys  # in order: pairs of plain words that only one brand puts together, as in a product line's name
     )
 
 
@@ -32,37 +35,60 @@ def pair_keys(firsts: Words, seconds: Words) -> Keys:
     return firsts.astype(np.int64) << 32 | seconds
 
 
-def find_brands(text: Words, is_content: Mask, is_link: Mask) -> Brands:
-    """`text` has an END after each title.
+def find_claims(text: Words, traits: NDArray[np.void]) -> Claims:
+    """`text` has an END after each title, and `traits` are the words'.
 
     A brand is a word that nearly always opens a title, and not as "Notes" does in "Notes on". It owns the
     words, and the pairs of words, that nearly always occur in its titles.
     """
-    size, ends = len(is_content), np.flatnonzero(text == END)
+    size, is_content, ends = len(traits), traits["is_content"], np.flatnonzero(text == END)
     firsts = np.append(0, ends[:-1] + 1)
     uses, openers = np.bincount(text, minlength=size), text[firsts]
     opened = np.bincount(openers, minlength=size)
     leads = is_content & (opened >= OWNED * uses)
     if leads[openers].mean() > 0.5:  # a catalogue that begins its titles with a brand, or with a name
-        least, leads = 1, is_content & (opened >= OWNED / 3 * uses)
+        least, leads, owners = 1, is_content & (opened >= OWNED / 3 * uses), openers
+        places = _makers(text, is_content, traits["credits"])
     else:
-        linked = np.bincount(openers, is_link[text[firsts + 1]], size)
+        linked = np.bincount(openers, traits["is_link"][text[firsts + 1]], size)
         least, leads = LEAST_USES, leads & (uses >= LEAST_USES) & (linked < OWNED * uses)
-
-    owners = np.where(leads[openers], openers, END).repeat(ends - firsts + 1)
-    words = is_content & _owned(text, owners, size, least)
-    paired = np.flatnonzero(is_content[text[:-1]] & is_content[text[1:]])
-    pairs, which = np.unique(pair_keys(text[paired], text[paired + 1]), return_inverse=True)
-    lines = pairs[_owned(which, owners[paired], len(pairs), least)]
+        owners, places = np.where(leads[openers], openers, END), np.zeros(len(text), bool)
 
     # "Formula" is a plain word, but not where it always follows "Physicians".
-    places, branded = words[text], np.flatnonzero(leads[openers])
+    branded = np.flatnonzero(leads[openers])
     for step in range(BRAND_LENGTH):
         places[firsts[branded] + step] = True
         after = text[firsts[branded] + step + 1]
         _, which, times = np.unique(pair_keys(openers[branded], after), False, True, True)
         branded = branded[(after != END) & (times[which] >= np.maximum(OWNED * opened[openers[branded]], 2))]
-    return Brands(words, places, lines)
+
+    owners, measured = owners.repeat(ends - firsts + 1), _measures(text, traits)
+    places |= measured
+    usually = (uses >= least) & (np.bincount(text, places, size) >= USUALLY * uses)
+    words = is_content & (usually | _owned(text, owners, size, least))
+    apart = ~traits["joins"][text]  # "Micro-Sculpting" is a pair too
+    return Claims(words, places | words[text], measured, _lines(text[apart], owners[apart], least))
+
+
+def _makers(text: Words, is_content: Mask, credits: Mask) -> Mask:
+    """The places of up to two words after "by"."""
+    first: Mask = np.roll(credits[text], 1) & is_content[text]
+    return first | np.roll(first, 1) & is_content[text]
+
+
+def _measures(text: Words, traits: NDArray[np.void]) -> Mask:
+    """The places of the numbers, with their units, as in "5 ml" and "5-piece", and names, as in "SPF 30"."""
+    numbers, uses = traits["is_number"][text], np.bincount(text)
+    after = np.roll(numbers, 1) | np.roll(numbers, 2) & np.roll(traits["joins"][text], 1)
+    names = (uses >= LEAST_USES) & (np.bincount(text, np.roll(numbers, -1)) >= NAMING * uses)
+    measured: Mask = numbers | (after | names[text]) & traits["is_content"][text]
+    return measured
+
+
+def _lines(text: Words, owners: Words, least: int) -> Keys:
+    paired = np.flatnonzero((text[:-1] != END) & (text[1:] != END))
+    pairs, which = np.unique(pair_keys(text[paired], text[paired + 1]), return_inverse=True)
+    return pairs[_owned(which, owners[paired], len(pairs), least)]
 
 
 def _owned(things: Words, owners: Words, size: int, least: int) -> Mask:
@@ -71,12 +97,6 @@ def _owned(things: Words, owners: Words, size: int, least: int) -> Mask:
     most, uses = np.zeros(size, np.intp), np.bincount(things, minlength=size)
     np.maximum.at(most, pairs >> 32, times)
     return (uses >= least) & (most >= OWNED * uses)
-
-
-def measures(is_number: Mask, is_content: Mask, joins: Mask) -> Mask:
-    """From the traits of a text's tokens: its numbers, with their units, as in "5 ml" and "5-piece"."""
-    after_number = np.roll(is_number, 1) | np.roll(is_number, 2) & np.roll(joins, 1)
-    return is_number | after_number & is_content
 
 
 def general_text(text: Words, is_content: Mask, claims: Mask) -> Words:

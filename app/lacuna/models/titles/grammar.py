@@ -70,6 +70,7 @@ _WORDS = {
 }
 _NUMERALS = "two three four five six seven eight nine ten eleven twelve dozen hundred thousand ii iii iv"
 NUMERALS = frozenset(_NUMERALS.split())
+CREDITS = frozenset(["by", "door", "par", "von"])
 # Words whose object is another thing: a wallet that "fits iPhone 12" is no iPhone.
 _RELATIONS = "compatibile compatible compatível fits geeignet geschikt kompatibel passend replaces suitable"
 RELATIONS = frozenset(_RELATIONS.split())
@@ -78,8 +79,8 @@ _GOVERNING = "available built capable comes due full great ideal made perfect re
 GOVERNING = frozenset(_GOVERNING.split())
 # Words that are true of anything for sale.
 _VAGUE = (
-    "amazing article awesome beautiful best brand buy excellent fantastic good great high item items lovely "
-    "new nice perfect premium product products quality really stuff thing top wonderful"
+    "amazing article awesome beautiful best brand buy enjoy excellent fantastic good great high "
+    "item items love lovely new nice perfect premium product products quality really stuff thing top wonderful"
 )
 VAGUE = frozenset(_VAGUE.split())
 GRAMMARS = [Grammar.of(*lists) for lists in _WORDS.values()]

@@ -36,6 +36,11 @@ class Phrases:
         seen, sightings = np.add.reduceat(says, firsts), np.diff(firsts, append=len(keys))
         return cls(length, keys[firsts], seen, np.sqrt(seen * (1 - DISCOUNT / sightings), dtype=np.float32))
 
+    @property
+    def places(self) -> Keys:
+        """(phrases, length): each word's place in the shortlist."""
+        return self.keys[:, None] >> 8 * np.arange(self.length)[::-1] & 0xFF
+
     def after(self, written: Places) -> tuple[Floats, Floats]:
         """`seen` and `worth` of the phrase that each next word would end, as (subjects, beams, SHORTLIST)."""
         subjects, beams, steps = written.shape
@@ -51,8 +56,7 @@ class Phrases:
 
     def best_from(self, subjects: int) -> Floats:
         """(subjects, SHORTLIST): the worth of the best phrase that each word can begin."""
-        places = self.keys[:, None] >> 8 * np.arange(self.length) & 0xFF
-        whole = places.min(axis=1) > WILDCARD
+        whole = self.places.min(axis=1) > WILDCARD
         best = np.zeros(subjects << 8, np.float32)
         np.maximum.at(best, self.keys[whole] >> 8 * (self.length - 1), self.worth[whole])
         return best.reshape(subjects, -1)[:, :SHORTLIST]
@@ -84,11 +88,11 @@ class Guide:
         ranked = np.concatenate(runs)
         keys, weights = ranked >> 8, says[ranked & 0xFF]
         singles, *self.phrases = (Phrases.of(length, keys, weights) for length in range(1, LONGEST + 1))
-        pairs = self.phrases[0]
-        lines = library.names_line(
-            *(self.shortlist[pairs.keys >> 16, pairs.keys >> by & 0xFF] for by in (8, 0))
-        )
-        pairs.seen[lines] = pairs.worth[lines] = 0  # so the search never writes them
+        for phrases in self.phrases[:2]:  # the search writes no pair, and no compound, that was not seen
+            words = self.shortlist[phrases.keys[:, None] >> 8 * phrases.length, phrases.places]
+            lines = library.names_line(words[:, 0], words[:, -1])
+            lines &= library.traits["joins"][words[:, 1:-1]].all(axis=1)
+            phrases.seen[lines] = phrases.worth[lines] = 0
         seen, worth = singles.after(np.empty((subjects, 1, 0), np.uint8))
         self.shares, self.worth = seen[:, 0].clip(max=1), worth[:, 0]  # of each word
         self.trials = 1 / float(says @ says)  # so many neighbours with an equal say would be as sure

@@ -15,9 +15,9 @@ from scipy.special import rel_entr
 from lacuna.models.arrays import Floats, Mask, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.text.words import END, WILDCARD, Lexicon, is_word, join
-from lacuna.models.titles.claims import find_brands, general_text, measures, pair_keys
+from lacuna.models.titles.claims import find_claims, general_text, pair_keys
 from lacuna.models.titles.decoder import Words
-from lacuna.models.titles.grammar import NUMERALS, Grammar, grammar_of
+from lacuna.models.titles.grammar import CREDITS, NUMERALS, Grammar, grammar_of
 from lacuna_client.errors import Conflict
 
 MOST_TITLES = 16_384
@@ -33,7 +33,9 @@ TRAITS = np.dtype(
         ("is_content", np.bool_),  # a word, and no function word
         ("is_link", np.bool_),
         ("is_number", np.bool_),
-        ("is_brand", np.bool_),  # or a word of one brand's names
+        ("is_claim", np.bool_),  # a brand, a word of one brand's names, or a unit
+        ("credits", np.bool_),  # as "by" does a maker
+        ("stops", np.bool_),  # the end of a sentence
         ("joins", np.bool_),  # a hyphen or the like, inside a compound
         ("brackets", np.int8),  # opened, less those closed
         ("max_uses", np.int8),
@@ -68,11 +70,8 @@ class Library:
         traits["max_uses"][WILDCARD] = 0
 
         is_content = traits["is_content"][self.text]
-        measured = measures(traits["is_number"][self.text], is_content, traits["joins"][self.text])
-        traits["is_brand"], branded, self._lines = find_brands(
-            self.text, traits["is_content"], traits["is_link"]
-        )
-        self.general = general_text(self.text, is_content, measured | branded)
+        traits["is_claim"], claims, measured, self._lines = find_claims(self.text, traits)
+        self.general = general_text(self.text, is_content, claims | traits["stops"][self.text])
         self.general_lengths = np.bincount(self._rows, self.general > WILDCARD)
 
         # By Good and Turing's reasoning, the chance that two others have a word of a new title.
@@ -191,8 +190,8 @@ def _traits(grammar: Grammar, key: str, mean_uses: float) -> tuple[float, ...]:
     max_uses = min(1 + math.ceil(2 * (mean_uses - 1.03)), 9) if len(key) <= SHORT else 1
     is_content = word and key not in grammar.words
     nesting = 0 if word else brackets(key)
-    is_link, joins = key in grammar.links, key in "-‐–/."
-    return stem(key), substance, word, is_content, is_link, is_number(key), False, joins, nesting, max_uses
+    kinds = word, is_content, key in grammar.links, is_number(key), False
+    return stem(key), substance, *kinds, key in CREDITS, key == ". ", key in "-‐–/.", nesting, max_uses
 
 
 def brackets(token: str) -> int:

@@ -42,7 +42,8 @@ def names(
     }
     for phrase, count in shared.items():
         words = np.array(library.lexicon.numbers(phrase))
-        branded = library.traits["is_brand"][words].any() or library.names_line(words[:-1], words[1:]).any()
+        words = words[~library.traits["joins"][words]]
+        branded = library.traits["is_claim"][words].any() or library.names_line(words[:-1], words[1:]).any()
         claims = branded or any(map(is_number, phrase))
         if phrase not in fragments and (count == size or not claims) and not library.is_title(phrase):
             in_titles = book.counts.at(reduce(extended, keys_of(phrase[:LONGEST])[:, None]))[0]

@@ -33,7 +33,7 @@ TITLE_LENGTH, SHELF_LENGTH = 0.85, 0.4  # as shares of the neighbours' titles
 class Titler:
     """Keeps no state between calls, so threads can share one."""
 
-    def __init__(self, model: Recommender, _: object = None) -> None:
+    def __init__(self, model: Recommender) -> None:
         self._network = model.artifact.part("crae")
         self._learned = (
             model.artifact.part("extractor") if "extractor" in model.artifact.manifest else Artifact()

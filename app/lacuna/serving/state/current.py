@@ -112,7 +112,7 @@ class State:
     def titler(self) -> "Titler":
         from lacuna.models.titles import Titler
 
-        return Titler(self.recommender, self.vectors.by_meaning.rows)
+        return Titler(self.recommender)
 
     def embed(self, text: str) -> Floats:
         embedding: Floats = self.recommender.embed([text])[0].astype(np.float32)

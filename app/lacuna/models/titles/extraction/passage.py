@@ -57,6 +57,9 @@ class Passage:
 
         self.is_break = ~self.is_word & _mask(" " in token for token in tokens)  # as ", " is, and "-" is not
         initial = _mask(len(token) == 1 and token.isupper() for token in tokens)  # "E. coli"
+        # But not in "with vitamin E. Shake well".
+        plain, capitalised = _mask(map(str.islower, tokens)), _mask(map(str.istitle, tokens))
+        initial &= ~(preceding(self.is_content & plain) & following(following(capitalised)))
         self.is_stop = _mask(map(_STOP.search, tokens)) & ~self.is_word & ~preceding(initial)
         self.sentence = np.cumsum(self.is_stop)
         self.opens_sentence = preceding(self.is_stop, True)
@@ -74,7 +77,8 @@ class Passage:
         self.may_start = (self.is_content | self.is_article) & ~bound_before & ~self.is_denied
         self.may_start &= ~preceding(measures | freed | _mask(token == "% " for token in tokens))
         self.may_end = self.is_content & ~bound_after & ~measures & ~freed & ~relates
-        self.may_end &= ~(linked & _mask(map(_governs, lower)))
+        governs = linked & _mask(map(_governs, lower))  # "lined with" is whole only between two phrases
+        self.may_start, self.may_end = self.may_start & ~governs, self.may_end & ~governs
         self.has_letters = _mask(map(_WORD_LETTER.search, tokens))
         self.is_telling = self.is_content & self.has_letters & _mask(word not in VAGUE for word in lower)
 
