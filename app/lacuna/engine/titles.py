@@ -1,12 +1,13 @@
 """Titles for items, drafts and shelves. Nothing here writes to the catalogue."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
 from lacuna.engine import Engine
+from lacuna.engine.progress import Progress
 from lacuna.models.titles import Candidate
 from lacuna.serving.state.current import State
 from lacuna.serving.texts import stored_items
@@ -31,9 +32,7 @@ def fill(engine: Engine, query: FillQuery) -> Titles:
     return _answer(state, state.titler.fill(query.title, query.n, prompt_for(engine.db, state, query)))
 
 
-def export(
-    engine: Engine, progress: Callable[[str, float], object], skipped: Counter[str]
-) -> Iterator[pl.DataFrame]:
+def export(engine: Engine, progress: Progress, skipped: Counter[str]) -> Iterator[pl.DataFrame]:
     """A title for each item that has none. `skipped` counts the reasons for giving none."""
     engine.live.settle()  # a new item's text may be all that is known of it
     state = engine.live.state

@@ -11,7 +11,7 @@ from lacuna_client.types.tables import TableQuery
 
 router = APIRouter(prefix="/impute/table", tags=["Imputation"])
 
-_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_FILE = FILE_BODY["requestBody"]["content"]
 
 
 @router.post("", status_code=202, openapi_extra=FILE_BODY)

@@ -1,6 +1,6 @@
 """What the ratings that a user gave at about the same time say of another.
 
-Ratings of one sitting share a mood, and those of one page are often alike. At each of several time scales,
+Ratings of one session share a mood, and those of one page are often alike. At each of several time scales,
 the nearby ratings give their mean residual, and how much higher than this pair they were expected to be.
 """
 

@@ -126,10 +126,8 @@ class Filling:
 
     def _jarring(self, title: Words, at: int) -> Mask:
         """The function words that no title has beside another that stands there, as in "for of"."""
-        barred, is_function = (
-            np.zeros(self.bigrams.size, bool),
-            self.traits["is_word"] & ~self.traits["is_content"],
-        )
+        barred = np.zeros(self.bigrams.size, bool)
+        is_function = self.traits["is_word"] & ~self.traits["is_content"]
         for side in (+1, -1):
             if (near := title[at - side]) > WILDCARD and is_function[near]:
                 unseen = is_function.copy()

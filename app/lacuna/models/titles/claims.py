@@ -26,9 +26,7 @@ class Claims(NamedTuple):
     words: Mask  # those that are claims wherever they stand
     places: Mask  # of the text
     measured: Mask  # those of the places that hold a number or its unit
-    lines: (
-        Keys  # in order: pairs of plain words that only one brand puts together, as in a product line's name
-    )
+    lines: Keys  # in order: pairs of words that only one brand puts together, as a product line is named
 
 
 def pair_keys(firsts: Words, seconds: Words) -> Keys:
@@ -59,7 +57,8 @@ def find_claims(text: Words, traits: NDArray[np.void]) -> Claims:
     for step in range(BRAND_LENGTH):
         places[firsts[branded] + step] = True
         after = text[firsts[branded] + step + 1]
-        _, which, times = np.unique(pair_keys(openers[branded], after), False, True, True)
+        pairs = pair_keys(openers[branded], after)
+        _, which, times = np.unique(pairs, return_inverse=True, return_counts=True)
         branded = branded[(after != END) & (times[which] >= np.maximum(OWNED * opened[openers[branded]], 2))]
 
     owners, measured = owners.repeat(ends - firsts + 1), _measures(text, traits)

@@ -79,8 +79,8 @@ _GOVERNING = "available built capable comes due full great ideal made perfect re
 GOVERNING = frozenset(_GOVERNING.split())
 # Words that are true of anything for sale.
 _VAGUE = (
-    "amazing article awesome beautiful best brand buy enjoy excellent fantastic good great high "
-    "item items love lovely new nice perfect premium product products quality really stuff thing top wonderful"
+    "amazing article awesome beautiful best brand buy enjoy excellent fantastic good great high item items "
+    "love lovely new nice perfect premium product products quality really stuff thing top wonderful"
 )
 VAGUE = frozenset(_VAGUE.split())
 GRAMMARS = [Grammar.of(*lists) for lists in _WORDS.values()]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats
 from lacuna.models.text.words import END, WILDCARD
+from lacuna.models.titles.claims import Keys
 from lacuna.models.titles.decoder import Words
 from lacuna.models.titles.library import Library, rank_weights, spans
 
@@ -16,11 +17,10 @@ DISCOUNT = 0.9  # of one sighting: what a single neighbour says is seldom true o
 LONGEST = 4  # words in a phrase
 
 Places = NDArray[np.uint8]
-Keys = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Phrases:
+class NGrams:
     """The runs of one length in the neighbours' titles. A key is a subject's number, then a byte a word."""
 
     length: int
@@ -87,7 +87,7 @@ class Guide:
             runs.append(np.sort((subject << 8 * LONGEST | windows) << 8 | ranks))
         ranked = np.concatenate(runs)
         keys, weights = ranked >> 8, says[ranked & 0xFF]
-        singles, *self.phrases = (Phrases.of(length, keys, weights) for length in range(1, LONGEST + 1))
+        singles, *self.phrases = (NGrams.of(length, keys, weights) for length in range(1, LONGEST + 1))
         for phrases in self.phrases[:2]:  # the search writes no pair, and no compound, that was not seen
             words = self.shortlist[phrases.keys[:, None] >> 8 * phrases.length, phrases.places]
             lines = library.names_line(words[:, 0], words[:, -1])

@@ -102,9 +102,8 @@ class Library:
 
     def is_title(self, tokens: Sequence[str]) -> bool:
         words = np.array(self.lexicon.numbers(tokens), self.text.dtype)
-        return (WILDCARD not in words and hash(words.tobytes()) in self._hashes) or self._is_taken(
-            join(tokens)
-        )
+        sampled = WILDCARD not in words and hash(words.tobytes()) in self._hashes
+        return sampled or self._is_taken(join(tokens))
 
     def is_copy(self, words: Words) -> bool:
         """Whether these words are an item's title, or hold one that would be recognised."""

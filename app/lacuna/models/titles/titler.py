@@ -34,10 +34,9 @@ class Titler:
     """Keeps no state between calls, so threads can share one."""
 
     def __init__(self, model: Recommender) -> None:
-        self._network = model.artifact.part("crae")
-        self._learned = (
-            model.artifact.part("extractor") if "extractor" in model.artifact.manifest else Artifact()
-        )
+        whole = model.artifact
+        self._network = whole.part("crae")
+        self._learned = whole.part("extractor") if "extractor" in whole.manifest else Artifact()
         self.library = Library(self._network, self._learned.arrays.get("taken"))
         self.subjects = Subjects(model, self.library)
 

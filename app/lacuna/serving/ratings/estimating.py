@@ -102,11 +102,8 @@ class _Estimation:
 
     def estimate_user(self, user: int, own: Places, given: Sequence[GivenRating]) -> None:
         state, trained = self.state, self.pairs.trained_users[own[0]]
-        times = (
-            None
-            if self.pairs.times is None or np.isnan(self.pairs.times[own]).all()
-            else self.pairs.times[own]
-        )
+        times = self.pairs.times
+        times = None if times is None or np.isnan(times[own]).all() else times[own]
         with state.lock:
             history, events = state.users.history(user), None if times is None else state.users.events(user)
         factors = self.model.by_user.factors[trained]

@@ -53,10 +53,8 @@ def locate(
     with state.lock:
         users = state.users.ids.numbers([user_id or "" for user_id in user_ids])
         items = state.items.ids.numbers(item_ids)
-        rerated, present = (
-            (users >= 0) & state.users.rerated[users],
-            (items >= 0) & state.items.present[items],
-        )
+        rerated = (users >= 0) & state.users.rerated[users]
+        present = (items >= 0) & state.items.present[items]
     trained_users = np.where(rerated, UNKNOWN, in_training(state, "users", users))
     trained_items = np.where(present, in_training(state, "items", items), UNKNOWN)
     new = present & (trained_items == UNKNOWN) & (model.any_item is not None)

@@ -33,7 +33,7 @@ CACHED_PAIRS = 512  # whose factors fit in a core's cache
 class DoubleAutoencoder:
     """Side 0 is the row branch, fed users' vectors; side 1 is the column branch, fed items'.
 
-    A user's vector ends with their unrated events. An item's ends with its text and its sittings.
+    A user's vector ends with their unrated events. An item's ends with its text and its sessions.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class DoubleAutoencoder:
         self.cores = [np.sort(np.argsort(-n, kind="stable")[: config.width]) for n in counts(training)]
         events = None if evidence.unrated is None else places(events_of(evidence.unrated).rows, DIRECTIONS)
         texts = None if evidence.texts is None else evidence.texts[:, :DIRECTIONS]
-        self.evidence = [[x for x in own if x is not None] for own in ([events], [texts, evidence.sittings])]
+        self.evidence = [[x for x in own if x is not None] for own in ([events], [texts, evidence.sessions])]
         self.vectors = [self._vectors(side, self._ratings(side, training)) for side in (0, 1)]
         validation = held[self.cores[0]][:, self.cores[1]].tocoo()
         self.pairs, self.truth = to_device(np.stack(validation.coords)), validation.data
@@ -150,12 +150,8 @@ class DoubleAutoencoder:
     def _predictions(self, side: int) -> Tensor:
         states, weights = self._states(side, self.vectors[side], self.cores[side]), self._output_layer(side)
         blocks = self.pairs.split(CACHED_PAIRS if self.device.type == "cpu" else BLOCK, dim=1)
-        return torch.cat(
-            [
-                (states.index_select(0, at[side]) * weights.index_select(0, at[1 - side])).sum(1)
-                for at in blocks
-            ]
-        )
+        pairs = ((states.index_select(0, at[side]), weights.index_select(0, at[1 - side])) for at in blocks)
+        return torch.cat([(left * right).sum(1) for left, right in pairs])
 
 
 def _generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:

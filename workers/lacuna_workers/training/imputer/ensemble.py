@@ -9,10 +9,11 @@ from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.feedback import Scale
 from lacuna.models.imputer.data import Ratings
+from lacuna.models.imputer.model import Reals
 from lacuna_workers.training.imputer import intervals, sessions, side
 from lacuna_workers.training.imputer.lowrank import Counts, LowRank, counts, population, truncated_sum
 from lacuna_workers.training.imputer.presets import Plan
-from lacuna_workers.training.imputer.scores import Reals, blend_weights, errors, rmse, shrunk_weights
+from lacuna_workers.training.imputer.scores import blend_weights, errors, rmse, shrunk_weights
 from lacuna_workers.training.imputer.splits import fold_numbers
 from lacuna_workers.training.monitor import Monitor
 
@@ -113,7 +114,7 @@ def _priors(ratings: Ratings, blend: LowRank, held: HeldOut, noise: float) -> It
     """For items with no rating from their texts, and for users with none from their other events."""
 
     def fitted(bags: side.Bags, own: int, squares: Callable[[Floats], Reals]) -> Artifact:
-        prior, blind = side.regress(
+        prior, blind = side.fit_prior(
             bags, blend[own], counts(ratings.values)[own], lambda f: squares(f).mean()
         )
         prior.manifest["spread"] = max(float(np.sqrt(squares(blind).mean())) / noise, 1.0)

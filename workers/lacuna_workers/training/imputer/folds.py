@@ -38,13 +38,7 @@ class _Fold:
 
     def resumable(self, name: str, compute: Callable[[], Artifact]) -> Artifact:
         """What an earlier attempt left under this name, or else the result, kept for the next."""
-        if not self.plan.checkpoints:
-            return compute()
-        name = f"{name}-{self.index}"
-        if (result := self.monitor.load(name)) is None:
-            result = compute()
-            self.monitor.save(name, result)
-        return result
+        return self.monitor.once(f"{name}-{self.index}", compute) if self.plan.checkpoints else compute()
 
     def autoencoders(self) -> Artifact:
         # Planning, joining and filling tables do without torch, which takes seconds to import.

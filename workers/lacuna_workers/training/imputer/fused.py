@@ -26,7 +26,7 @@ Layer = tuple[Floats, Floats, Floats, Floats, Floats]  # see _Wide.operands
 Adam = tuple[np.float32, np.float32]  # rate, ε
 BETA1, BETA2, EPSILON = np.float32(0.9), np.float32(0.999), 1e-8
 ONE = np.float32(1)
-kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+compiled = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
 
 class FusedStep:
@@ -151,13 +151,13 @@ def _take_gradient(leaf: Tensor) -> Floats:
     return gradient.contiguous().numpy()
 
 
-@kernel
+@compiled
 def _add(total: Floats, scale: np.float32, vector: Floats) -> None:
     for unit in range(len(total)):
         total[unit] += scale * vector[unit]
 
 
-@kernel
+@compiled
 def _encode(starts: Numbers, vectors: Numbers, inputs: Floats, weights: Floats, out: Floats) -> None:
     for cell in range(len(weights)):
         for entry in range(starts[cell], starts[cell + 1]):
@@ -165,7 +165,7 @@ def _encode(starts: Numbers, vectors: Numbers, inputs: Floats, weights: Floats, 
                 _add(out[vectors[entry]], inputs[entry], weights[cell])
 
 
-@kernel
+@compiled
 def _adam(
     weight: np.float32, first: np.float32, second: np.float32, gradient: np.float32, adam: Adam
 ) -> tuple[np.float32, np.float32, np.float32]:
@@ -176,13 +176,13 @@ def _adam(
     return weight - rate * first / (np.sqrt(second) + epsilon), first, second
 
 
-@kernel
+@compiled
 def _update_narrow(weights: Floats, first: Floats, second: Floats, gradient: Floats, adam: Adam) -> None:
     for n in range(len(weights)):
         weights[n], first[n], second[n] = _adam(weights[n], first[n], second[n], gradient[n], adam)
 
 
-@kernel
+@compiled
 def _update(layer: Layer, cell: int, gradient: Floats, adam: Adam) -> None:
     """Adam on one row of a wide layer. Adds the new row to `squares`, and clears `gradient`."""
     weights, firsts, seconds, decay, squares = layer
@@ -195,7 +195,7 @@ def _update(layer: Layer, cell: int, gradient: Floats, adam: Adam) -> None:
         gradient[unit] = 0
 
 
-@kernel
+@compiled
 def _update_encoder(
     cells: tuple[Numbers, Numbers, Floats], encoded_gradient: Floats, layer: Layer, adam: Adam
 ) -> None:
@@ -210,7 +210,7 @@ def _update_encoder(
         _update(layer, cell, gradient, adam)
 
 
-@kernel
+@compiled
 def _decode_and_update(
     cells: tuple[Numbers, Numbers, Floats, Floats],
     hidden: tuple[Floats, Floats],

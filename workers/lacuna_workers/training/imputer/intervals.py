@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Numbers
-from lacuna_workers.training.imputer.scores import Reals
+from lacuna.models.imputer.model import Reals
 
 TAIL = 0.1
 SHRINKAGE = 12  # errors that a user or item needs before their own count as much as their peers'
@@ -27,9 +27,8 @@ def spreads(squares: Reals, owners: Numbers, activity: NDArray[np.int64]) -> tup
     expected = np.maximum(1 + slope * rarity, 0.25)
     totals = np.bincount(owners, relative, len(activity)) + SHRINKAGE * expected
     sizes = np.bincount(owners, minlength=len(activity)) + SHRINKAGE
-    return np.sqrt(totals / sizes, dtype=np.float32), np.sqrt(
-        (totals[owners] - relative) / (sizes[owners] - 1)
-    )
+    left_out = (totals[owners] - relative) / (sizes[owners] - 1)
+    return np.sqrt(totals / sizes, dtype=np.float32), np.sqrt(left_out)
 
 
 def with_unknown(known: Floats, loss: float) -> Floats:

@@ -6,9 +6,8 @@ from scipy.optimize import nnls
 from scipy.sparse import csr_array
 
 from lacuna.models.arrays import Floats
+from lacuna.models.imputer.model import Reals
 from lacuna_workers.training.imputer.lowrank import LowRank, counts
-
-Reals = NDArray[np.floating]
 
 
 def blend_weights(predictions: Floats, truth: Floats) -> NDArray[np.float64]:
@@ -53,14 +52,10 @@ def bias_baseline(values: csr_array, damping: float = 5) -> LowRank:
     users, items = values.tocoo().coords
     per_user, per_item = counts(values)
     mean = values.data.sum(dtype=np.float64) / max(values.nnz, 1)
-    user_bias = np.zeros(len(per_user))
+    residuals, user_bias = values.data - mean, np.zeros(len(per_user))
     for _ in range(5):
-        item_bias = np.bincount(items, values.data - mean - user_bias[users], len(per_item)) / (
-            per_item + damping
-        )
-        user_bias = np.bincount(users, values.data - mean - item_bias[items], len(per_user)) / (
-            per_user + damping
-        )
+        item_bias = np.bincount(items, residuals - user_bias[users], len(per_item)) / (per_item + damping)
+        user_bias = np.bincount(users, residuals - item_bias[items], len(per_user)) / (per_user + damping)
     return LowRank(
         np.column_stack([mean + user_bias, np.ones_like(user_bias)]).astype(np.float32),
         np.column_stack([np.ones_like(item_bias), item_bias]).astype(np.float32),

@@ -15,7 +15,7 @@ from lacuna.models.imputer.data import Ratings
 from lacuna.models.imputer.priors import text_bags, unit_bags
 from lacuna.models.vocabulary import Strings, Vocabulary
 from lacuna_workers.training.imputer.lowrank import root
-from lacuna_workers.training.imputer.sittings import sittings
+from lacuna_workers.training.imputer.sessions import item_features
 from lacuna_workers.training.imputer.splits import select
 
 MOST_TERMS = 20_000
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
 
     texts: Floats | None = None  # (items, TEXT_RANK or fewer)
     unrated: csr_array | None = None
-    sittings: Floats | None = None  # (items, a few); the factor model gains nothing by them
+    sessions: Floats | None = None  # (items, a few); the factor model gains nothing by them
 
     @classmethod
     def of(cls, ratings: Ratings, training: csr_array, kept: Mask) -> Self:
@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
         return cls(
             places(texts[0].rows, TEXT_RANK) if texts else None,
             unrated,
-            None if times is None or np.isnan(times).all() else sittings(training, times),
+            None if times is None or np.isnan(times).all() else item_features(training, times),
         )
 
 
@@ -97,7 +97,7 @@ def places(rows: csr_array, rank: int) -> Floats:
     return located
 
 
-def regress(
+def fit_prior(
     bags: Bags, factors: Floats, counts: NDArray[np.int64], error: Callable[[Floats], float]
 ) -> Regression:
     """Ridge regression of factors on bags, at the strength whose `blind` factors have the least `error`.
@@ -118,9 +118,8 @@ def regress(
         inverse = 1 / (spectrum.clip(0) + np.float32(ridge * spectrum.mean() + 1e-6))
         leverage = weights * (np.square(features) @ inverse + 1 / len(weights))
         slopes = moments * inverse[:, None]
-        return slopes, factors - (factors - mean - features @ slopes) / np.maximum(1 - leverage, 1e-3)[
-            :, None
-        ]
+        errors = factors - mean - features @ slopes
+        return slopes, factors - errors / np.maximum(1 - leverage, 1e-3)[:, None]
 
     slopes, blind = min(map(fit, RIDGES), key=lambda fitted: error(fitted[1]))
     slopes, residuals = rotation @ slopes, factors - blind

@@ -94,7 +94,7 @@ def _tags(passage: Passage, title: list[str], shared: Mask) -> tuple[Floats, Flo
         for columns, step in ((BEFORE, -1), (AFTER, 1)):
             weights[at, columns] = 1
             if not 0 <= place + step < len(title):
-                tags[at, columns][features.EDGE] = 1
+                tags[at, columns][features.NOTHING] = 1
             elif (beside := title[place + step]) in function_words or (not is_word(beside) and " " in beside):
                 tags[at, columns][features.JOINT] = 1
             elif passage.lower[max(at + step, 0) : at + step + 1] != [beside]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Mask
-from lacuna.models.titles.extraction.features import AFTER, BARE, BEFORE, EDGE, JOINT
+from lacuna.models.titles.extraction.features import AFTER, BARE, BEFORE, JOINT, NOTHING
 from lacuna.models.titles.extraction.passage import Passage
 from lacuna.models.titles.extraction.phrases import Counts, Phrasebook, phrases_at
 from lacuna.models.titles.library import brackets
@@ -28,22 +28,22 @@ MOST_TOKENS = 40  # in a phrase
 MARGIN = 0.3  # of the best title's worth: one that is further behind is not offered
 NOISE = 0.05  # of the same: the scale of the Gumbel noise in sampling
 
-Places = NDArray[np.intp]
+Positions = NDArray[np.intp]
 
 
 class Phrases(NamedTuple):
-    starts: Places
-    lasts: Places
+    starts: Positions
+    lasts: Positions
     gains: Floats
-    lengths: Places
+    lengths: Positions
 
 
 class Joins(NamedTuple):
     """(phrases, phrases): the best way from the end of one to the start of another."""
 
-    joints: Places  # into the phrasebook's; one past them for none
+    joints: Positions  # into the phrasebook's; one past them for none
     gains: Floats
-    lengths: Places
+    lengths: Positions
     logs: Floats
 
 
@@ -61,9 +61,9 @@ def compose(
     if not len(starts):
         return
     joins, clashes = _joins(passage, phrases, logs, book), _clashes(passage, phrases)
-    closing = END_WEIGHT * logs[lasts, AFTER][:, EDGE]
+    closing = END_WEIGHT * logs[lasts, AFTER][:, NOTHING]
 
-    paths, cuts = np.arange(len(starts))[:, None], END_WEIGHT * logs[starts, BEFORE][:, EDGE]
+    paths, cuts = np.arange(len(starts))[:, None], END_WEIGHT * logs[starts, BEFORE][:, NOTHING]
     found, worths, values = [], [], []
     while True:
         found += paths.tolist()
@@ -117,7 +117,7 @@ def _phrases(passage: Passage, chances: Floats, logs: Floats, book: Phrasebook) 
     return Phrases._make(column[list(distinct.values())[:PHRASES]] for column in every)
 
 
-def _stand_alone(passage: Passage, lasts: Places) -> Mask:
+def _stand_alone(passage: Passage, lasts: Positions) -> Mask:
     """Whether each run is within one sentence, has a word that says something, and closes its brackets."""
     nesting = [0 if word else brackets(t) for t, word in zip(passage.tokens, passage.is_word, strict=True)]
     depth = np.cumsum(np.array(nesting)[lasts], axis=1)

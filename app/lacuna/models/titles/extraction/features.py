@@ -14,7 +14,7 @@ ENDINGS = 256  # buckets for a word's last letters, which hint at its part of sp
 
 # The columns of a token's tags. The first LONGEST say that the title has the phrase of that length which
 # starts here. The rest say, if the title has this word, what it has before it and after it.
-EDGE, BARE, JOINT = range(3)  # nothing; a word from elsewhere in the description; a link or punctuation
+NOTHING, BARE, JOINT = range(3)  # BARE is a word from elsewhere; JOINT, a link or punctuation
 BEFORE, AFTER = slice(LONGEST, LONGEST + 3), slice(LONGEST + 3, LONGEST + 6)
 TAGS = LONGEST + 6
 SIDE_COSTS = 0, 9, 8  # the prior's, in nats: without pairs to learn from, phrases are seldom joined
@@ -60,7 +60,9 @@ def inputs(
 ) -> Inputs:
     """`common` has the keys of the words that the network knows by name, in order."""
     size, places = len(passage), np.arange(len(passage))
-    _, firsts, which, uses = np.unique(passage.stems, True, True, True)
+    _, firsts, which, uses = np.unique(
+        passage.stems, return_index=True, return_inverse=True, return_counts=True
+    )
     repeats = np.stack([Counts.of(row).at(row) for row in phrases_at(passage.keys)[:LONGEST]])
     in_titles, in_descriptions = (seen.titled[:2] + 0.3) / book.titles, (seen.described + 0.3) / max(pairs, 1)
     capital = np.array([token[0].isupper() for token in passage.tokens]) & ~passage.opens_sentence

@@ -16,7 +16,7 @@ from lacuna.models.titles.grammar import GOVERNING, RELATIONS, VAGUE, grammar_of
 from lacuna.models.titles.library import stem
 
 MAX_TOKENS = 400
-MAX_CHARACTERS = 20 * MAX_TOKENS  # markup included
+READ_CHARACTERS = 20 * MAX_TOKENS  # markup included
 EDGE = 0  # the key of what lies before and after a text
 
 Keys = NDArray[np.uint64]
@@ -45,9 +45,7 @@ class Passage:
         # "T" in "T-shirt" is bound to what follows, and so are "5" in "5%" and "C" in "C++".
         bound_after = following(~self.is_word & ~_mask(map(_APART_AFTER.match, tokens)))
         bound_before = preceding(~self.is_word & ~_mask(map(_APART_BEFORE.search, tokens)))
-        lettered = (
-            self.is_word & preceding(self.is_word) & _mask(t in ("A", "I") for t in tokens)
-        )  # "vitamin A"
+        lettered = preceding(self.is_word) & _mask(token in ("A", "I") for token in tokens)  # "vitamin A"
         free = ~(bound_before | bound_after | lettered)
         self.is_article, self.is_link, self.is_clausal, self.is_negation = (
             _mask(word in words for word in lower) & free for words in grammar[:4]
@@ -68,9 +66,8 @@ class Passage:
         places = np.arange(len(tokens))
         ends_denial = self.is_stop | _mask(token.startswith(",") or token == "but" for token in lower)
         linked = free & following(self.is_link)
-        relates = _mask(word in RELATIONS for word in lower) & (
-            linked | free & _mask(w[-1] == "s" for w in lower)
-        )
+        verbs = free & _mask(word.endswith("s") for word in lower)
+        relates = _mask(word in RELATIONS for word in lower) & (linked | verbs)
         self.is_denied = _latest(self.is_negation | relates, places) > _latest(ends_denial, places)
         measures = self.is_number & following(self.is_content)
         freed = following(_mask(word == "free" for word in lower))
@@ -107,7 +104,7 @@ def _key(token: str) -> int:
 
 def _plain(description: str) -> str:
     """Without markup, and with a semicolon wherever a paragraph or a line ended."""
-    text = _BLOCK.sub("\n\n", _HIDDEN.sub("", description[:MAX_CHARACTERS]))
+    text = _BLOCK.sub("\n\n", _HIDDEN.sub("", description[:READ_CHARACTERS]))
     return _NEW_LINE.sub("; ", html.unescape(_TAG.sub("", text)).strip())
 
 

@@ -68,16 +68,12 @@ class Phrasebook:
 
     @classmethod
     def of(cls, library: Library) -> Self:
-        keys, text, step = (
-            np.full(len(library.lexicon), EDGE, np.uint64),
-            library.text,
-            1 + len(library.items) // SAMPLE,
-        )
+        text, step = library.text, 1 + len(library.items) // SAMPLE
+        keys = np.zeros(len(library.lexicon), np.uint64)
         keys[list(library.tokens)], keys[END] = keys_of(library.tokens.values()), EDGE
         sample = zip(library.starts[::step].tolist(), library.lengths[::step].tolist(), strict=True)
-        return cls(
-            keys[text], [[library.tokens[word] for word in text[at : at + n].tolist()] for at, n in sample]
-        )
+        titles = [[library.tokens[word] for word in text[at : at + n].tolist()] for at, n in sample]
+        return cls(keys[text], titles)
 
     def joint_chances(self, lasts: Keys, firsts: Keys, passage: Counts) -> Floats:
         """(lasts, firsts, joints): the chance of each joint between two words, if there is one.

@@ -26,10 +26,7 @@ class Tagger:
         self.habits, self.common = Habits(nothing, nothing, 0), nothing.keys
         if "pairs" in self.manifest:
             described, kept = (Counts(**artifact.part(name).arrays) for name in ("described", "kept"))
-            self.habits, self.common = (
-                Habits(described, kept, artifact.manifest["pairs"]),
-                self.weights["common"],
-            )
+            self.habits, self.common = Habits(described, kept, self.manifest["pairs"]), self.weights["common"]
 
     def chances(self, passage: Passage) -> Floats:
         """(tokens, TAGS)."""
