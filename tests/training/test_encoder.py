@@ -232,6 +232,22 @@ def test_a_second_attempt_encodes_nothing(packed, encoded, monkeypatch):
     assert len(encoded) == len(TEXTS) and np.array_equal(first, second)
 
 
+def test_an_attempt_that_dies_while_encoding_keeps_what_it_had_saved(packed, encoder, encoded, monkeypatch):
+    def report(stage, fraction):
+        if fraction > 0.5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(embeddings, "CHUNK", 1)
+    monkeypatch.setattr(embeddings, "SAVED", 2)
+    monitor = Remembering()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(monitor, "report", report)
+        embeddings.encode(catalogue(TEXTS), packed, None, monitor)
+    encoded.clear()
+    rows = embeddings.encode(catalogue(TEXTS), packed, None, monitor)
+    assert len(encoded) == 3 and np.array_equal(rows, encoder.embed(TEXTS).astype("f2"))
+
+
 def test_another_model_in_the_same_folder_starts_afresh(encoded, tmp_path):
     data, config = interactions(np.eye(5), TEXTS), RecommenderConfig(encoder=folder(tmp_path, onnx.GRAPH))
     first = train(data, config)

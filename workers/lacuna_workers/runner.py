@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import structlog
 
 from lacuna import atomic
-from lacuna.store import jobs
+from lacuna.store import blobs, jobs
 from lacuna.store.database import Database, Outage
 from lacuna_client.errors import LacunaError
 from lacuna_client.types.admin import JobKind
@@ -41,6 +41,8 @@ def run_job(db: Database, job_id: int) -> None:
         with atomic.scratch(db.settings.home) as folder, suppress(jobs.Superseded):
             _run(Attempt(db, job, folder))
         log.info("job left")
+    with suppress(Outage):
+        blobs.sweep(db)
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()  # an idle worker should not hold the GPU's memory
 

@@ -57,6 +57,7 @@ def prune(db: Database) -> None:
         jobs.prune(connection)
         blobs.prune(connection)
         imports.prune(connection)
+    blobs.sweep(db)
     sweeps.expire(db)
 
 

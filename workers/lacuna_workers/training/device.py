@@ -43,7 +43,7 @@ def has_bf16(device: torch.device) -> bool:
 
 def to_device(array: NDArray[Any]) -> Tensor:
     """On the CPU it shares the array's memory, unless that is strided or read-only."""
-    return torch.from_numpy(np.require(array, requirements="CW")).to(pick_device())
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(pick_device())
 
 
 def to_host(tensor: Tensor) -> NDArray[Any]:

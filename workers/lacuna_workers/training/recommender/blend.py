@@ -17,6 +17,7 @@ from torch import Tensor
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.blocks import in_blocks
+from lacuna.models.kernels import kernel
 from lacuna_workers.training.device import row_blocks, to_device, to_host
 
 SHARPNESS = 30  # the scores' standard deviation, in widths of the softened comparison
@@ -100,7 +101,7 @@ def inner_products(users: Tensor, items: Tensor, candidates: Tensor) -> Tensor:
     return torch.from_numpy(products)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel("f4² f4² i4² &f4²")
 def _inner_products(users: Floats, items: Floats, candidates: Numbers, out: Floats) -> None:
     for user in range(len(users)):
         for column in range(candidates.shape[1]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 import numpy as np
 import onnxruntime
@@ -20,6 +21,7 @@ from lacuna_workers.training.recommender.encoders import fetch_encoder
 
 CHUNK, GPU_CHUNK = 1000, 20_000  # texts between reports. Up to the first, a GPU is not worth starting
 GPU_BATCH = 256
+SAVED = 100_000  # texts between checkpoints
 PROBES, LEAST_AGREEMENT = 32, 0.9  # texts, and the mean cosine between their int8 and float embeddings
 
 Embed = Callable[[Sequence[str]], Floats]
@@ -33,48 +35,50 @@ def encode(
     `reader` is a pretrained encoder or word vectors. Its digest names the embeddings whichever device made
     them, so that any worker can go on from any other's.
     """
-    digest, parts = reader.manifest["digest"], []
+    digest = reader.manifest["digest"]
     hashes, firsts, positions = np.unique(catalogue.hashes, return_index=True, return_inverse=True)
-    places = np.full(len(hashes), -1)  # of each distinct text, among the rows of all the parts
-
-    def add(texts: NDArray[np.intp], rows: NDArray[np.floating]) -> None:
-        places[texts] = sum(map(len, parts)) + np.arange(len(rows))
-        parts.append(rows.astype(np.float16, copy=False))
-
-    for cache in (previous, monitor.load("embeddings")):
-        if cache is not None and cache.manifest.get("encoder_digest") == digest:
-            _, ours, theirs = np.intersect1d(hashes, cache.arrays["text_hashes"], return_indices=True)
-            add(ours, cache.arrays["embeddings"][theirs])
-    if len(new := np.flatnonzero(places < 0)):
+    caches = [
+        earlier.arrays
+        for earlier in (previous, monitor.load("embeddings"))
+        if earlier is not None and earlier.manifest.get("encoder_digest") == digest
+    ]
+    held = cache(partial(_load, reader))  # a retrain with no new text never loads it
+    width = (caches[0]["embeddings"] if caches else held().embed([])).shape[1]
+    rows, done = np.zeros((len(hashes), width), np.float16), np.zeros(len(hashes), bool)
+    for known in caches:
+        _, ours, theirs = np.intersect1d(hashes, known["text_hashes"], return_indices=True)
+        rows[ours], done[ours] = known["embeddings"][theirs], True
+    if len(new := np.flatnonzero(~done)):
         texts = [catalogue.texts[item] for item in firsts[new]]
-        embed, size = _embedder(reader, texts)
+        embed, size = _embedder(reader, held().embed, texts)
         for first in range(0, len(new), size):
             monitor.report("encoding", first / len(new))
-            add(new[first : first + size], embed(texts[first : first + size]))
-    rows: NDArray[np.float16] = np.concatenate(parts)[places[positions]]
-    if len(new) > CHUNK and _is_pretrained(reader):
-        arrays = {"text_hashes": catalogue.hashes, "embeddings": rows}
-        monitor.save("embeddings", Artifact({"encoder_digest": digest}, arrays))
-    return rows
+            chunk, end = new[first : first + size], min(first + size, len(new))
+            rows[chunk], done[chunk] = embed(texts[first:end]), True
+            if _is_pretrained(reader) and (end % SAVED == 0 or end == len(new) > CHUNK):
+                arrays = {"text_hashes": hashes[done], "embeddings": rows[done]}
+                monitor.save("embeddings", Artifact({"encoder_digest": digest}, arrays))
+    return rows[positions]
 
 
 def _is_pretrained(reader: Artifact) -> bool:
     return "graph" in reader.arrays
 
 
-def _embedder(reader: Artifact, texts: Sequence[str]) -> tuple[Embed, int]:
-    """The quickest way to embed these texts, and how many to give it at once."""
-    if not _is_pretrained(reader):
-        return WordVectors.from_artifact(reader).embed, CHUNK
-    held = load_encoder(reader)
-    if len(texts) > CHUNK and has_gpu():
+def _load(reader: Artifact) -> SentenceEncoder | WordVectors:
+    return load_encoder(reader) if _is_pretrained(reader) else WordVectors.from_artifact(reader)
+
+
+def _embedder(reader: Artifact, held: Embed, texts: Sequence[str]) -> tuple[Embed, int]:
+    """The quickest way to embed these texts as `held` does, and how many to give it at once."""
+    if _is_pretrained(reader) and len(texts) > CHUNK and has_gpu():
         # A GPU runs the float graph, which no version holds. Its source may have changed since, or be away.
         with suppress(Unavailable):
             exact = SentenceEncoder(fetch_encoder(reader.manifest["name"], graphs=[GRAPH]), CUDA, GPU_BATCH)
-            ours, theirs = held.embed(texts[:PROBES]), exact.embed(texts[:PROBES])
+            ours, theirs = held(texts[:PROBES]), exact.embed(texts[:PROBES])
             if ours.shape == theirs.shape and np.sum(ours * theirs, axis=1).mean() > LEAST_AGREEMENT:
                 return exact.embed, GPU_CHUNK
-    return held.embed, CHUNK
+    return held, CHUNK
 
 
 def has_gpu() -> bool:

@@ -131,7 +131,7 @@ class FirstStage:
             fitted.items,
             relative_whitening(fitted.items, settings.factors.whitening),
             settings.factors.confidence,
-            settings.weights[3:],
+            np.array(settings.bias_weights, np.float32),
             self.space,
             self.texts.placement(fitted.lent),
         )

@@ -130,7 +130,7 @@ def _solve(by_item: csr_array, y: csr_array | None, ridges: Floats) -> Tensor:
 
 def _table(matrix: csr_array) -> Table:
     parts = zip((matrix.indptr, matrix.indices, matrix.data), ("i4", "i4", "f4"), strict=True)
-    return Table(*(np.require(part, kind, "CW") for part, kind in parts))
+    return Table(*(np.require(part, kind, ["C", "W"]) for part, kind in parts))
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

@@ -34,6 +34,7 @@ LEAST_LIKES = 300  # fewer hidden likes than this say more about chance than abo
 LEAST_GAIN = 3e-4  # relative
 FOLD_IN_KNOBS, ALS_KNOBS = ("whitening", "confidence"), ("item_ridge", "user_ridge", "alpha")
 STEPS = (3, 1.7)
+TASTE, LINKS, BIAS = 0, slice(1, 3), slice(3, None)  # a score's terms, as `Hyperparameters.weights` has them
 POPULARITY_SPAN = 0.6  # untuned, the most liked item's lead, where a perfect match of taste scores about 1
 
 
@@ -122,7 +123,7 @@ class _Objective:
         judged = judged[:: 1 + int(len(judged) * len(factors) / MOST_SCORES)]
         self._history, hidden = train[judged], split.test[judged]
         items, users = self._whiten(settings.factors, factors)
-        bias = to_device(np.where(barred, -np.inf, self._bias_terms(items) @ settings.weights[3:]))
+        bias = to_device(np.where(barred, -np.inf, self._bias_terms(items) @ settings.weights[BIAS]))
         weighted = self._history.copy()
         weighted.data = np.concatenate(
             list(map(link_weights, np.split(weighted.data, weighted.indptr[1:-1])))
@@ -133,11 +134,11 @@ class _Objective:
         for block in row_blocks(len(users), len(items)):
             linked = [dense_product(weighted[block], kind) for kind in links]
             scores = torch.addmm(bias, users[block], items.T)
-            for values, weight in zip(linked, settings.weights[1:3].tolist(), strict=True):
+            for values, weight in zip(linked, settings.weights[LINKS].tolist(), strict=True):
                 scores.add_(values, alpha=weight)
             scores[tuple(map(to_device, self._history[block].tocoo().coords))] = -np.inf
             self._candidates[block] = best = largest(scores, count)
-            for term, values in enumerate(linked, start=1):
+            for term, values in enumerate(linked, start=LINKS.start):
                 self._terms[block, term] = values.gather(1, best)
         rows, liked = map(to_device, hidden.tocoo().coords)
         found, places = map(to_host, torch.nonzero(self._candidates[rows] == liked[:, None], as_tuple=True))
@@ -146,10 +147,10 @@ class _Objective:
 
     def trial(self, settings: Hyperparameters, fitted: Factors) -> _Trial:
         items, users = self._whiten(settings.factors, fitted.items)
-        self._terms[:, 0] = inner_products(users, items, self._candidates)
-        for term, values in enumerate(to_device(self._bias_terms(items).T), start=3):
+        self._terms[:, TASTE] = inner_products(users, items, self._candidates)
+        for term, values in enumerate(to_device(self._bias_terms(items).T), start=BIAS.start):
             self._terms[:, term] = values.index_select(0, self._candidates.ravel()).view_as(self._candidates)
-        weights, gain = self._blend.fit(self._terms, settings.weights, positive=3)
+        weights, gain = self._blend.fit(self._terms, settings.weights, positive=BIAS.start)
         _, link_weight, text_link_weight, *bias_weights = weights.tolist()
         return _Trial(
             Hyperparameters(
