@@ -97,6 +97,17 @@ def test_pruning_drops_old_jobs_and_orphaned_files_only(db, tmp_path):
     assert blobs.read(db, jobs.output(db, waiting.id)) == b"content"
 
 
+def test_a_large_file_is_dropped_a_little_at_a_time(db, tmp_path, monkeypatch):
+    monkeypatch.setattr(blobs, "CHUNK_BYTES", 2)
+    (file := tmp_path / "file").write_text("0123456789")
+    dropped, kept = blobs.put(db, file), blobs.put(db, file)
+    with db.write() as connection:
+        blobs.drop(connection, [dropped])
+    assert count(db, schema.blobs) == 10 - blobs.DROPPED_AT_ONCE
+    scheduler.prune(db)
+    assert (count(db, schema.blobs), blobs.read(db, kept)) == (5, b"0123456789")
+
+
 def test_pruning_the_log_loses_no_feedback_and_revives_no_user(db):
     client = shop.client_of(db.settings)
     shop.like(client, "kept", "a")

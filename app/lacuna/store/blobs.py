@@ -68,14 +68,15 @@ def chunks(db: Database, name: str) -> Iterator[bytes]:
 
 def drop(connection: Connection, names: list[str]) -> None:
     """Delete their first chunks, which is all of most. Gigabytes would keep writers waiting: see `sweep`."""
-    connection.execute(delete(blobs).where(blobs.c.name.in_(names)))
+    connection.execute(delete(blobs).where(blobs.c.name.in_(names), blobs.c.position < DROPPED_AT_ONCE))
 
 
 def sweep(db: Database) -> None:
     """Delete what `drop` has left of large blobs, a chunk to a transaction."""
     whole = select(blobs.c.name).filter_by(position=0)
+    remains = select(blobs.c.name, blobs.c.position).where(blobs.c.name.not_in(whole))
     with db.read() as connection:
-        left = connection.execute(select(*blobs.primary_key).where(blobs.c.name.not_in(whole))).all()
+        left = connection.execute(remains).all()
     for name, position in left:
         with db.write_aside() as connection:
             connection.execute(delete(blobs).filter_by(name=name, position=position))
