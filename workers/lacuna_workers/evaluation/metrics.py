@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lacuna.models.arrays import Mask, Numbers, fingerprints
+from lacuna.models.arrays import NO_ITEMS, Mask, Numbers, fingerprints
 from lacuna.models.recommender.model import Recommender
-from lacuna.models.recommender.ranker import NO_ITEMS, Live, Query, Ranker
+from lacuna.models.recommender.ranker import Live, Query, Ranker
 from lacuna.models.recommender.trends import Trends
 from lacuna.models.retrieval.index import Index
 from lacuna_client.types.evaluation import Figure

@@ -56,8 +56,9 @@ def encode(
             chunk, end = new[first : first + size], min(first + size, len(new))
             rows[chunk], done[chunk] = embed(texts[first:end]), True
             if _is_pretrained(reader) and (end % SAVED == 0 or end == len(new) > CHUNK):
-                arrays = {"text_hashes": hashes[done], "embeddings": rows[done]}
-                monitor.save("embeddings", Artifact({"encoder_digest": digest}, arrays))
+                checkpoint = Artifact({"encoder_digest": digest}, {"embeddings": rows[done]})
+                checkpoint.arrays["text_hashes"] = hashes[done]
+                monitor.save("embeddings", checkpoint)
     return rows[positions]
 
 

@@ -66,8 +66,9 @@ def first_order(
     """
     items, in_head = by_item.shape[0], np.zeros(len(gains), bool)
     in_head[head] = True
-    tables = map(_table, (by_item, y, csr_array((items, 1)) if exact is None else exact))
-    problem = _Problem(*tables, ridges.astype(np.float32), gains.astype(np.float32), in_head)
+    exact = csr_array((items, 1)) if exact is None else exact
+    ridges, gains = ridges.astype(np.float32), gains.astype(np.float32)
+    problem = _Problem(_table(by_item), _table(y), _table(exact), ridges, gains, in_head)
     targets, values = np.zeros((items, keep), np.int32), np.zeros((items, keep), np.float32)
     sums = cache(lambda thread: np.zeros(len(gains), np.float32))
     in_blocks(lambda own: _prune(problem, own.start, sums(get_ident()), targets[own], values[own]), items)

@@ -90,7 +90,7 @@ class Texts:
 
 def _anchors(topics: Floats, priority: Floats) -> Numbers:
     order = np.argsort(-priority, kind="stable")
-    return np.sort(order[topics.any(axis=1)[order]][:MAX_ANCHORS]).astype(np.int32)
+    return np.sort(order[np.take(topics.any(axis=1), order)][:MAX_ANCHORS]).astype(np.int32)
 
 
 def _search(topics: Floats, anchors: Floats, most: int) -> tuple[Floats, NDArray[np.int16]]:
