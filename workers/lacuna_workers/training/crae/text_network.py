@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lacuna.models.arrays import Floats, Mask
+from lacuna.models.arrays import Floats, Mask, fingerprints
 from lacuna.models.artifact import Artifact
 from lacuna.models.recommender.data import Catalogue
+from lacuna.models.text.words import Lexicon
 from lacuna.models.titles.config import NetworkConfig
 from lacuna.models.titles.decoder import decoder_starts
 from lacuna_workers.training.crae.autoencoder import LearningConfig, Targets, Trainer
@@ -62,7 +63,7 @@ def train_text_network(
         previous: The active version's network, to start from.
         span: The part of the whole job's progress that this fills.
     """
-    corpus = Corpus.of(catalogue, titles_only=True)
+    corpus = _corpus(catalogue, previous)
     network = NetworkConfig(code_size=factors.shape[1], state_size=STATE_SIZE)
     if previous is not None and _can_start(corpus, network, previous):
         texts = _news(corpus, previous, seed)
@@ -87,6 +88,14 @@ def network_part(trainer: Trainer) -> Artifact:
         "hashes": trainer.corpus.hashes,
     }
     return part
+
+
+def _corpus(catalogue: Catalogue, previous: Artifact | None) -> Corpus:
+    """The titles as words. While they are the previous network's, it holds them already."""
+    if previous is None or not np.array_equal(fingerprints(catalogue.titles), previous.arrays["hashes"]):
+        return Corpus.of(catalogue, titles_only=True)
+    words, bounds, hashes = (previous.arrays[name] for name in ("words", "bounds", "hashes"))
+    return Corpus(Lexicon.from_artifact(previous.part("lexicon")), words, bounds, hashes)
 
 
 def _can_start(corpus: Corpus, network: NetworkConfig, previous: Artifact) -> bool:
