@@ -25,6 +25,7 @@ from lacuna_workers.evaluation.ranking import MOST_USERS, split_for
 from lacuna_workers.training.monitor import Monitor
 from lacuna_workers.training.recommender.embeddings import has_gpu
 from lacuna_workers.training.recommender.train import RecommenderConfig, train
+from tests.training.synthetic import shopping
 
 MARGIN = 0.01  # of the CPU's nDCG@10
 
@@ -46,6 +47,7 @@ def compare(data: Interactions, devices: tuple[str, str], config: RecommenderCon
     """Print each stage's seconds on both devices. Returns whether the second's model is as good."""
     split, seconds, gains = split_for(data, RecommenderTrial(), seed=0)[0].at_most(MOST_USERS), [], []
     for device in devices:
+        train(shopping(), config, device=torch.device(device))  # imports and compiles, off the clock
         model = train(split.train, config, monitor=(watch := Stopwatch()), device=torch.device(device))
         watch.report("end", 1)
         seconds.append({**watch.seconds, "all": watch.seconds.total()})
@@ -69,7 +71,6 @@ def main() -> None:
     options = parser.parse_args()
     if not has_gpu():
         raise SystemExit("This needs a GPU, PyTorch's CUDA build and onnxruntime-gpu.")
-    # The tests also fetch the encoder and fill Numba's cache, which neither device should be charged for.
     passed = [not subprocess.call([sys.executable, "-m", "pytest", "-q", "-k", "cuda or gpu"])]
     for name in options.sets:
         print(f"\n{name}: {CORES} cores, {torch.cuda.get_device_name()}")
