@@ -4,6 +4,7 @@ import argparse
 import multiprocessing
 import resource
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -57,7 +58,7 @@ def generate(shape: Shape, home: Path) -> str:
     )
 
 
-def store(shape: Shape, home: Path) -> str:
+def importing(shape: Shape, home: Path) -> str:
     lacuna(home, "import", "feedback", home / "feedback.csv")
     return ""
 
@@ -79,10 +80,11 @@ def train(shape: Shape, home: Path) -> str:
 
 def measured(stage: Callable[[Shape, Path], str], shape: Shape, home: Path) -> str:
     """Call this in a new process. The peak is that of the largest process, mapped files included."""
-    notes = []
+    notes, before = [], time.process_time()
     wall, cpu = timed(lambda: notes.append(stage(shape, home)))
+    cpu += time.process_time() - before
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return f"{stage.__name__:9}{wall:7.1f} s {cpu:7.1f} CPU-s {peak * 1024 / 1e9:5.2f} GB   {notes[0]}"
+    return f"{stage.__name__:10}{wall:7.1f} s {cpu:7.1f} CPU-s {peak * 1024 / 1e9:5.2f} GB   {notes[0]}"
 
 
 def main() -> None:
@@ -91,7 +93,7 @@ def main() -> None:
     shape = FULL.times(parser.parse_args().fraction)
     print(f"{shape.users:,} users × {shape.items:,} items, {shape.rows:,} ratings", flush=True)
     with tempfile.TemporaryDirectory() as home:
-        for stage in (generate, store, train):
+        for stage in (generate, importing, train):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 print(pool.submit(measured, stage, shape, Path(home)).result(), flush=True)
 

@@ -132,7 +132,7 @@ def test_the_scale_of_the_ratings_changes_only_the_scale_of_the_answers(low, hig
 def test_a_zero_is_a_rating():
     likes = TRAINED > 3
     data = tastes.ratings(likes, KNOWN)
-    rating = Imputer(tastes.trained(data, plan(data, "default", seed=0))).predict(*BLANKS).rating
+    rating = Imputer(tastes.trained(data, tastes.brief(data))).predict(*BLANKS).rating
     assert np.mean((rating > 0.5) == likes[BLANKS]) > 0.75
 
 

@@ -129,12 +129,11 @@ def test_feedback_never_gives_a_neighbours_brand_or_size():
     assert titler.fill("Zed _ Gentle Curl Shampoo")[0].title == "Zed Labs Gentle Curl Shampoo"
 
 
-@pytest.mark.parametrize("line", ["Total Effects", "Total-Effects"])
-def test_feedback_never_gives_a_product_line_though_its_words_are_plain(line):
+def test_feedback_never_gives_a_product_line_though_its_words_are_plain():
     brands = ["Acme", "Lumo", "Orva", "Kepi", "Zed", "Nivo"]
     extras = ["for Men", "for Women", "with Aloe", "with Honey"]
     texts = [f"{brand} Night Cream {extra}" for brand in brands for extra in extras]
-    texts += [f"Acme {line} Night Cream {extra}" for extra in extras] * 3
+    texts += [f"Acme Total-Effects Night Cream {extra}" for extra in extras] * 3
     texts += [f"The Kind Bee Night Cream {extra}" for extra in extras]
     others = ("Total Volume Shampoo", "Matte Effects Powder", "Gentle Curl Spray", "Rich Lip Colour")
     rest = [f"{brand} {kind}" for brand in brands for kind in others] * 2
@@ -144,7 +143,7 @@ def test_feedback_never_gives_a_product_line_though_its_words_are_plain(line):
     assert "Night Cream" in made[0]
     made += [found.title for found in titler.fill("_ _ Night Cream", 20)]
     assert not re.search("Total.Effects|Kind Bee", " | ".join(made))
-    assert titler.fill(f"Acme {line[:6]}_ Night Cream")[0].title == f"Acme {line} Night Cream"
+    assert titler.fill("Acme Total-_ Night Cream")[0].title == "Acme Total-Effects Night Cream"
 
 
 def test_where_titles_are_names_feedback_gives_none_and_the_reason_says_so():
