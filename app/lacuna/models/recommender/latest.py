@@ -9,6 +9,8 @@ from lacuna.models.arrays import Numbers
 from lacuna.models.kernels import helper, kernel
 
 Seconds = NDArray[np.uint32]  # since 1970; 0 is undated
+_Tables = tuple[Numbers, Seconds, Numbers, Seconds, Numbers, Seconds]  # `LatestLikes`, as kernels take it
+_TABLES = "(&i4² &u4² &i4² &u4² &i4² &u4²)"
 
 HOUR, DAY = 3_600, 86_400
 LATEST = 16  # the users remembered for an item, and the items for a user
@@ -60,10 +62,10 @@ class LatestLikes(NamedTuple):
         return LatestLikes(self.takers.with_room(items), self.taken.with_room(users), self.front)
 
     def add(self, users: Numbers, items: Numbers, times: Seconds) -> None:
-        _remember(*self.takers, *self.taken, *self.front, users, items, times)
+        _remember((*self.takers, *self.taken, *self.front), users, items, times)
 
     def remove(self, users: Numbers, items: Numbers, times: Seconds) -> None:
-        _forget(*self.takers, *self.taken, *self.front, users, items, times)
+        _forget((*self.takers, *self.taken, *self.front), users, items, times)
 
     def present(self) -> float:
         """The newest of the latest users' times that is no stray; 0 if none is dated."""
@@ -100,18 +102,9 @@ def _insert(numbers: Numbers, times: Seconds, number: int, time: int) -> None:
     numbers[place], times[place] = number, time
 
 
-@kernel("&i4² &u4² &i4² &u4² &i4² &u4² i4 i4 u4")
-def _remember(
-    takers: Numbers,
-    taker_times: Seconds,
-    taken: Numbers,
-    taken_times: Seconds,
-    front: Numbers,
-    front_times: Seconds,
-    users: Numbers,
-    items: Numbers,
-    times: Seconds,
-) -> None:
+@kernel(f"{_TABLES} i4 i4 u4")
+def _remember(tables: _Tables, users: Numbers, items: Numbers, times: Seconds) -> None:
+    takers, taker_times, taken, taken_times, front, front_times = tables
     for user, item, time in zip(users, items, times):  # noqa: B905 (Numba's zip has no `strict`)
         if user >= 0:
             _insert(takers[item], taker_times[item], user, time)
@@ -128,18 +121,9 @@ def _delete(numbers: Numbers, times: Seconds, number: int, time: int) -> None:
             numbers[-1], times[-1] = -1, 0
 
 
-@kernel("&i4² &u4² &i4² &u4² &i4² &u4² i4 i4 u4")
-def _forget(
-    takers: Numbers,
-    taker_times: Seconds,
-    taken: Numbers,
-    taken_times: Seconds,
-    front: Numbers,
-    front_times: Seconds,
-    users: Numbers,
-    items: Numbers,
-    times: Seconds,
-) -> None:
+@kernel(f"{_TABLES} i4 i4 u4")
+def _forget(tables: _Tables, users: Numbers, items: Numbers, times: Seconds) -> None:
+    takers, taker_times, taken, taken_times, front, front_times = tables
     for user, item, time in zip(users, items, times):  # noqa: B905
         if user >= 0:
             _delete(takers[item], taker_times[item], user, time)

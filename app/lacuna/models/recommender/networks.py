@@ -12,7 +12,7 @@ from lacuna.models.recommender.eras import LAPSE_DAYS
 from lacuna.models.recommender.features import CONTEXT
 from lacuna.models.recommender.signals import Task
 
-SEQUEL_DAYS = 45  # the absence at which the sequel network counts half as much as the visit's
+SEQUEL_DAYS = 45  # the absence at which the sequel network has half of its weight
 
 _IDLE = CONTEXT.index("user.idle")
 
@@ -36,8 +36,8 @@ class Networks:
     """A trained ranker's networks, by what each has learned to foresee.
 
     "event" is the next event of a visit under way, or any further like where data is undated. "visit" is an
-    absent user's next visit and the weeks from it. "sequel" is the event that follows a history, whenever it
-    stopped: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is the rest of
+    absent user's next visit and the weeks from it. "sequel" is the like that would have followed a lapsed
+    user's history: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is the rest of
     a basket.
     """
 

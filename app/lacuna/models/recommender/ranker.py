@@ -29,7 +29,7 @@ UNTRAINED: dict[Task, dict[str, float]] = {
 }
 """Where no network was learned for a task, an item's odds are this sum of its features."""
 POPULARITY = 0.25  # for `again`, the power of an item's share of the traffic
-LAPSE = 6  # the intervals without it after which a habit counts half
+FADING = 6  # the intervals without it after which a habit counts half
 
 _INTERVALS = list(map(NAMES.index, ("own.since", "own.interval", "habits.interval")))
 _SHARE = NAMES.index("trends.share_3")
@@ -97,7 +97,7 @@ def untrained(task: Task, features: Floats) -> Floats:
         since, own, usual = features[:, _INTERVALS].T
         interval = np.where(own > 0, own, usual)
         due = np.divide(since, interval, out=np.full_like(since, 0.5), where=interval > 0)
-        odds *= 1 + np.minimum(due, 1) ** 2 / (1 + due / LAPSE)
+        odds *= 1 + np.minimum(due, 1) ** 2 / (1 + due / FADING)
         odds *= (features[:, _SHARE] + _LEAST_SHARE) ** POPULARITY
     scores: Floats = np.log(odds + _LEAST_ODDS)
     return scores

@@ -22,10 +22,8 @@ Tally = tuple[Doubles, Numbers, Doubles, Doubles, Doubles]  # what `shares_of` r
 TALLY = "(f8² i4 f8² f8 f8)"
 
 HALF_LIVES = np.array([3 * HOUR, DAY, 4 * DAY, 16 * DAY, 64 * DAY, np.inf])
-TRENDING, TRENDING_TOTAL = (
-    slice(1, 4),
-    2,
-)  # the half-lives whose shares make a score, and that of its scale
+TRENDING = slice(1, 4)  # the half-lives whose shares make a score
+TRENDING_TOTAL = 2  # the one whose total turns that into a count of likes
 SMOOTHING = 20  # each half-life's counts are joined by so many events, spread as the next slower one's are
 LEADERS = 64  # the best items of each half-life, kept in order
 MOST_HALVINGS = 500  # of the shortest half-life between the origin and now, well inside a double's range

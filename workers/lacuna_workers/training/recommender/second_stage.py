@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,11 +159,11 @@ def _leads_at_repeats(served: Networks, cases: Sequence[Case]) -> Iterator[tuple
 
 
 def _by_user(leads: list[tuple[int, float]]) -> list[float]:
-    """Each user's mean, since one user's lists are much alike."""
+    """Each user's lead, since one user's lists are much alike. It counts by the root of their number."""
     own = defaultdict(list)
     for user, lead in leads:
         own[user].append(lead)
-    return list(map(fmean, own.values()))
+    return [sum(lists) / len(lists) ** 0.5 for lists in own.values()]
 
 
 def _lead(differences: Sequence[float] | NDArray[np.float64]) -> float:
