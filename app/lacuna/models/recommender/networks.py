@@ -37,8 +37,8 @@ class Networks:
 
     "event" is the next event of a visit under way, or any further like where data is undated. "visit" is an
     absent user's next visit and the weeks from it. "sequel" is the like that would have followed a lapsed
-    user's history: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is the rest of
-    a basket.
+    user's history: it knows nothing of the present, and joins "visit" as an absence grows. "basket" is
+    the rest of a basket.
     """
 
     def __init__(self, packed: Artifact) -> None:

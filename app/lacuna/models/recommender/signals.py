@@ -23,6 +23,7 @@ Task = Literal["next", "basket", "again"]
 
 CANDIDATES, MOST_OWN = 160, 255
 BREADTH, UNDATED_BREADTH = 48, 512  # the history's foremost items, whose neighbours are read
+LINKED = 24  # of those, the ones whose links are read beside the sequence network
 FRESH = 64  # the latest items added since training, of which those that best suit the taste stand
 
 VOTES: dict[Task, dict[str, float]] = {
@@ -117,8 +118,10 @@ class Signals:
             for name in VOTES["next"]
             if f"{name}/starts" in found
         }
-        if not dated or "together" not in self._tables:  # elsewhere their long rows add nothing to the tables
-            self._tables["links"] = Table(model.links.indptr, model.links.indices, model.links.data)
+        # Beside the other tables, the links' long rows pay only where a sequence network does.
+        self._links = Table(model.links.indptr, model.links.indices, model.links.data)
+        if not dated or "together" not in self._tables:
+            self._tables["links"] = self._links
         recurrent = model.artifact.part("sequence") if "sequence" in model.artifact.manifest else Artifact()
         self._sequence = SequenceNetwork.of(recurrent) if recurrent.arrays and dated else None
         self._eras = Eras(found["eras/starts"], found["eras/times"]) if "eras/times" in found else None
@@ -170,23 +173,25 @@ class Signals:
         """(numbers, NAMES), for distinct items."""
         _, summary, history, weighed, _, tastes, topics, peers, sequence = profile
         out, slots = np.zeros((len(numbers), len(NAMES)), np.float32), self._scratch.slots
+        features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, tastes)
+        features.put_products(out, COLUMNS["text"], numbers, self._topics, topics)
         candidates.mark_rows(slots, numbers, True)
         try:
             for name, table in self._tables.items():
                 features.add_neighbours(out, COLUMNS[name], slots, *table, history, weighed)
             features.add_rows(out, COLUMNS["own"], slots, summary.items, summary.own)
             features.add_rows(out, COLUMNS["peers"], slots, *peers)
+            features.put_facts(out, numbers, live.bias, *self._facts(live.trends))
+            if self._sequence and sequence is not None:
+                column, rows = COLUMNS["sequence"], self._sequence.rows_of(numbers)
+                features.put_products(out, column, rows, self._sequence.vectors, sequence)
+                features.put_roots(out, column, 2)
+                if "links" not in self._tables:
+                    features.add_neighbours(
+                        out, COLUMNS["links"], slots, *self._links, history[:LINKED], weighed
+                    )
         finally:
             candidates.mark_rows(slots, numbers, False)
-        features.put_products(out, COLUMNS["factors"], numbers, live.index.rows, tastes)
-        features.put_products(out, COLUMNS["text"], numbers, self._topics, topics)
-        if self._sequence and sequence is not None:
-            column = COLUMNS["sequence"]
-            features.put_products(
-                out, column, self._sequence.rows_of(numbers), self._sequence.vectors, sequence
-            )
-            features.put_roots(out, column, 2)
-        features.put_facts(out, numbers, live.bias, *self._facts(live.trends))
         idle = summary.user.item(_IDLE)
         if self._eras and idle > LAPSE_DAYS and len(summary.items) and not len(profile.basket):
             stopped = live.trends.now - idle * DAY

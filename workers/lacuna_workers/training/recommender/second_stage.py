@@ -60,7 +60,7 @@ def train_ranker(
     report(0.75)
     everyone = {kind: gathered.training[kind] + gathered.held_out[kind] for kind in HOLDOUT_OF.values()}
     trainer = Trainer(everyone, gathered.dated, seed)
-    silenced = () if checked.manifest["sequence"] else ("sequence",)
+    silenced = () if checked.manifest["sequence"] else _sequential(gathered)
     final = trainer.pack(
         trainer.fit(checked.manifest["networks"], silenced), checked.manifest["sequel_weight"]
     )
@@ -86,7 +86,7 @@ def dcg(gains: Floats, scores: Floats | None = None) -> float:
 def _choose(gathered: Dataset, seed: int) -> Artifact:
     """The sequence network and the sequel must clearly help, and each task must gain."""
     trainer, cases = Trainer(gathered.training, gathered.dated, seed), gathered.validation
-    silenced: tuple[str, ...] = ("sequence",)
+    silenced = _sequential(gathered)
     networks = trainer.fit(["event"], silenced)
     if networks and any(case.features[:, _SEQUENCE].any() for case in cases["event"]):
         recurrent = trainer.fit(["event"])
@@ -104,6 +104,11 @@ def _choose(gathered: Dataset, seed: int) -> Artifact:
     sequence = not silenced and bool(SERVES["visit"] & set(tasks))
     packed.manifest |= {"tasks": tasks, "sequence": sequence, "validation": figures}
     return packed
+
+
+def _sequential(gathered: Dataset) -> tuple[str, ...]:
+    """The features that are served only with the sequence network."""
+    return ("sequence", "links") if gathered.dated else ("sequence",)
 
 
 def _sequel_weight(trainer: Trainer, networks: dict[str, Network], gathered: Dataset) -> float:
