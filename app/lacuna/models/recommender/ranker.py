@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lacuna.models.arrays import NO_ITEMS, Floats, Mask, Numbers
+from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.kernels import kernel
 from lacuna.models.recommender.features import CONTEXT, NAMES
@@ -12,7 +12,7 @@ from lacuna.models.recommender.signals import Live, Profile, Query, Signals, Tas
 from lacuna.models.retrieval.ranked import Ranked, Ties
 from lacuna.models.retrieval.selection import Selection
 
-__all__ = ["NO_ITEMS", "Live", "Query", "Ranker"]
+__all__ = ["Live", "Query", "Ranker"]
 
 MOST_AT_ONCE = 30_000  # candidates, whose rows are counted in 16 bits
 SUSPECTS, LOOKALIKES = 12, 2  # for `drivers`: the history's foremost items, and the closest to each candidate
