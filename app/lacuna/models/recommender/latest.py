@@ -74,7 +74,8 @@ class LatestLikes(NamedTuple):
 
 def seconds(timestamps: NDArray[np.float64]) -> Seconds:
     """Whole seconds, and 0 for no date. A date before 1970 or after 2106 is taken to be that year's."""
-    return np.fmax(np.minimum(np.maximum(timestamps, 1), 2**32 - 1), 0).astype(np.uint32)
+    bounded = np.maximum(timestamps, 1)
+    return np.fmax(np.minimum(bounded, 2**32 - 1, out=bounded), 0, out=bounded).astype(np.uint32)
 
 
 @kernel("u4")

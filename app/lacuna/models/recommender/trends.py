@@ -170,10 +170,10 @@ class Trends:
 
 def _likes(events: EventLog) -> tuple[Numbers, Numbers, Seconds, Doubles]:
     """In order of arrival, which settles equal times alike however the events were batched."""
-    liked = np.flatnonzero(events.strengths > 0)
-    liked = liked[events.arrivals[liked].argsort(kind="stable")]
-    strengths = events.strengths[liked].astype(np.float64)
-    return events.users[liked], events.items[liked], seconds(events.timestamps[liked]), strengths
+    liked = events.arrivals.argsort(kind="stable")
+    liked = liked[events.strengths[liked] > 0]
+    times = seconds(events.timestamps[liked])
+    return events.users[liked], events.items[liked], times, events.strengths[liked].astype(np.float64)
 
 
 @kernel("i4 f8² i4 f8²")

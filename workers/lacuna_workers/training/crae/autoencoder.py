@@ -41,8 +41,6 @@ class LearningConfig(BaseModel):
     """The share of texts that are decoded from v, as those of untitled items will be."""
     factor_noise: NonNegativeFloat = 1
     """Noise on such a v, relative to its length: one made from feedback alone is vague."""
-    reads_all: bool = True
-    """Whether the encoder also learns from the texts that are decoded from v. It is a third of the work."""
     learning_rate: PositiveFloat = 0.01
     batch_size: PositiveInt = 128
     samples: PositiveInt = 256
@@ -165,15 +163,14 @@ class Trainer:
             1, config.factor_noise
         )
         kept = torch.rand(len(batch), self.network.config.state_size, generator=generator) >= config.dropout
-        unread = 0 if config.reads_all or self.network.pool else min(len(starts), len(batch) - 1)
         with self._precision():
             noisy = with_wildcards(words, config.wildcard_rate, generator)
-            outputs, gamma = self.network(noisy, starts.to(self.device), unread)
+            outputs, gamma = self.network(noisy, starts.to(self.device))
             outputs = (outputs * (kept / (1 - config.dropout)).to(outputs)).flatten(0, 1)
             misses = self.word_loss(outputs, words.flatten(), generator)
         # A decoder that began at v would leak it into the pooled states.
         honest = slice(len(starts) if self.network.pool else 0, None)
-        return misses, coupling_loss(gamma[honest], self._tensor(targets.gamma[batch[unread:][honest]]))
+        return misses, coupling_loss(gamma[honest], self._tensor(targets.gamma[batch[honest]]))
 
     def _batches(self, items: NDArray[np.intp], size: int) -> Iterator[tuple[NDArray[np.intp], Tensor]]:
         for batch, words in self.corpus.batches(items, size, self.known_words):

@@ -38,17 +38,16 @@ class Autoencoder(nn.Module):
                 cell.get_parameter("lstm.bias_hh_l0")[width : 2 * width] += bias
         self.pool = BetaPooling(*config.pooling, learn=config.learn_pooling) if config.pooling else None
 
-    def forward(self, words: Tensor, factors: Tensor | None = None, unread: int = 0) -> tuple[Tensor, Tensor]:
+    def forward(self, words: Tensor, factors: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The decoder's outputs h (steps, batch, K_W), and γ (batch, K).
 
         The decoder starts from tanh θ, except that the batch's first texts start from `factors`.
-        Where nothing is pooled, the encoder may leave the first of those `unread`, and γ then lacks them.
         """
         read = self.embedding(words)
         previous = read.roll(1, dims=0)  # END comes round to the front
         if self.pool is None:
-            code = self._code(self.encoder(read[:, unread:], self._rest(words)[unread:])[1])
-            return self.decoder(previous, self._start(code, factors, unread))[0], code
+            code = self._code(self.encoder(read, self._rest(words))[1])
+            return self.decoder(previous, self._start(code, factors))[0], code
         encoded = self.encoder.states(read, self._rest(words))
         decoded = self.decoder.states(previous, self._start(self._code(encoded[-1]), factors))
         return decoded[..., : self.config.state_size], self._code(self.pool(torch.cat([encoded, decoded])))
@@ -66,7 +65,6 @@ class Autoencoder(nn.Module):
         """tanh θ of Eq. 4 from the last state; γ of Eq. 5 from the pooled one."""
         return torch.tanh(self.compress(state).float())
 
-    def _start(self, code: Tensor, factors: Tensor | None, unread: int = 0) -> Tensor:
-        given = code if factors is None else torch.cat([factors, code[len(factors) - unread :]])
-        start: Tensor = self.expand(given)
+    def _start(self, code: Tensor, factors: Tensor | None) -> Tensor:
+        start: Tensor = self.expand(code if factors is None else torch.cat([factors, code[len(factors) :]]))
         return start

@@ -20,18 +20,10 @@ from lacuna_workers.training.recommender.word_vectors import fit_word_vectors
 
 STATE_SIZE = 128
 COLD = LearningConfig(
-    wildcard_rate=0.1,
-    coupling=1,
-    weight_decay=0.15,
-    dropout=0.3,
-    factor_share=0.75,
-    factor_noise=1.8,
-    reads_all=False,
-    learning_rate=0.02,
+    wildcard_rate=0.1, coupling=1, weight_decay=0.2, dropout=0.4, factor_share=0.75, factor_noise=1.5
 )
 WARM = COLD.model_copy(update={"learning_rate": 0.002})
-COLD_EPOCHS, LEAST_EPOCHS, WARM_EPOCHS = 14, 8, 1
-ENOUGH_WORDS = 1_000_000  # a cold start that reads so many in fewer epochs makes fewer
+COLD_EPOCHS, WARM_EPOCHS = 14, 1
 REHEARSED, LEAST_REHEARSED = 10, 1000  # known titles in a warm epoch: for each new one, and in all
 MOST_FITTED = 100_000  # items in the residual's regression
 RIDGES = (1e-2, 1e-1, 1, 10)  # relative to the codes' mean eigenvalue
@@ -70,8 +62,7 @@ def train_text_network(
         trainer, epochs = Trainer(corpus, network, WARM, seed), WARM_EPOCHS if len(texts) else 0
         trainer.restore(previous)
     else:
-        trainer, texts = Trainer(corpus, network, COLD, seed), corpus.training
-        epochs = min(COLD_EPOCHS, max(LEAST_EPOCHS, ENOUGH_WORDS // (len(corpus.words) + 1)))
+        trainer, texts, epochs = Trainer(corpus, network, COLD, seed), corpus.training, COLD_EPOCHS
         trainer.start_from(fit_word_vectors(catalogue.titles, STATE_SIZE, seed))
     starts = decoder_starts(factors)
     report = fit(trainer, lambda: Targets(starts, starts), epochs, monitor, span, texts)

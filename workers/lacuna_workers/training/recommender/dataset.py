@@ -92,7 +92,8 @@ def replay(
     log: EventLog, hidden: Mask, model: Recommender, examples: Iterable[Example]
 ) -> Iterator[tuple[Example, Live]]:
     """Each example, with the traffic as it stood just before its moment. Moments must not fall."""
-    live = Live(Index.of(model.factors), model.bias, Trends.of(log.take(~hidden), len(model.items)))
+    known = log._replace(strengths=log.strengths * ~hidden)  # trends count only likes, so this spares a copy
+    live = Live(Index.of(model.factors), model.bias, Trends.of(known, len(model.items)))
     later = log.take(log.timestamps > holdout.cut_of(log, hidden))
     later, done = later.take(np.lexsort((later.arrivals, later.timestamps))), 0
     for example in examples:

@@ -1,7 +1,5 @@
 """The first stage: CRAE whose prior also knows a sentence embedding, with links and a bias beside it."""
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -60,31 +58,33 @@ class FirstStage:
             Hyperparameters(**self.warm.manifest["settings"]) if self.warm else Hyperparameters.untuned(data)
         )
 
-    @cached_property
     def texts(self) -> Texts:
+        """Made for each fit, since for a million items they take a gigabyte."""
         return Texts(self.space.topics(self.embeddings), Neighbours(**self._read.part(NEAR).arrays))
 
     def tune(self, split: Split, monitor: Monitor = SILENT) -> Artifact:
         """Settle the settings, and fit them without the split's hidden events. The plain EASE comes too."""
         monitor.report("links", 0)
-        links, fitted = self.fit_links(split.train), None
+        links, texts, fitted = self.fit_links(split.train), self.texts(), None
         if saved := monitor.load("settings"):
             self.settings = Hyperparameters(**saved.manifest)
         else:
-            self.settings, fitted = tune(split, self.texts, links, self._fits(), self.seed, monitor)
+            self.settings, fitted = tune(split, texts, links, self._fits(), self.seed, monitor)
             monitor.save("settings", Artifact(self.settings.model_dump()))
-        fitted = fitted or self._factorise(split.train).factors()
-        return self.linked(self._artifact(split.train, fitted), links).with_matrix("ease", links)
+        fitted = fitted or self._factorise(split.train, texts).factors()
+        return self.linked(self._artifact(split.train, fitted, texts), links, texts).with_matrix(
+            "ease", links
+        )
 
     def fit(self, data: Interactions) -> Artifact:
         """Factors and links for some of the events, with no text network."""
-        fitted = self._factorise(data).factors()
-        return self.linked(self._artifact(data, fitted), self.fit_links(data))
+        fitted = self._factorise(data, texts := self.texts()).factors()
+        return self.linked(self._artifact(data, fitted, texts), self.fit_links(data), texts)
 
     def fit_with_network(self, monitor: Monitor) -> Artifact:
         """Factors for all the events, whose prior the recurrent encoder has corrected. It lacks links."""
         monitor.report("factors", 0)
-        fitted = self._factorise(self.data)
+        fitted = self._factorise(self.data, texts := self.texts())
 
         def train() -> Artifact:
             trained = train_text_network(
@@ -105,27 +105,27 @@ class FirstStage:
         monitor.report("factors", 0.95)
         corrected = torch.lerp(fitted.prior, to_device(network.arrays.pop("prior")), RESIDUAL_GAIN)
         fitted.sweep(to_unit_rows(corrected), FINAL_SWEEPS)
-        artifact = self._artifact(self.data, fitted.factors()).nest("crae", network.part("crae"))
+        artifact = self._artifact(self.data, fitted.factors(), texts).nest("crae", network.part("crae"))
         artifact.manifest |= {"warm": self.warm is not None, "network": network.manifest["report"]}
         return artifact.nest(NEAR, self._read.part(NEAR))
 
     def fit_links(self, data: Interactions) -> csr_array:
         return fit_links(data.strengths, DATED_SIDE if self._dated else MAX_SIDE)
 
-    def linked(self, artifact: Artifact, ease: csr_array) -> Artifact:
+    def linked(self, artifact: Artifact, ease: csr_array, texts: Texts | None = None) -> Artifact:
         """A fit, with its links and with what reads new texts."""
         links = self.settings.link_weight * ease
         if self.settings.text_link_weight:
-            links += self.settings.text_link_weight * self.texts.links
+            links += self.settings.text_link_weight * (texts or self.texts()).links
         links.eliminate_zeros()
         reader = ENCODER if self.config.encoder else "word_vectors"
         artifact.manifest["encoder_digest"] = self._read.manifest[reader]["digest"]
         return artifact.with_matrix("links", links).nest(reader, self._read.part(reader))
 
-    def _factorise(self, data: Interactions) -> Factorisation:
-        return Factorisation(data, self.texts, self.settings.factors, self.seed)
+    def _factorise(self, data: Interactions, texts: Texts) -> Factorisation:
+        return Factorisation(data, texts, self.settings.factors, self.seed)
 
-    def _artifact(self, data: Interactions, fitted: Factors) -> Artifact:
+    def _artifact(self, data: Interactions, fitted: Factors, texts: Texts) -> Artifact:
         settings = self.settings
         model = FittedModel(
             fitted.items,
@@ -133,7 +133,7 @@ class FirstStage:
             settings.factors.confidence,
             np.array(settings.bias_weights, np.float32),
             self.space,
-            self.texts.placement(fitted.lent),
+            texts.placement(fitted.lent),
         )
         artifact = model.artifact(data, self.embeddings, self.config.encoder)
         artifact.manifest["settings"] = settings.model_dump(mode="json")
