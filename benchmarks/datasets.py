@@ -43,10 +43,8 @@ def beauty(folder: Path) -> Interactions:
         pl.read_csv(folder / f"amazon-beauty/{name}.csv.gz", infer_schema=False).fill_null("")
         for name in ("items", "feedback")
     )
-    users, items = (
-        Vocabulary.of(reviews["user_id"].unique(maintain_order=True)),
-        Vocabulary.of(products["item_id"]),
-    )
+    users = Vocabulary.of(reviews["user_id"].unique(maintain_order=True))
+    items = Vocabulary.of(products["item_id"])
     titles, descriptions, tags = (
         products.get_column(n, default=pl.Series([""] * len(items))).to_list()
         for n in ("title", "description", "tags")

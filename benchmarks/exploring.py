@@ -41,10 +41,8 @@ class Shop:
     """Item n and user n are of shelf n mod 5. A good new item appeals as the best of the old ones do."""
 
     def __init__(self, home: Path, seed: int) -> None:
-        self.engine, self.rng = (
-            Engine(Database(Settings(home=home, encoder="none"))),
-            np.random.default_rng(seed),
-        )
+        self.engine = Engine(Database(Settings(home=home, encoder="none")))
+        self.rng = np.random.default_rng(seed)
         self.appeal = self.rng.beta(1.5, 20, OLD + NEW)
         self.appeal[OLD : OLD + GOOD] = self.appeal[:OLD].max()
         self.now = time.time() - 100 * DAY

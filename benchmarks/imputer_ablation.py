@@ -20,10 +20,8 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     training, test = imputer_data.split(parser.parse_args().data, "ml-100k")
     ratings = imputer_data.ratings(training)
-    users, items = (
-        ratings.users.numbers(map(str, test["user_id"])),
-        ratings.items.numbers(map(str, test["item_id"])),
-    )
+    users = ratings.users.numbers(map(str, test["user_id"]))
+    items = ratings.items.numbers(map(str, test["item_id"]))
 
     def train(planned: Plan) -> list[Artifact]:
         return [train_part(ratings, planned, index, Monitor()) for index in range(planned.parts)]

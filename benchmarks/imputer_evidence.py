@@ -74,10 +74,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     ratings, test = load(parser.parse_args().data)
-    model, truth = (
-        Imputer(train(rated_only(ratings, ~test), "default", 0, Monitor())),
-        ratings.values.data[test],
-    )
+    model = Imputer(train(rated_only(ratings, ~test), "default", 0, Monitor()))
+    truth = ratings.values.data[test]
     show(
         "texts; pairs with no timestamp",
         held_out_estimates(model, replace(ratings, timestamps=None), test),

@@ -160,8 +160,8 @@ def recall(case: Case) -> str:
     indexed = {name: (answers(calls), answers(calls))[1] for name, calls in asks.items()}
     for owner, name in [
         (state.vectors, "by_factors"),
-        (state.vectors, "by_meaning"),
-        (state.users, "by_taste"),
+        (state.vectors, "by_embedding"),
+        (state.users, "by_vector"),
     ]:
         setattr(owner, name, replace(getattr(owner, name), cells=None))
     lines = [""]

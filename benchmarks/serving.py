@@ -31,10 +31,8 @@ def implicit_service() -> FastAPI:
     from implicit.als import AlternatingLeastSquares
 
     data = _data()
-    likes, model = (
-        csr_matrix(data.strengths),
-        AlternatingLeastSquares(factors=200, iterations=3, random_state=0),
-    )
+    likes = csr_matrix(data.strengths)
+    model = AlternatingLeastSquares(factors=200, iterations=3, random_state=0)
     model.fit(likes, show_progress=False)
     return _service(data, lambda user, m: model.recommend(user, likes[user], N=m))
 
@@ -46,16 +44,12 @@ def sasrec_service() -> FastAPI:
 
     torch.set_num_threads(1)
     data = _data()
-    items, starts = (
-        torch.tensor(data.log.items).long(),
-        np.searchsorted(data.log.users, range(len(data.users) + 1)),
-    )
+    items = torch.tensor(data.log.items).long()
+    starts = np.searchsorted(data.log.users, range(len(data.users) + 1))
     vectors, places = nn.Embedding(len(data.items), SASREC_WIDTH), nn.Embedding(SASREC_LENGTH, SASREC_WIDTH)
     block = nn.TransformerEncoderLayer(SASREC_WIDTH, 2, SASREC_WIDTH, batch_first=True)
-    blocks, causal = (
-        nn.TransformerEncoder(block, 2).eval(),
-        nn.Transformer.generate_square_subsequent_mask(SASREC_LENGTH),
-    )
+    blocks = nn.TransformerEncoder(block, 2).eval()
+    causal = nn.Transformer.generate_square_subsequent_mask(SASREC_LENGTH)
 
     @torch.inference_mode()
     def best(user: int, m: int) -> tuple[np.ndarray, np.ndarray]:

@@ -34,10 +34,8 @@ def products(folder: Path) -> Interactions:
     items = pl.read_csv(folder / "amazon-beauty/items.csv.gz", infer_schema=False).sample(PRODUCTS, seed=0)
     events = pl.read_csv(folder / "amazon-beauty/feedback.csv.gz", infer_schema=False)
     events = events.join(items, on="item_id", how="semi", maintain_order="left")
-    user_ids, item_ids = (
-        Vocabulary.of(events["user_id"].unique(maintain_order=True)),
-        Vocabulary.of(items["item_id"]),
-    )
+    user_ids = Vocabulary.of(events["user_id"].unique(maintain_order=True))
+    item_ids = Vocabulary.of(items["item_id"])
     catalogue = Catalogue(items["title"].fill_null("").to_list(), [""] * PRODUCTS, [()] * PRODUCTS)
     log = EventLog.of(user_ids.numbers(events["user_id"]), item_ids.numbers(events["item_id"]))
     return Interactions(user_ids, item_ids, catalogue, log)

@@ -42,13 +42,13 @@ def test_the_scale_is_one_to_five_until_many_ratings_or_one_beyond_it_say_otherw
     like(client, "cy", "cap", rating=8)
     assert engine.live.state is first  # strays change no scale, so they cost no snapshot
     like(client, "cy", "pen", rating=10)
-    assert engine.live.state.meaning.scale == (1, 10)
+    assert engine.live.state.feedback_weights.scale == (1, 10)
 
 
 def test_half_a_star_among_few_ratings_is_no_thumb(tmp_path):
     client = shop.client_of(Settings(home=tmp_path, **shop.KEYS))
     like(client, "ann", "mug", rating=0.5)
-    assert engine_of(client).live.state.meaning.scale == (0.5, 5)
+    assert engine_of(client).live.state.feedback_weights.scale == (0.5, 5)
 
 
 def test_a_large_write_of_items_is_filtered_at_once_and_found_by_its_words_soon(tmp_path, monkeypatch):
@@ -119,7 +119,7 @@ def test_with_no_room_for_a_snapshot_writes_succeed_and_are_served(tmp_path, mon
     client = shop.client_of(settings := Settings(home=tmp_path, **shop.KEYS))
     monkeypatch.setattr(Artifact, "save", full)
     like(client, "ann", "mug", rating=10)  # a new scale, and so a new snapshot
-    assert engine_of(client).live.state.meaning.scale == (1, 10)
+    assert engine_of(client).live.state.feedback_weights.scale == (1, 10)
     assert ids(shop.client_of(settings).get("/users/bob/recommendations")) == ["mug"]
     monkeypatch.setattr(live.Live, "catch_up", full)
     assert like(client, "ann", "pen") == {"received": 1}

@@ -120,7 +120,7 @@ def test_every_list_of_a_large_catalogue_is_that_of_a_small_one(trained_home, tm
     for name, value in SMALL_LIMITS.items():
         monkeypatch.setattr(f"lacuna.{name}", value)
     ours, indexed = answers("large")
-    assert indexed == ["embeddings", "factors", "tastes"] and len(ours) == len(exact)
+    assert indexed == ["embeddings", "factors", "users"] and len(ours) == len(exact)
     shared = {key: ours[key] for key in ours.keys() & exact.keys()}
     assert len(shared) >= 0.98 * len(exact)
     assert shared == pytest.approx({key: exact[key] for key in shared}, abs=1e-4)

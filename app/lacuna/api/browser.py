@@ -69,7 +69,7 @@ class Browsers:
             raise TooLarge(f"A token may post at most {MOST_ITEMS} events at once.")
         state, now = self._engine.live.state, datetime.now(UTC)
         for event in events:
-            _check_event(claims, event, state.meaning.scale or (1, 5))
+            _check_event(claims, event, state.feedback_weights.scale or (1, 5))
         self._limit.charge(claims.sub, max(len(events) - 1, 0))
         # An unknown id would become an item, in everyone's lists. A hidden one would show its neighbours.
         kept = [

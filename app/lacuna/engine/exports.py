@@ -1,6 +1,6 @@
 """The recommender's answers for every user or item, a block at a time, from the code that answers one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lacuna.cores import CORES
 from lacuna.engine import Engine, lists
+from lacuna.engine.progress import Progress
 from lacuna.files.rows import read_records
 from lacuna.models.arrays import NO_ITEMS, NO_WEIGHTS
 from lacuna.models.retrieval.ranked import Ranked
@@ -20,8 +21,6 @@ from lacuna.serving.pipeline.run import make_list
 from lacuna.serving.state.current import State
 from lacuna_client.errors import Invalid, NotTrained
 from lacuna_client.types.lists import ListQuery
-
-Progress = Callable[[str, float], object]
 
 BLOCK_ROWS, BLOCK_USERS = 200_000, 4_096
 _OWN_COLUMNS = {"user_id", "rank", "item_id", "score", "title", "because", "recommendation_id", "variant"}
@@ -86,14 +85,12 @@ def factors(engine: Engine, of: Literal["items", "users"]) -> Iterator[pl.DataFr
     if not state.models.recommender:
         raise NotTrained("recommender")
     if of == "items":
-        ids, rows, numbers = (
-            state.items.ids,
-            state.vectors.by_factors.rows,
-            np.flatnonzero(state.items.present),
-        )
+        ids = state.items.ids
+        rows = state.vectors.by_factors.rows
+        numbers = np.flatnonzero(state.items.present)
     else:
-        state.solve_tastes()
-        ids, rows, numbers = state.users.ids, state.users.by_taste.rows, _known_users(state)
+        state.solve_users()
+        ids, rows, numbers = state.users.ids, state.users.by_vector.rows, _known_users(state)
     for block in np.array_split(numbers, 1 + len(numbers) // 10_000):
         yield pl.DataFrame(
             {f"{of[:-1]}_id": pl.Series([ids[n] for n in block], dtype=pl.String), "factors": rows[block]}

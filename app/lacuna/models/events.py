@@ -89,11 +89,9 @@ def _sum_pairs(
 ) -> tuple[Numbers, Numbers, Floats, Floats, NDArray[np.float64]]:
     size, count = len(order), 0
     pair_users, pair_items = np.empty(size, np.int32), np.empty(size, np.int32)
-    totals, latest_ratings, latest_times = (
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-        np.empty(size),
-    )
+    totals = np.empty(size, np.float32)
+    latest_ratings = np.empty(size, np.float32)
+    latest_times = np.empty(size)
     sums, peaks = np.zeros(2 * _KINDS), np.zeros(2 * _KINDS)  # each kind's likes, then its dislikes
     met, rating, time = False, np.nan, np.nan
     for position, at in enumerate(order):

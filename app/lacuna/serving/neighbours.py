@@ -16,7 +16,7 @@ def similar_users(state: State, user_id: str, m: int) -> Ranked:
     """By the cosine of user vectors. A user whose items the model cannot place has no neighbours."""
     _solve(state)
     with state.lock:
-        user, index = state.users.find(user_id), state.users.by_taste.by_cosine
+        user, index = state.users.find(user_id), state.users.by_vector.by_cosine
         vector, own = unit_rows(index.rows[user]), np.array([user], np.int32)
         return index.top(vector, Offsets(), state.users.placed, own, m if index.norms[user] else 0)
 
@@ -28,7 +28,7 @@ def audience(state: State, item_id: str, m: int, keep_seen: bool) -> Ranked:
     with state.lock:
         item = state.items.find(item_id)
         holders = NO_ITEMS if keep_seen else np.fromiter(users.logs.holders([item]), np.int32)
-        found = users.by_taste.top(
+        found = users.by_vector.top(
             vectors.by_factors.rows[item], Offsets(), users.placed, holders, m + RESCORED
         )
     if not vectors.ranks_next:
@@ -46,4 +46,4 @@ def audience(state: State, item_id: str, m: int, keep_seen: bool) -> Ranked:
 def _solve(state: State) -> None:
     if not state.models.recommender:
         raise NotTrained("recommender")
-    state.solve_tastes()
+    state.solve_users()

@@ -48,7 +48,7 @@ def prompt_for(db: Database, state: State, subject: Subject) -> Prompt:
 def item_prompt(state: State, number: int, description: str = "") -> Prompt:
     vectors = state.vectors
     factor = vectors.by_factors.rows[number].copy() if vectors.popularity[number] else None
-    embedding = vectors.by_meaning.rows[number].copy() if vectors.by_meaning.norms[number] else None
+    embedding = vectors.by_embedding.rows[number].copy() if vectors.by_embedding.norms[number] else None
     return Prompt(factor, embedding, text=description)
 
 
@@ -66,6 +66,6 @@ def _from_vectors(state: State, subject: Subject, numbers: Numbers) -> Prompt:
         return item_prompt(state, numbers[0])
     # The decoder knows the model's items by number, and later ones by their text.
     trained = numbers < len(state.recommender.items)
-    later = state.vectors.by_meaning.rows[numbers[~trained]].sum(axis=0)
+    later = state.vectors.by_embedding.rows[numbers[~trained]].sum(axis=0)
     embedding = unit_rows(later) if later.any() else None
     return Prompt(embedding=embedding, items=numbers[trained].tolist(), text=subject.description or "")

@@ -77,10 +77,8 @@ def description_figures(extractor: Extractor, catalogue: Catalogue, hidden: NDAr
     if not items:
         return {}
     texts = [catalogue.descriptions[item] for item in items[:MAX_TITLES]]
-    truth, shown = (
-        [catalogue.titles[item] for item in items[:MAX_TITLES]],
-        list(compress(catalogue.titles, ~hidden)),
-    )
+    truth = [catalogue.titles[item] for item in items[:MAX_TITLES]]
+    shown = list(compress(catalogue.titles, ~hidden))
     found = [next(extractor.titles(text, None), None) for text in texts]
     usual = round(np.mean([len(title.split()) for title in truth]))
     made = {

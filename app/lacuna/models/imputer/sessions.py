@@ -37,10 +37,8 @@ def nearby(
 
     `users` are rows of both `timelines` and `left`, and left @ right.T estimates the ratings.
     """
-    features, company = (
-        np.zeros((len(users), FEATURES), np.float32),
-        np.zeros((len(users), len(SCALES)), np.float32),
-    )
+    features = np.zeros((len(users), FEATURES), np.float32)
+    company = np.zeros((len(users), len(SCALES)), np.float32)
     sums = np.empty((len(SCALES), 4))  # weighted: 1, the residual, the rating and its square
     for pair, user in enumerate(users):
         if np.isnan(times[pair]):

@@ -57,11 +57,9 @@ def _inputs(
     for event in range(len(items) - 1, -1, -1):
         if step and strengths[event] > 0 and items[event] != muted:
             step -= 1
-            vector, kind, out = (
-                vectors[rows[min(items[event], len(rows) - 1)]],
-                kind_vectors[kinds[event]],
-                inputs[step],
-            )
+            vector = vectors[rows[min(items[event], len(rows) - 1)]]
+            kind = kind_vectors[kinds[event]]
+            out = inputs[step]
             mean = square = np.float32(0)
             for k in range(width):
                 out[k] = vector[k] + kind[k]
@@ -103,11 +101,9 @@ def _queries(
     residual: Floats,
 ) -> Floats:
     width, half = len(residual), np.float32(0.5)
-    queries, state, cell = (
-        np.zeros((3, width + 1), np.float32),
-        np.zeros(width, np.float32),
-        np.zeros(width, np.float32),
-    )
+    queries = np.zeros((3, width + 1), np.float32)
+    state = np.zeros(width, np.float32)
+    cell = np.zeros(width, np.float32)
     gains = np.full(4 * width, half)  # σ(x) = (1 + tanh(x / 2)) / 2
     gains[2 * width : 3 * width] = 1
     for step in range(len(inputs)):
@@ -116,12 +112,10 @@ def _queries(
         for k in range(len(gates)):
             gates[k] = (gates[k] + gate_bias[k]) * gains[k]
         _tanh(gates)
-        entering, keeping, candidate, leaving = (
-            gates[:width],
-            gates[width:],
-            gates[2 * width :],
-            gates[3 * width :],
-        )
+        entering = gates[:width]
+        keeping = gates[width:]
+        candidate = gates[2 * width :]
+        leaving = gates[3 * width :]
         for k in range(width):
             state[k] = cell[k] = (half + half * keeping[k]) * cell[k] + (
                 half + half * entering[k]

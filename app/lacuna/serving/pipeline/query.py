@@ -86,9 +86,9 @@ class Query:
         if self._history is None:
             supplied = self.supplied
             if isinstance(supplied, np.ndarray):
-                self._history = self.state.fold_likes(supplied)
+                self._history = self.state.history_of_likes(supplied)
             elif supplied or self.until is not None or len(self.stored.items) > LATEST:
-                self._history = self.state.fold(self.events)
+                self._history = self.state.history_of(self.events)
             else:
                 self._history = self.stored
         return self._history

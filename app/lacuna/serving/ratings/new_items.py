@@ -58,7 +58,7 @@ def _ratings(state: State, item: int) -> tuple[Numbers, Floats]:
     with state.lock:
         users = np.fromiter(state.users.logs.holders([item]), np.int32)
         users = users[state.users.rerated[users]]  # as anyone is who has rated a new item
-        users = users[np.argsort(state.users.by_taste.ties[users])[:MOST_RATERS]]
+        users = users[np.argsort(state.users.by_vector.ties[users])[:MOST_RATERS]]
         histories, ties = list(map(state.users.history, users.tolist())), state.items.ties
     own = np.array([item], np.int32)
     ratings = np.array([ratings_in(history, own, ties)[0] for history in histories], np.float32)

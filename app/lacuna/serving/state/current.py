@@ -75,10 +75,10 @@ class State:
     def __init__(self, snapshot: Artifact, models: Models) -> None:
         self.snapshot, self.models = snapshot, models
         manifest = snapshot.manifest
-        self.meaning = FeedbackWeights(manifest["kind_weights"], scale := Scale(*manifest["scale"]))
+        self.feedback_weights = FeedbackWeights(manifest["kind_weights"], scale := Scale(*manifest["scale"]))
         cells = {name: Cells(snapshot.part("cells").part(name)) for name in manifest["cells"]}
         self.items = Items(snapshot.part("items"))
-        self.users = Users(snapshot.part("users"), scale, cells.get("tastes"))
+        self.users = Users(snapshot.part("users"), scale, cells.get("users"))
         self.selections = Selections(self.items)
         self.vectors = ItemVectors(snapshot.part("vectors"), self.items, models.recommender, cells)
         self.trends = Trends(snapshot.part("trends"))
@@ -92,7 +92,7 @@ class State:
         self.behind = False  # and until then it lacks a model or some changes
         self._scale, self._applied = scale, 0
         self._arrived = bytearray()  # the records of the events that came after the snapshot
-        self._unsolved: dict[int, object] = {}  # users whose taste is out of date, each with a token of why
+        self._unsolved: dict[int, object] = {}  # users whose vector is out of date, each with a token of why
         # Until a setting or a recommender fixes the scale, it follows the ratings.
         self._tally = manifest["tally"] and RatingTally(*manifest["tally"])
 
@@ -172,8 +172,8 @@ class State:
             self._unsolved |= dict.fromkeys(self.users.logs.holders(moved), object())
         return placed
 
-    def solve_tastes(self) -> None:
-        """Bring the index of users up to date. No write waits for this, so readers of `by_taste` call it."""
+    def solve_users(self) -> None:
+        """Bring the index of users up to date. No write waits for this, so readers of `by_vector` call it."""
         with self.lock:
             waiting = iter(list(self._unsolved) if self.models.recommender else ())
         while batch := list(islice(waiting, USER_BATCH)):
@@ -181,24 +181,24 @@ class State:
                 tokens = {user: self._unsolved[user] for user in batch if user in self._unsolved}
                 histories, factors = list(map(self.users.history, tokens)), self.vectors.by_factors.rows
             if tokens:
-                tastes = self.recommender.user_vectors(strengths_of(histories, len(factors)), factors)
+                vectors = self.recommender.user_vectors(strengths_of(histories, len(factors)), factors)
                 with self.lock.alone():
                     current = [self._unsolved.get(user) is token for user, token in tokens.items()]
                     solved = np.array(list(tokens), np.int32)[current]
-                    self.users.put_tastes(solved, tastes[current])
+                    self.users.put_vectors(solved, vectors[current])
                     for user in solved.tolist():
                         del self._unsolved[user]
 
-    def fold(self, events: EventLog) -> History:
+    def history_of(self, events: EventLog) -> History:
         """The history of one user whose events are these."""
         pairs = pairs_of(events._replace(users=np.zeros(events.size, np.int32)))
         order = self.items.ties[pairs.items].argsort()
         return History(pairs.items[order], pairs.strengths[order], pairs.ratings[order])
 
-    def fold_likes(self, items: Numbers) -> History:
-        """`fold(liking(items))`, which needs no sums where no item is repeated."""
+    def history_of_likes(self, items: Numbers) -> History:
+        """`history_of(liking(items))`, which needs no sums where no item is repeated."""
         if len(set(items.tolist())) < len(items):
-            return self.fold(self.liking(items))
+            return self.history_of(self.liking(items))
         _, _, strength, rating, *_ = self._plain_like
         in_order = items.take(self.items.ties.take(items).argsort())
         return History(in_order, strength.repeat(len(items)), rating.repeat(len(items)))
@@ -215,7 +215,7 @@ class State:
             items,
             records.coded(kinds),
             ([""], [0] * len(rows)),
-            self.meaning.kind_weights,
+            self.feedback_weights.kind_weights,
             timestamps=timestamps,
             arrivals=np.arange(len(rows)) + _SUPPLIED,
             given_ratings=ratings,
@@ -324,7 +324,7 @@ class State:
             self.items.ids.numbers(item_ids),
             records.coded(kind or "" for kind in kinds),
             records.coded(order_id or "" for order_id in order_ids),
-            self.meaning.kind_weights,
+            self.feedback_weights.kind_weights,
             timestamps=seconds(np.array(timestamps)),
             arrivals=[arrival or 0 for arrival in arrivals],
             **dict(zip(("given_ratings", "weights", "quantities"), values, strict=True)),

@@ -1,4 +1,4 @@
-"""Every user's history as it is now. No model stores a user: their taste is computed from this."""
+"""Every user's history as it is now. No model stores a user: their vector is computed from this."""
 
 from typing import NamedTuple
 from zlib import crc32
@@ -22,8 +22,8 @@ from lacuna.serving.state.logs import Change, Logs
 from lacuna.serving.state.overlays import Ids, pack_index, put_rows, unpack_index, with_room
 from lacuna_client.errors import NoSuch
 
-TASTE_ITEMS = 5_000  # of one history, for the index of users. Its order makes these a fair sample.
-TASTE_BATCH = 20_000
+VECTOR_ITEMS = 5_000  # of one history, for the index of users. Its order makes these a fair sample.
+VECTOR_BATCH = 20_000
 
 
 class History(NamedTuple):
@@ -88,31 +88,31 @@ def _merge(
 
 
 def strengths_of(histories: list[History], items: int) -> csr_array:
-    """(histories, items), from which their tastes are solved."""
-    numbers = [history.items[:TASTE_ITEMS] for history in histories]
-    strengths = np.concatenate([history.strengths[:TASTE_ITEMS] for history in histories])
+    """(histories, items), from which their vectors are solved."""
+    numbers = [history.items[:VECTOR_ITEMS] for history in histories]
+    strengths = np.concatenate([history.strengths[:VECTOR_ITEMS] for history in histories])
     starts = np.cumsum([0, *map(len, numbers)], dtype=np.int32)
     return csr_array((strengths, np.concatenate(numbers), starts), (len(histories), items))
 
 
-def with_tastes(users: Artifact, ids: list[str], model: Recommender | None, factors: Floats) -> Artifact:
+def with_vectors(users: Artifact, ids: list[str], model: Recommender | None, factors: Floats) -> Artifact:
     """Complete what `Users.pack` began."""
-    tastes = np.empty((len(ids), factors.shape[1]), np.float32)
-    for first in range(0, len(ids) if model else 0, TASTE_BATCH):
-        numbers = range(len(ids))[first : first + TASTE_BATCH]
+    vectors = np.empty((len(ids), factors.shape[1]), np.float32)
+    for first in range(0, len(ids) if model else 0, VECTOR_BATCH):
+        numbers = range(len(ids))[first : first + VECTOR_BATCH]
         histories = [_packed_history(users.arrays, number) for number in numbers]
         assert model
-        tastes[first : first + TASTE_BATCH] = model.user_vectors(
+        vectors[first : first + VECTOR_BATCH] = model.user_vectors(
             strengths_of(histories, len(factors)), factors
         )
     columns = Artifact(
         arrays={
             "ties": fingerprints(ids),
             "rerated": np.zeros(len(ids), bool),
-            "placed": np.asarray(tastes.any(axis=1)),
+            "placed": np.asarray(vectors.any(axis=1)),
         }
     )
-    columns.nest("tastes", pack_index(Index.of(tastes)))
+    columns.nest("vectors", pack_index(Index.of(vectors)))
     return users.nest("columns", with_room(columns, len(ids)))
 
 
@@ -134,8 +134,8 @@ class Users:
     def _bind(self, columns: Artifact) -> None:
         self._columns = columns
         self.rerated = columns.arrays["rerated"]  # whose ratings are not those that the imputer learned from
-        self.by_taste = unpack_index(columns.part("tastes"), columns.arrays["ties"], self._cells)
-        self.placed = Marked(columns.arrays["placed"])  # those who have a taste
+        self.by_vector = unpack_index(columns.part("vectors"), columns.arrays["ties"], self._cells)
+        self.placed = Marked(columns.arrays["placed"])  # those who have a vector
 
     @staticmethod
     def pack(ids: list[str], records: Records, pairs: Pairs, item_ties: NDArray[np.uint64]) -> Artifact:
@@ -172,14 +172,14 @@ class Users:
         """The user's number, which is a new one if they had none."""
         if (number := self.ids.number(user_id)) < 0:
             number = self.ids.add(user_id)
-            if number == len(self.by_taste.ties):
+            if number == len(self.by_vector.ties):
                 self._bind(with_room(self._columns, 2 * number))
-            self.by_taste.ties[number], self.changed[number] = fingerprints([user_id])[0], NO_HISTORY
+            self.by_vector.ties[number], self.changed[number] = fingerprints([user_id])[0], NO_HISTORY
         return number
 
-    def put_tastes(self, numbers: Numbers, tastes: Floats) -> None:
-        put_rows(self.by_taste, numbers, tastes)
-        self.placed.mask[numbers] = tastes.any(axis=1)
+    def put_vectors(self, numbers: Numbers, vectors: Floats) -> None:
+        put_rows(self.by_vector, numbers, vectors)
+        self.placed.mask[numbers] = vectors.any(axis=1)
         self.placed = Marked(self.placed.mask)
 
     def erase(self, user_id: str) -> Change:

@@ -23,16 +23,18 @@ def cells_of(state: State) -> Artifact:
         query = model.user_query(factors[items], strengths)
         return Trial(query.vector, model.offsets(items, query.link_weights, vectors.bias), items)
 
-    factors, embeddings = (of.rows[: len(state.items.ids)] for of in (vectors.by_factors, vectors.by_meaning))
-    tastes = users.by_taste.rows[: len(users.ids)]
+    factors, embeddings = (
+        of.rows[: len(state.items.ids)] for of in (vectors.by_factors, vectors.by_embedding)
+    )
+    user_vectors = users.by_vector.rows[: len(users.ids)]
     if len(factors) >= clusters.LARGE:
         trials = list(map(personal, sample(users.placed.mask).tolist())), like_rows(factors)
         packed.nest(
             "factors", pack_cells(vectors.by_factors, placed("factors", factors), vectors.bias, *trials)
         )
         cells = placed("embeddings", embeddings)
-        packed.nest("embeddings", pack_cells(vectors.by_meaning, cells, None, like_rows(embeddings)))
-    if len(tastes) >= clusters.LARGE:
-        trials = like_rows(factors), like_rows(tastes)
-        packed.nest("tastes", pack_cells(users.by_taste, placed("tastes", tastes), None, *trials))
+        packed.nest("embeddings", pack_cells(vectors.by_embedding, cells, None, like_rows(embeddings)))
+    if len(user_vectors) >= clusters.LARGE:
+        trials = like_rows(factors), like_rows(user_vectors)
+        packed.nest("users", pack_cells(users.by_vector, placed("users", user_vectors), None, *trials))
     return packed

@@ -104,6 +104,6 @@ class Live:
             with self._following:  # a write that is being applied goes first, since its sender waits
                 waiting = len(self.state.items.unindexed)
             self.state.index_words(waiting)
-            self.state.solve_tastes()
+            self.state.solve_users()
             self.state.sort_standings()
             placed = self.state.place_new_texts(self.db)

@@ -31,7 +31,7 @@ from lacuna.serving import ratings
 from lacuna.serving.pipeline import stored_lists
 from lacuna.serving.state.catalogue import Items
 from lacuna.serving.state.current import Models, State, most_changes
-from lacuna.serving.state.histories import Users, with_tastes
+from lacuna.serving.state.histories import Users, with_vectors
 from lacuna.serving.state.indexing import cells_of
 from lacuna.serving.state.vectors import ItemVectors, encode
 from lacuna.settings import Settings
@@ -41,7 +41,7 @@ from lacuna.store.items import deleted_after
 from lacuna_client.errors import Corrupt, LacunaError, NotFound, Unavailable
 from lacuna_client.types.admin import Version
 
-LAYOUT = 11  # of the file; one of another layout is built again
+LAYOUT = 12  # of the file; one of another layout is built again
 TEXT_BATCH = 1_024
 LARGE_ROWS = 250_000
 NO_ROOM = 3  # the exit status of a build that could not save its file
@@ -78,7 +78,7 @@ def build(db: Database) -> State:
         recommender, recommender_version = _first_sound(db, versions.active(connection, "recommender"))
         imputer, imputer_version = _first_sound(db, versions.active(connection, "imputer"))
         models = _models(recommender, imputer, recommender_version, imputer_version)
-        meaning = _meaning(db.settings, recommender)
+        weights = _feedback_weights(db.settings, recommender)
         catalogue = datasets.read_items(connection)
         learned = models.recommender.items if models.recommender else ()
         items = Items.of(catalogue, _as_learned(connection, learned, recommender_version))
@@ -87,7 +87,7 @@ def build(db: Database) -> State:
         del catalogue
         item_ids = list(items.ids)
         rated_ids = _as_learned(connection, item_ids, imputer_version)
-        user_ids, stored, tally = datasets.read_records(connection, item_ids, meaning)
+        user_ids, stored, tally = datasets.read_records(connection, item_ids, weights)
     items.backdate(events := records.view_of(stored))
     pairs, trends = pairs_of(events), Trends.of(events, len(items.ties))
     users = Users.pack(user_ids, stored, pairs, items.ties)
@@ -106,13 +106,13 @@ def build(db: Database) -> State:
             "events": len(stored),
             "active": [head.recommender, head.imputer],
             "served": models.versions,
-            "kind_weights": meaning.kind_weights,
-            "scale": meaning.scale or tally.scale,
-            "tally": None if meaning.scale else tally,
+            "kind_weights": weights.kind_weights,
+            "scale": weights.scale or tally.scale,
+            "tally": None if weights.scale else tally,
         }
     )
     snapshot.nest("items", items.packed).nest("vectors", vectors.packed).nest("trends", trends.pack())
-    snapshot.nest("users", with_tastes(users, user_ids, models.recommender, vectors.by_factors.rows))
+    snapshot.nest("users", with_vectors(users, user_ids, models.recommender, vectors.by_factors.rows))
     snapshot.nest("cells", cells_of(State(snapshot.nest("cells", Artifact()), models)))
 
     state = State(snapshot, models)
@@ -182,7 +182,7 @@ def _models(recommender: Artifact | None, imputer: Artifact | None, *ids: int | 
     )
 
 
-def _meaning(settings: Settings, recommender: Artifact | None) -> FeedbackWeights:
+def _feedback_weights(settings: Settings, recommender: Artifact | None) -> FeedbackWeights:
     configured = datasets.configured_weights(settings)
     if not recommender:
         return configured

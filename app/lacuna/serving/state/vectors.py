@@ -45,7 +45,7 @@ class ItemVectors:
         self._columns, arrays, ties = columns, columns.arrays, self._items.ties
         self.bias, self.popularity, self._placed = arrays["bias"], arrays["popularity"], arrays["placed"]
         self.by_factors = unpack_index(columns.part("factors"), ties, self._cells.get("factors"))
-        self.by_meaning = unpack_index(columns.part("embeddings"), ties, self._cells.get("embeddings"))
+        self.by_embedding = unpack_index(columns.part("embeddings"), ties, self._cells.get("embeddings"))
 
     @classmethod
     def of(cls, items: Items, model: Recommender | None) -> Self:
@@ -70,7 +70,7 @@ class ItemVectors:
         if items.visible[number] and not was_visible:
             self.moved.add(number)
         if number >= items.ids.packed_count:
-            for index in (self.by_factors, self.by_meaning):
+            for index in (self.by_factors, self.by_embedding):
                 if index.cells:
                     index.cells.loosen(np.array([number], np.int32))
         if not items.present[number]:
@@ -93,7 +93,7 @@ class ItemVectors:
     def place(self, items: Sequence[Item], encoded: Encoded) -> None:
         """Give items the vectors of their text. One that the model learned from likes keeps its factors."""
         numbers: Numbers = self._items.ids.numbers(item.item_id for item in items)
-        put_rows(self.by_meaning, numbers, encoded.embeddings)
+        put_rows(self.by_embedding, numbers, encoded.embeddings)
         cold = self.popularity[numbers] == 0
         put_rows(self.by_factors, numbers[cold], encoded.factors[cold])
         self.bias[numbers[cold]] = encoded.bias[cold]

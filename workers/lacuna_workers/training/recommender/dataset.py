@@ -77,10 +77,8 @@ def gather(
         if len(numbers) and (gains.any() or rng.random() < MISSES_KEPT):
             chances = np.where(gains > 0, 1, DRAWN[: len(numbers)]).astype(np.float32)
             drawn, weight = rng.random(len(numbers)) < chances, 1 if gains.any() else 1 / MISSES_KEPT
-            features, context = (
-                signals.features(profile, live, numbers[drawn]),
-                signals.context(profile, live),
-            )
+            features = signals.features(profile, live, numbers[drawn])
+            context = signals.context(profile, live)
             if dated:
                 _make_some_new(features, context, rng)
             samples = (gathered.held_out if is_judged else gathered.training)[kind]

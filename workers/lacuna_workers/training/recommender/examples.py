@@ -92,10 +92,8 @@ class _Source:
         for at in self._sample(firsts, MOST["visit"], COPIES):
             later = slice(at, at + MOST_TARGETS)
             items, own = likes.items[later], likes.users[later] == likes.users[at]
-            visit, weeks = (
-                self._visits[later] == self._visits[at],
-                likes.timestamps[later] <= likes.timestamps[at] + WEEKS,
-            )
+            visit = self._visits[later] == self._visits[at]
+            weeks = likes.timestamps[later] <= likes.timestamps[at] + WEEKS
             yield from self._asking("visit", at, self._between(at), [items[visit], items[own & weeks]])
 
     def baskets(self) -> Iterator[Example]:

@@ -41,10 +41,8 @@ class _Scorer(nn.Module):
 
         self.first, self.context = drawn(features, HIDDEN + 1, 0.5), drawn(context, HIDDEN + 1, 0.2)
         self.second, self.last = drawn(HIDDEN, INNER, 1), drawn(INNER, 1, 0.3)
-        self.first_bias, self.second_bias = (
-            nn.Parameter(torch.zeros(HIDDEN + 1)),
-            nn.Parameter(torch.zeros(INNER)),
-        )
+        self.first_bias = nn.Parameter(torch.zeros(HIDDEN + 1))
+        self.second_bias = nn.Parameter(torch.zeros(INNER))
 
     def forward(self, features: Tensor, context: Tensor, lists: Tensor) -> Tensor:
         shared = torch.addmm(self.first_bias, context, self.context).index_select(0, lists)
@@ -78,10 +76,8 @@ def fit_network(samples: Sequence[Sample], used: tuple[Mask, Mask], dropout: flo
     shared, context_means, context_scales = _standardised(np.stack(contexts), used[1])
     columns = features, np.concatenate(gains), np.concatenate(stands_for)
     level = float(np.log(columns[1].sum() / columns[2].sum() + 1e-9))
-    by_row, by_list = (
-        list(map(to_device, columns)),
-        [to_device(shared), to_device(np.array(weights, np.float32))],
-    )
+    by_row = list(map(to_device, columns))
+    by_list = [to_device(shared), to_device(np.array(weights, np.float32))]
     lengths = np.array(list(map(len, gains)))
 
     scorer = _Scorer(features.shape[1], shared.shape[1], generator).to(pick_device())
@@ -99,10 +95,8 @@ def fit_network(samples: Sequence[Sample], used: tuple[Mask, Mask], dropout: flo
         optimiser.step(RATE * min(1, 0.05 + 20 * progress) * (1 + cos(pi * progress)) / 2)
 
     learned = {name: to_host(parameter) for name, parameter in scorer.named_parameters()}
-    first, on_context = (
-        learned["first"] * feature_scales[:, None],
-        learned["context"] * context_scales[:, None],
-    )
+    first = learned["first"] * feature_scales[:, None]
+    on_context = learned["context"] * context_scales[:, None]
     bias = learned["first_bias"] - feature_means @ first - context_means @ on_context
     bias[-1] += level
     second = np.ascontiguousarray(np.pad(learned["second"].T, [(0, 0), (0, 1)]))

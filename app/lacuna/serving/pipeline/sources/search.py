@@ -60,7 +60,7 @@ class Hits(Impersonal):
             boosts = np.float32(BOOST_WEIGHT) * query.boost.log_odds[worded.numbers] if query.boost else 0
             return Ranked(worded.numbers, worded.scores + boosts).best(ties, m, excluded, after)
 
-        index, vector, boost = query.state.vectors.by_meaning, MEANING * self.leant, query.boost or NO_BOOST
+        index, vector, boost = query.state.vectors.by_embedding, MEANING * self.leant, query.boost or NO_BOOST
         offsets = Offsets(links=Links.to(*worded), boost=boost, boost_weight=BOOST_WEIGHT * bool(query.boost))
         best = index.top(vector, offsets, query.among(worded.numbers), excluded, m, after)
 
@@ -85,5 +85,5 @@ def rank(query: Query) -> Hits:
         matches = matches.raised(np.array([own], np.int32), 2 * EXACT)
     if plain is None:
         return Hits(query, matches, None)
-    leant = leaning(query, query.state.vectors.by_meaning, plain)
+    leant = leaning(query, query.state.vectors.by_embedding, plain)
     return Hits(query, matches, plain if leant is plain else unit_rows(leant))
