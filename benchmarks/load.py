@@ -79,8 +79,8 @@ def serving(command: Sequence[str], env: Mapping[str, str]) -> Iterator[tuple[st
     ) as server:
         try:
             while server.poll() is None:
-                with suppress(httpx.TransportError):
-                    httpx.get(f"{url}/healthz", trust_env=False)
+                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                    httpx.get(f"{url}/healthz", trust_env=False, timeout=None)
                     break
                 time.sleep(0.02)
             else:

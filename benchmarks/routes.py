@@ -20,7 +20,7 @@ import httpx
 
 from benchmarks.load import HEADERS, Call, Load, serving_lacuna, wrk
 
-CALLS = 5_000  # so many that a cache cannot serve them
+CALLS = 3_000  # so many that a cache cannot serve them
 CLIENTS = 16
 ONCE = 10  # calls of a route that cannot be repeated
 PLAIN_PATHS = "/items", "/users", "/feedback", "/readyz", "/metrics", "/dashboard"
@@ -159,20 +159,25 @@ def measure(client: httpx.Client, make: Callable[[], Call], seconds: int) -> str
     if first.status_code == httpx.codes.CONFLICT:
         return "no model"
     url, calls = str(client.base_url), CALLS // (1 + len(str(body)) // 200)
-    alone = wrk(url, [make() for _ in range(calls)], seconds=seconds, connections=1)
+    try:
+        alone = wrk(url, [make() for _ in range(calls)], seconds=seconds, connections=1)
+    except SystemExit:  # a title may rightly be refused
+        return f"some were refused |{once_each(client, [make() for _ in range(ONCE)], checked=False)}"
     rounds = math.ceil(3 * CLIENTS / alone.per_second)  # seconds in which each client gets a few answers
     together = wrk(url, [make() for _ in range(calls)], seconds=max(seconds, rounds), connections=CLIENTS)
     time.sleep(2 * CLIENTS / together.per_second)  # the server still works on what wrk left behind
     return f"first {1e3 * first.elapsed.total_seconds():6.0f} ms |{alone} |{together}"
 
 
-def once_each(client: httpx.Client, calls: list[Call]) -> Load:
+def once_each(client: httpx.Client, calls: list[Call], checked: bool = True) -> Load:
     """For what cannot be repeated, and so cannot be timed by wrk."""
     seconds = []
     for method, path, body in calls:
         start = time.perf_counter()
-        client.request(method, path, json=body).raise_for_status()
+        answer = client.request(method, path, json=body)
         seconds.append(time.perf_counter() - start)
+        if checked:
+            answer.raise_for_status()
     seconds.sort()
     return Load(len(calls) / sum(seconds), 1e3 * seconds[len(calls) // 2], 1e3 * seconds[-1])
 

@@ -32,6 +32,12 @@ class Zeros:
         self._spare.append(array)
 
 
+def distinct(numbers: Numbers) -> Numbers:
+    """`np.unique`, whose hashing takes ten times as long as a sort."""
+    ordered = np.sort(numbers)
+    return ordered.compress(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
+
+
 def fingerprints(strings: Iterable[str]) -> NDArray[np.uint64]:
     """A 64-bit hash of each string, the same in every process."""
     return np.frombuffer(b"".join(blake2b(s.encode(), digest_size=8).digest() for s in strings), np.uint64)

@@ -4,8 +4,8 @@ import numpy as np
 
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.kernels import kernel
+from lacuna.models.prefetching import prefetch, prefetch_neighbours
 from lacuna.models.recommender.latest import DAY, HOUR, LATEST, Seconds
-from lacuna.models.recommender.prefetching import prefetch, prefetch_neighbours
 from lacuna.models.recommender.views import Slots, View
 
 PATIENCE = 10  # the vote for a source's k-th choice is 1 / (k + PATIENCE)

@@ -4,10 +4,10 @@ import numpy as np
 
 from lacuna.models.arrays import Floats, Numbers
 from lacuna.models.kernels import kernel, subroutine
+from lacuna.models.prefetching import prefetch, prefetch_neighbours
 from lacuna.models.recommender.candidates import PEERS
 from lacuna.models.recommender.eras import ERA
 from lacuna.models.recommender.latest import DAY, Seconds
-from lacuna.models.recommender.prefetching import prefetch, prefetch_neighbours
 from lacuna.models.recommender.trends import HALF_LIVES, TALLY, Tally, shares_of
 from lacuna.models.recommender.views import USER, VIEWS, Own, Slots, User, View
 

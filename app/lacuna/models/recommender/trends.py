@@ -14,8 +14,8 @@ from lacuna.models.arrays import NO_ITEMS, Floats, Numbers
 from lacuna.models.artifact import Artifact
 from lacuna.models.events import EventLog
 from lacuna.models.kernels import helper, kernel
+from lacuna.models.prefetching import prefetch
 from lacuna.models.recommender.latest import DAY, HOUR, LatestLikes, Seconds, seconds
-from lacuna.models.recommender.prefetching import prefetch
 
 Doubles = NDArray[np.float64]
 Tally = tuple[Doubles, Numbers, Doubles, Doubles, Doubles]  # what `shares_of` reads, as kernels take it

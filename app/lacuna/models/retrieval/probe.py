@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lacuna.models.arrays import Floats, Mask, Numbers
 from lacuna.models.kernels import Plain, helper, inlined, kernel, subroutine
+from lacuna.models.prefetching import prefetch
 from lacuna.models.retrieval.ranked import INELIGIBLE, LOWEST, in_order, new_heap, offer
 from lacuna.models.retrieval.scan import Rows, dot, score_of
 
@@ -21,7 +22,7 @@ FAINT = 0.5  # of the spread of random products. A row with weaker links waits f
 SCALE, LENGTH, BIAS = range(3)  # a slot's facts
 SPREAD, LONGEST, HIGHEST = range(3)  # a cell's: its residuals' deviation, and its rows' most length and bias
 _BITS = 4  # of each of the query's coordinates
-_BINS = 64
+_BINS, _QUEUE = 64, 16
 _NOT_ZERO = np.float32(1e-30)
 _ROUNDING = np.float32(1e-5)  # so that a row that only ties is not passed over
 
@@ -61,6 +62,8 @@ class _Scoring(NamedTuple):
     after: tuple[np.float32, np.uint64]
     numbers: Numbers
     scores: Floats
+    queue: Numbers  # rows whose vectors are on their way from memory
+    queued_products: Floats
 
 
 class Terms(NamedTuple):
@@ -126,28 +129,57 @@ def _offset(scoring: _Scoring, row: int) -> np.float32:
 
 
 @inlined
-def _score(scoring: _Scoring, row: int, most_product: np.float32) -> None:
-    """Offer a row to the heap, unless so much of a product would leave it short."""
-    rows, offset = scoring.rows, _offset(scoring, row)
-    if most_product + offset + _ROUNDING >= scoring.scores[0]:
-        score = score_of(rows.vectors[row], rows.norms[row], rows.cosine, scoring.query, offset)
-        offer(scoring.numbers, scoring.scores, rows.ties, scoring.after, row, score)
+def _enqueue(scoring: _Scoring, waiting: int, row: int, most_product: np.float32) -> int:
+    """Ask for a row's memory, and score the queue once it is full. Returns how many then wait."""
+    prefetch(scoring.rows.vectors, row, row + 1)
+    prefetch(scoring.rows.norms, row, row + 1)
+    prefetch(scoring.sums, row, row + 1)
+    scoring.queue[waiting], scoring.queued_products[waiting] = row, most_product
+    if waiting + 1 < _QUEUE:
+        return waiting + 1
+    _score_queue(scoring, waiting + 1)
+    return 0
+
+
+@helper
+def _score_queue(scoring: _Scoring, waiting: int) -> None:
+    """Offer each row to the heap, unless the most of its product would leave it short."""
+    rows = scoring.rows
+    for at in range(waiting):
+        row = scoring.queue[at]
+        offset = _offset(scoring, row)
+        if scoring.queued_products[at] + offset + _ROUNDING >= scoring.scores[0]:
+            score = score_of(rows.vectors[row], rows.norms[row], rows.cosine, scoring.query, offset)
+            offer(scoring.numbers, scoring.scores, rows.ties, scoring.after, row, score)
+
+
+@helper
+def _fill(sums: Floats, rows: Numbers, value: float) -> None:
+    for row in rows:
+        if 0 <= row < len(sums):
+            sums[row] = value
 
 
 @helper
 def _score_all(scoring: _Scoring, certain: Numbers) -> None:
+    waiting = 0
     for row in certain:
-        _score(scoring, row, -LOWEST)
-        scoring.sums[row] = INELIGIBLE
+        waiting = _enqueue(scoring, waiting, row, -LOWEST)
+    _score_queue(scoring, waiting)
+    _fill(scoring.sums, certain, -np.inf)
 
 
 @helper
 def _score_likely(scoring: _Scoring, layout: Layout, sketch: _Sketch, likely: Numbers) -> None:
+    waiting = 0
     for row in likely:
         if scoring.sums[row] > INELIGIBLE:
             slot = np.uint32(layout.slots[row])
-            _score(scoring, row, _most_product(layout, sketch, slot, sketch.centres[layout.cells[slot]]))
-            scoring.sums[row] = INELIGIBLE
+            product = _most_product(layout, sketch, slot, sketch.centres[layout.cells[slot]])
+            if product + _offset(scoring, row) + _ROUNDING >= scoring.scores[0]:
+                waiting = _enqueue(scoring, waiting, row, product)
+    _score_queue(scoring, waiting)
+    _fill(scoring.sums, likely, -np.inf)
 
 
 @helper
@@ -155,7 +187,7 @@ def _read_cells(
     scoring: _Scoring, layout: Layout, sketch: _Sketch, search: Search, order: Numbers, slack: np.float32
 ) -> None:
     """`slack` is the most of a row's offset beside its bias."""
-    weight, bar = np.float32(scoring.terms.bias_weight), scoring.scores[0]
+    weight, bar, waiting = np.float32(scoring.terms.bias_weight), scoring.scores[0], 0
     deviations = np.float32(search.deviations * np.sqrt(dot(scoring.query, scoring.query)))
     for cell in order:
         centre = sketch.centres[cell]
@@ -171,8 +203,9 @@ def _read_cells(
                 break
             product = _most_product(layout, sketch, slot, centre)
             if product >= needed and search.allowed[layout.members[slot]]:
-                _score(scoring, layout.members[slot], product)
+                waiting = _enqueue(scoring, waiting, layout.members[slot], product)
                 bar = scoring.scores[0]
+    _score_queue(scoring, waiting)
 
 
 @subroutine
@@ -218,13 +251,6 @@ def _strongest(linked: Numbers, sums: Floats, faint: float, allowed: Mask) -> Nu
     return found[_roughly_falling(values[:count])] if count else found[:0]
 
 
-@helper
-def _fill(sums: Floats, rows: Numbers, value: float) -> None:
-    for row in rows:
-        if 0 <= row < len(sums):
-            sums[row] = value
-
-
 @kernel(
     "(f4² u8 f4 bool) (f4² f4² f4² u8² f4² i4 i4 i4) f4 (f4 float f4 float float float) (i4 f4 i4 i4 f4)"
     " (i4 i4 i4) (i4 i4 ? float) (int float float uint) &f4"
@@ -250,7 +276,8 @@ def top(
     m, floor, after_score, after_tie = wanted
     numbers, scores = new_heap(m, floor)
     after = np.float32(after_score), after_tie
-    scoring = _Scoring(Rows(*rows), query, Terms(*terms), sums, after, numbers, scores)
+    queue, products = np.empty(_QUEUE, np.int32), np.empty(_QUEUE, np.float32)
+    scoring = _Scoring(Rows(*rows), query, Terms(*terms), sums, after, numbers, scores, queue, products)
     linked = _sum_links(links, sums)
     _fill(sums, excluded, -np.inf)
 

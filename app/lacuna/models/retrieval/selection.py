@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from lacuna.models.arrays import Mask, Numbers
+from lacuna.models.arrays import Mask, Numbers, distinct
 
 
 class Marked:
@@ -31,7 +31,7 @@ class Marked:
 
 class Listed:
     def __init__(self, numbers: Numbers | list[int], size: int) -> None:
-        self.numbers: Numbers = np.unique(np.asarray(numbers, np.int32))
+        self.numbers: Numbers = distinct(np.asarray(numbers, np.int32))
         self.count, self.size = len(self.numbers), size
 
     @cached_property

@@ -14,6 +14,7 @@ from lacuna.serving.search.index import GONE, Postings, WordIndex
 
 MOST_WORDS = 32  # of a query; the rest count only towards its meaning
 LEAST_COVERAGE = 0.35  # an item matches if it has this share of the query, in which rare words count for more
+SLIGHT_COVERAGE = 0.2  # under this, as with only "the" or "of", its words count for nothing
 SHORTEST_CODE = 4  # characters of an unfinished id or SKU
 
 # What a term counts for, where the word as typed counts for 1.
@@ -28,7 +29,7 @@ _TALLIES, _ITEMS = numba.float32[:, ::1], numba.int32[::1]
 
 
 class Matches(NamedTuple):
-    numbers: Numbers  # the distinct items that have any of the words
+    numbers: Numbers  # the distinct items that have more than a slight share of the query
     scores: Floats  # from 0 to 1
     enough: Mask  # whether each matches by its words alone
 
@@ -67,7 +68,7 @@ def match(index: WordIndex, text: str, size: int) -> Matches:
         weight = _rarity(found, index.count)
         count = _add(tallies, touched[:found], weight, matched, count)
         weights += weight
-    matches = Matches(matched[:count], *_collect(tallies, matched[:count], weights or 1))
+    matches = Matches(*_collect(tallies, matched[:count], weights or 1))
     index.tallies.give_back(tallies)
     if len(code := terms.code(text)) > SHORTEST_CODE and any(map(str.isdigit, code)):
         return matches.raised(_owners(index, index.postings_under(code)), UNFINISHED)
@@ -154,11 +155,13 @@ def _add(tallies: Floats, touched: Numbers, weight: float, matched: Numbers, cou
 
 
 @numba.njit((_TALLIES, _ITEMS, numba.float32), cache=True)
-def _collect(tallies: Floats, matched: Numbers, weights: float) -> tuple[Floats, Mask]:
-    """Turn the totals into shares, and leave the tallies at zero."""
-    scores, enough = np.empty(len(matched), np.float32), np.empty(len(matched), np.bool_)
-    for at, item in enumerate(matched):
-        scores[at] = tallies[item, _SCORE] / weights
-        enough[at] = tallies[item, _COVERAGE] >= LEAST_COVERAGE * weights
+def _collect(tallies: Floats, matched: Numbers, weights: float) -> tuple[Numbers, Floats, Mask]:
+    """The fields of `Matches`, from the totals. The tallies are left at zero."""
+    scores, enough, count = np.empty(len(matched), np.float32), np.empty(len(matched), np.bool_), 0
+    for item in matched:
+        coverage = tallies[item, _COVERAGE] / weights
+        matched[count], scores[count] = item, tallies[item, _SCORE] / weights
+        enough[count] = coverage >= LEAST_COVERAGE
+        count += coverage >= SLIGHT_COVERAGE
         tallies[item, _SCORE] = tallies[item, _COVERAGE] = 0
-    return scores, enough
+    return matched[:count], scores[:count], enough[:count]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lacuna.models.arrays import Numbers
+from lacuna.models.arrays import Numbers, distinct
 from lacuna.serving.state.lock import SharedLock
 
 MOST_RISEN = 1_000
@@ -32,7 +32,7 @@ class Standings:
         """The leading `depth` items with all that have risen, and then a few of the best of the rest."""
         order = self._order or self._sort(size, now)
         risen = np.array(self._risen[order.shown :], np.int32)
-        return np.union1d(order.numbers[:depth], risen), order.numbers[depth : depth + 8]
+        return distinct(np.append(order.numbers[:depth], risen)), order.numbers[depth : depth + 8]
 
     def refresh(self, size: int, now: float, unasked: bool) -> None:
         """Sort again if it is time. `unasked` sorts even standings that no list has read."""

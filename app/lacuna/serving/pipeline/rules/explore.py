@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from lacuna.models.arrays import Floats, Mask, Numbers
+from lacuna.models.arrays import Floats, Mask, Numbers, distinct
 from lacuna.models.retrieval.selection import settled
 from lacuna.serving.pipeline.query import Query
 from lacuna.serving.pipeline.rules.page import Page
@@ -130,7 +130,7 @@ def _contenders(page: Page, beliefs: Beliefs, each: int, rng: np.random.Generato
     else:
         some = contending(allowed.numbers[rng.choice(allowed.count, LOOKED_AT, replace=False)])
         leaders, _ = query.state.newest.first(LOOKED_AT, allowed.size, query.state.trends.now)
-        latest = np.union1d(contending(leaders).numbers, some.numbers)
+        latest = distinct(np.append(contending(leaders).numbers, some.numbers))
     newest = latest[np.argsort(-query.state.items.first_seen(latest), kind="stable")[:NEWEST]]
     pools = (newest, some.numbers[some.likes == 0], some.numbers)
     drawn = (rng.choice(pool, min(each, len(pool)), replace=False) for pool in pools)

@@ -19,9 +19,8 @@ def _llvm_prefetch(_, address):  # type: ignore[no-untyped-def]
         word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(
-            function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)]
-        )  # to read
+        hints = word(0), word(3), word(1)  # to read; into every cache; data
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), *hints])
 
     return numba.void(numba.uintp), emit
 
