@@ -23,7 +23,7 @@ from benchmarks.load import HEADERS, Call, Load, serving_lacuna, wrk
 CALLS = 3_000  # so many that a cache cannot serve them
 CLIENTS = 16
 ONCE = 10  # calls of a route that cannot be repeated
-PLAIN_PATHS = "/items", "/users", "/feedback", "/readyz", "/metrics", "/dashboard"
+PLAIN_PATHS = "/items", "/users", "/feedback", "/readyz", "/metrics", "/"
 PLAIN_PATHS += tuple(
     f"/admin/{name}"
     for name in ("status", "jobs", "models", "imports", "reports", "scenarios", "experiments/timed")
@@ -132,7 +132,6 @@ class Traffic:
             "titles/fill": post("/titles/fill", lambda: {"title": f"{text()} _"}),
             "get item": get("/items/{item}"),
             "get user": get("/users/{user}"),
-            "a user's events": get("/feedback?user_id={user}"),
             "token": post("/tokens", lambda: {"user_id": user()}),
             **{path: get(path) for path in PLAIN_PATHS},
             "mix, 10% writes": lambda: self.feedback(1) if self._random.random() < 0.1 else self.listing(),
@@ -161,7 +160,9 @@ def measure(client: httpx.Client, make: Callable[[], Call], seconds: int) -> str
     url, calls = str(client.base_url), CALLS // (1 + len(str(body)) // 200)
     try:
         alone = wrk(url, [make() for _ in range(calls)], seconds=seconds, connections=1)
-    except SystemExit:  # a title may rightly be refused
+    except SystemExit:
+        if not path.startswith("/titles"):  # which may rightly find nothing to say
+            raise
         return f"some were refused |{once_each(client, [make() for _ in range(ONCE)], checked=False)}"
     rounds = math.ceil(3 * CLIENTS / alone.per_second)  # seconds in which each client gets a few answers
     together = wrk(url, [make() for _ in range(calls)], seconds=max(seconds, rounds), connections=CLIENTS)
