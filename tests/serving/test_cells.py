@@ -14,6 +14,7 @@ from lacuna.models.retrieval.packing import Trial, pack_cells
 from lacuna.models.retrieval.ranked import TOP, Place
 from lacuna.models.retrieval.selection import Listed, Marked
 from lacuna.serving.state.overlays import put_rows
+from lacuna.settings import Settings
 from tests import shop
 
 BOOST = "&boost=CASE WHEN title LIKE '%25a%25' THEN 2 END"
@@ -124,3 +125,24 @@ def test_every_list_of_a_large_catalogue_is_that_of_a_small_one(trained_home, tm
     shared = {key: ours[key] for key in ours.keys() & exact.keys()}
     assert len(shared) >= 0.98 * len(exact)
     assert shared == pytest.approx({key: exact[key] for key in shared}, abs=1e-4)
+
+
+def test_a_large_catalogue_with_no_texts_is_trained_indexed_and_served(tmp_path, monkeypatch):
+    for name in ("models.retrieval.clusters.LARGE", "models.recommender.model.LARGE"):
+        monkeypatch.setattr(f"lacuna.{name}", 50)
+    monkeypatch.setattr(cells, "FEW", 4)
+    draw, settings = random.Random(0), Settings(home=tmp_path, encoder="none", **shop.KEYS)
+    with shop.client_of(settings) as client:
+        engine = shop.engine_of(client)
+        rows = [
+            {"user_id": f"u{user}", "item_id": str(item)}
+            for user in range(80)
+            for item in draw.sample(range(user % 2, 60, 2), 10)
+        ]
+        client.post("/feedback", json={"feedback": rows}).raise_for_status()
+        assert shop.train(engine.db).error is None
+        engine.live.settle()
+        assert "cells/factors" in engine.live.state.recommender.artifact.arrays
+        for path in ("/users/u0/recommendations", "/items/2/similar"):
+            assert [int(item) % 2 for item in shop.ids(client.get(path))] == [0] * 10
+        assert shop.ids(client.get("/search?q=17")) == ["17"]

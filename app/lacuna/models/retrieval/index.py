@@ -14,7 +14,7 @@ from lacuna.models.retrieval.offsets import Offsets
 from lacuna.models.retrieval.ranked import LOWEST, TOP, Place, Ranked, Ties
 from lacuna.models.retrieval.selection import Marked, Selection, Tested, settled
 
-SPARE = 4
+SPARE = 4  # rows that are fetched for each one wanted, where a test may turn some away
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,8 @@ class Index:
         """The best `m` allowed rows past `after` that reach `floor`. `excluded` may hold any number."""
         if self.cells and isinstance(allowed, Tested):  # most tests pass enough of the very best
             found = self.top(vector, offsets, allowed.base, excluded, SPARE * m, after, floor)
-            if (
-                len((kept := found.take(allowed[found.numbers])).numbers) >= m
-                or len(found.numbers) < SPARE * m
-            ):
+            kept = found.take(allowed[found.numbers])
+            if len(kept.numbers) >= m or len(found.numbers) < SPARE * m:
                 return kept.first(m)
         allowed = Marked(allowed) if isinstance(allowed, np.ndarray) else settled(allowed)
         rows = scan.Rows(self.rows, self.ties, self.norms, self.cosine)
